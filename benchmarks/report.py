@@ -1,0 +1,125 @@
+"""Turn the saved results into docs/performance.md and its chart: `python -m benchmarks.report [FOLDER]`."""
+
+import argparse
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from benchmarks.chart import draw_headlines
+from benchmarks.results import OURS, Figure, Job, Section, saved_sections
+
+CHART = "performance.png"
+FIRST = ["test_fits", "test_estimator", "test_kernels"]
+METHOD = """\
+- A ratio is the other contender's time divided by fastlr's, on one machine, with all its threads open to every
+  contender. A time is the best of several rounds, after a first call that absorbs any compilation.
+- fastlr runs at its defaults, through its public call, input checks included. Every answer is checked.
+- Fits are compared at the same answer: an objective within 1e-8 of the optimum, relatively. Each peer gets its data in
+  the form that it prefers, and the loosest tolerance that reaches that gap, to half a decade.
+- A peer that does not get there is listed as such. The search for its tolerance, whose outcome is kept between runs,
+  stops a fit after four times the fastest peer's time or one second, whichever is longer.
+- The default run has the fastest peer at each job. `--slow-peers` adds the rest.
+- A read of X is the time of `X @ w`, the floor for one pass over large data.
+
+`pytest --benchmark-only` measures, and `python -m benchmarks.report` writes this page: see
+[benchmarks/README.md](../benchmarks/README.md)."""
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def duration(seconds: float) -> str:
+    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
+    return f"{number(seconds * scale)} {unit}"
+
+
+def amount(value: float, figure: Figure) -> str:
+    return f"{number(value)} {figure.unit}".strip()
+
+
+def target_rows(job: Job) -> Iterator[list[str]]:
+    """Each of the job's targets and limits: its name, what it is against, the goal, the measurement and the verdict."""
+    for target in job.targets:
+        rival, ratio, goal = job.fastest(target.rivals), job.ratio(target.rivals), f"{target.ratio:g}×"
+        absent = [name for name in target.rivals if name not in job.results or job.results[name].note == "not run"]
+        if rival and ratio and not absent:
+            yield [job.name, rival[0], goal, f"{number(ratio)}×", "met" if ratio >= target.ratio else "**missed**"]
+        else:
+            yield [job.name, ", ".join(target.rivals) or "the fastest peer", goal, "", "**not measured**"]
+    for name, figure in job.results[OURS].figures.items() if OURS in job.results else ():
+        if figure.limit is not None:
+            goal, verdict = amount(figure.limit, figure), "met" if figure.value <= figure.limit else "**missed**"
+            yield [f"{job.name}: {name}", "", f"at most {goal}", amount(figure.value, figure), verdict]
+
+
+def result_cell(job: Job, contender: str) -> str:
+    """A contender's time, its ratio to fastlr's, and its remarks. The fastest peer's ratio is bold."""
+    result, fastest = job.results[contender], job.fastest()
+    parts = [duration(result.seconds)] if result.seconds else []
+    if contender != OURS and fastest and (ratio := job.ratio([contender])):
+        parts.append(f"**{number(ratio)}×**" if contender == fastest[0] else f"{number(ratio)}×")
+    parts += [result.note] if result.note else []
+    return ", ".join(parts + [f"{name} {amount(figure.value, figure)}" for name, figure in result.figures.items()])
+
+
+def results_table(jobs: Sequence[Job]) -> str:
+    """A column for each contender where there are few; otherwise one column that lists the peers, the fastest first."""
+    contenders = list(dict.fromkeys([OURS, *(name for job in jobs for name in job.results)]))
+    if len(contenders) <= 4:
+        rows = [[job.name, *(result_cell(job, c) if c in job.results else "" for c in contenders)] for job in jobs]
+        return table(["job", *contenders], rows)
+    rows = []
+    for job in jobs:
+        peers = sorted(job.results.keys() - {OURS}, key=lambda name: (job.results[name].seconds or float("inf"), name))
+        ours = result_cell(job, OURS) if OURS in job.results else ""
+        rows.append([job.name, ours, "<br>".join(f"{name}: {result_cell(job, name)}" for name in peers)])
+    return table(["job", OURS, "peers"], rows)
+
+
+def machine_table(sections: Sequence[Section], jobs: Sequence[Job]) -> str:
+    """Where sections ran on different machines or versions, all are listed."""
+    rows = [[key, "; ".join(sorted({section.machine[key] for section in sections}))] for key in sections[0].machine]
+    versions = {result.version for job in jobs for result in job.results.values()} - {""}
+    return table(["part", "what ran"], [*rows, ["peers", ", ".join(sorted(versions))]])
+
+
+def page(sections: Sequence[Section], jobs: Sequence[Job]) -> str:
+    targets = [row for job in jobs for row in target_rows(job)]
+    met = sum(row[-1] == "met" for row in targets)
+    parts = [
+        "# Performance",
+        f"![How many times as fast as the fastest peer fastlr is, at each job]({CHART})",
+        "## Method",
+        METHOD,
+        machine_table(sections, jobs),
+        "## Targets",
+        f"{met} of {len(targets)} targets are met.",
+        table(["job", "against", "target", "measured", "verdict"], targets),
+    ]
+    for section in sections:
+        title, _, text = section.description.strip().partition("\n")
+        parts += [f"## {title.rstrip('.')}", text.strip(), results_table(list(section.jobs.values()))]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, default=Path(__file__).parents[1] / "docs")
+    folder = parser.parse_args().folder
+    saved = saved_sections()
+    if not saved:
+        parser.error("there are no saved results: run `pytest --benchmark-only` first")
+    sections = [saved[module] for module in dict.fromkeys([*FIRST, *saved]) if module in saved]
+    jobs = [job for section in sections for job in section.jobs.values()]
+    folder.mkdir(exist_ok=True)
+    draw_headlines(jobs).savefig(folder / CHART, dpi=130)
+    (folder / "performance.md").write_text(page(sections, jobs), encoding="utf-8")
+    print(f"Wrote {folder / 'performance.md'}")
+
+
+if __name__ == "__main__":
+    main()

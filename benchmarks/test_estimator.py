@@ -1,0 +1,52 @@
+"""Prediction and plain descent
+
+`predict_proba` with 20 columns, and `solver="gd"` beside the same class written in vectorised NumPy.
+"""
+
+import functools
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import expit
+from sklearn import linear_model
+
+import fastlr
+from benchmarks.problems import gaussian
+from benchmarks.results import OURS, Job, Target
+from benchmarks.vectorised import GradientDescentClassifier
+
+SKLEARN = "scikit-learn"
+
+
+@pytest.mark.parametrize("contender", [OURS, SKLEARN])
+@pytest.mark.parametrize(("rows", "ratio"), [(1, 15), (1_000_000, 2.5)])
+def test_predict_proba(enter, rows, ratio, contender):
+    job = Job(f"`predict_proba`, {rows:,} × 20", [Target(ratio, [SKLEARN])])
+    training = gaussian(5_000, 20)
+    model = (fastlr if contender == OURS else linear_model).LogisticRegression().fit(training.X, training.y)
+    X = np.random.default_rng(1).standard_normal((rows, 20))
+    scores = X @ model.coef_[0] + model.intercept_
+    assert_allclose(enter(job, contender).time(model.predict_proba, X), expit(np.c_[-scores, scores]), atol=1e-14)
+
+
+def two_clusters():
+    """The training rows of examples/two_clusters.py."""
+    rng = np.random.RandomState(272)
+    first = np.c_[rng.normal(5, 1, 300), rng.normal(4, 1, 300)]
+    second = np.c_[rng.normal(10, 2, 400), rng.normal(8, 2, 400)]
+    rows = rng.permutation(700)[: int(700 * 0.7)]
+    X, y = np.r_[first, second][rows], np.repeat([0, 1], [300, 400])[rows]
+    return (X - X.min(axis=0)) / np.ptp(X, axis=0), y
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")  # 500 steps stop short of the optimum.
+@pytest.mark.parametrize("contender", [OURS, "NumPy"])
+def test_gradient_descent_class(enter, contender):
+    X, y = two_clusters()
+    settings = {"learning_rate": 0.1, "max_iter": 500, "random_state": 272}
+    ours = functools.partial(fastlr.LogisticRegression, C=np.inf, solver="gd")
+    timed, other = (ours, GradientDescentClassifier) if contender == OURS else (GradientDescentClassifier, ours)
+    entry = enter(Job('fit with `solver="gd"`, two clusters, 500 steps'), contender)
+    model, expected = entry.time(lambda: timed(**settings).fit(X, y)), other(**settings).fit(X, y)
+    assert_allclose(np.c_[model.coef_, model.intercept_], np.c_[expected.coef_, expected.intercept_], rtol=1e-9)
