@@ -6,6 +6,7 @@ import math
 import signal
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
+from unittest import mock
 
 from benchmarks.results import FOLDER
 
@@ -50,7 +51,7 @@ def loosest_tolerance(gap_at: Callable[[float], float], patience: float) -> floa
             found, candidates = candidates[middle], candidates[:middle]
         else:
             candidates = candidates[middle + 1 :]
-    return found or (f"not within {patience:.2g} s" if timeouts else f"stops at a gap of {closest:.0e}")
+    return found or (f"not within {patience:.2g} s" if timeouts else f"falls short, at a gap of {closest:.0e}")
 
 
 @contextlib.contextmanager
@@ -61,8 +62,10 @@ def _time_limit(seconds: float) -> Iterator[None]:
     previous = signal.signal(signal.SIGALRM, interrupt)
     signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
-        yield
-        if signal.getitimer(signal.ITIMER_REAL)[0] == 0:  # A callback from C swallows the interruption.
+        # In a callback from C, as in liblinear's printing, the interruption is reported and goes no further.
+        with mock.patch("sys.unraisablehook"):
+            yield
+        if signal.getitimer(signal.ITIMER_REAL)[0] == 0:
             raise TimeoutError
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)

@@ -13,7 +13,7 @@ from pytest_benchmark.fixture import BenchmarkFixture
 from pytest_benchmark.plugin import get_cpu_info
 
 from benchmarks.harness import Entry
-from benchmarks.results import OURS, Job, Result, Section, saved_sections
+from benchmarks.results import FAILED, NOT_RUN, OURS, Job, Result, Section, saved_sections
 
 ENTRY = pytest.StashKey[Entry]()
 
@@ -24,6 +24,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "slow_peer: a benchmark that runs only with --slow-peers")
+    # A time from another process, or a plain figure, does not pass through pytest-benchmark's timer.
+    config.addinivalue_line("filterwarnings", "ignore:Benchmark fixture was not used")
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
@@ -81,6 +83,6 @@ def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) ->
     report = yield
     if call.when == "call" and (entry := item.stash.get(ENTRY, None)):
         if report.skipped:
-            entry.result.note = entry.result.note or "not run"
-        entry.job.results[entry.contender] = Result(note="**failed**") if report.failed else entry.result
+            entry.result.note = entry.result.note or NOT_RUN
+        entry.job.results[entry.contender] = Result(note=FAILED) if report.failed else entry.result
     return report

@@ -16,7 +16,8 @@ METHOD = """\
 - Fits are compared at the same answer: an objective within 1e-8 of the optimum, relatively. Each peer gets its data in
   the form that it prefers, and the loosest tolerance that reaches that gap, to half a decade.
 - A peer that does not get there is listed as such. The search for its tolerance, whose outcome is kept between runs,
-  stops a fit after four times the fastest peer's time or one second, whichever is longer.
+  stops a fit after four times the fastest peer's time or one second, whichever is longer. scikit-learn's and
+  intelex's iterations are also capped, at 500 or more.
 - The default run has the fastest peer at each job. `--slow-peers` adds the rest.
 - A read of X is the time of `X @ w`, the floor for one pass over large data.
 
@@ -45,9 +46,10 @@ def target_rows(job: Job) -> Iterator[list[str]]:
     """Each of the job's targets and limits: its name, what it is against, the goal, the measurement and the verdict."""
     for target in job.targets:
         rival, ratio, goal = job.fastest(target.rivals), job.ratio(target.rivals), f"{target.ratio:g}×"
-        absent = [name for name in target.rivals if name not in job.results or job.results[name].note == "not run"]
-        if rival and ratio and not absent:
-            yield [job.name, rival[0], goal, f"{number(ratio)}×", "met" if ratio >= target.ratio else "**missed**"]
+        if rival and ratio:
+            absent = ", ".join(job.absent(target.rivals))
+            verdict = "**missed**" if ratio < target.ratio else f"**unsure** without {absent}" if absent else "met"
+            yield [job.name, rival[0], goal, f"{number(ratio)}×", verdict]
         else:
             yield [job.name, ", ".join(target.rivals) or "the fastest peer", goal, "", "**not measured**"]
     for name, figure in job.results[OURS].figures.items() if OURS in job.results else ():

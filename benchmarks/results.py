@@ -6,6 +6,7 @@ from pathlib import Path
 
 FOLDER = Path(__file__).parent / "results"
 OURS = "fastlr"
+NOT_RUN, FAILED = "not run", "**failed**"
 
 
 @dataclass
@@ -52,6 +53,11 @@ class Job:
             if result.seconds and (name in rivals if rivals else name != OURS)
         }
         return min(times.items(), key=lambda pair: pair[1], default=None)
+
+    def absent(self, rivals: list[str] | None = None) -> list[str]:
+        """Those of `rivals`, or of all peers, that were not run or gave a wrong answer."""
+        names = rivals or [name for name in self.results if name != OURS]
+        return [name for name in names if name not in self.results or self.results[name].note in (NOT_RUN, FAILED)]
 
     def ratio(self, rivals: list[str] | None = None) -> float | None:
         """How many times as fast as that rival fastlr is, if both have a time."""

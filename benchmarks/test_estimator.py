@@ -12,6 +12,7 @@ from scipy.special import expit
 from sklearn import linear_model
 
 import fastlr
+from benchmarks.peers import installed_version
 from benchmarks.problems import gaussian
 from benchmarks.results import OURS, Job, Target
 from benchmarks.vectorised import GradientDescentClassifier
@@ -22,12 +23,14 @@ SKLEARN = "scikit-learn"
 @pytest.mark.parametrize("contender", [OURS, SKLEARN])
 @pytest.mark.parametrize(("rows", "ratio"), [(1, 15), (1_000_000, 2.5)])
 def test_predict_proba(enter, rows, ratio, contender):
-    job = Job(f"`predict_proba`, {rows:,} × 20", [Target(ratio, [SKLEARN])])
+    job = Job(f"`predict_proba`, {rows:,} × 20", [Target(ratio, [SKLEARN])], headline=f"predict_proba, {rows:,} × 20")
     training = gaussian(5_000, 20)
     model = (fastlr if contender == OURS else linear_model).LogisticRegression().fit(training.X, training.y)
     X = np.random.default_rng(1).standard_normal((rows, 20))
     scores = X @ model.coef_[0] + model.intercept_
-    assert_allclose(enter(job, contender).time(model.predict_proba, X), expit(np.c_[-scores, scores]), atol=1e-14)
+    entry = enter(job, contender)
+    entry.result.version = installed_version(SKLEARN)
+    assert_allclose(entry.time(model.predict_proba, X), expit(np.c_[-scores, scores]), atol=1e-14)
 
 
 def two_clusters():

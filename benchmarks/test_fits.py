@@ -24,7 +24,7 @@ FITS = {
     "small": ("1,000 × 10", 4, ["statsmodels", CHOLESKY, LBFGS]),
     "medium": ("20,000 × 30, correlated", 6, [INTELEX, CHOLESKY, LBFGS]),
     "tall": ("1,000,000 × 50, independent", 8, [INTELEX, LBFGS]),
-    "unscaled": ("1,000,000 × 20, correlated and unscaled", 20, [CHOLESKY]),
+    "unscaled": ("1,000,000 × 20, correlated and unscaled", 20, [CHOLESKY, LBFGS]),
     "broad": ("50,000 × 500, correlated", 6, [INTELEX, NEWTON_CG]),
     "wide": ("700 × 10,000", 3, [INTELEX, NEWTON_CG]),
     "leukemia": ("leukemia, 128 × 12,625", 10, [NEWTON_CG, INTELEX_CG]),
@@ -60,13 +60,12 @@ def gap(problem, solution):
 
 @pytest.mark.parametrize(("name", "contender"), list(entries()))
 def test_fit(enter, name, contender):
-    problem = load(name)
     description, ratio, _ = FITS[name]
-    job = Job(f"fit, {description}", [Target(ratio)], headline=description)
+    job = Job(f"fit, {description}", [Target(ratio)], headline=f"fit, {description}")
     if contender == OURS:
-        time_ours(enter(job, OURS), problem, tall=name in TALL)
+        time_ours(enter(job, OURS), load(name), tall=name in TALL)
         return
-    peer = PEERS[contender]
+    peer, problem = PEERS[contender], load(name)
     if not peer.takes(problem):
         pytest.skip(f"{contender} cannot pose this problem")
     entry, version = enter(job, contender), installed_version(peer.package)

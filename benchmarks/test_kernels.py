@@ -106,10 +106,10 @@ def test_kernel(enter, shape, kernel, contender):
 
 @pytest.mark.parametrize("contender", [OURS, NUMPY, NAIVE])
 def test_tutorial_descent(enter, contender):
+    entry = enter(Job("`gradient_descent`, exam admission, 15,000 steps", [Target(200, [NAIVE])]), contender)
     if "FASTLR_TEST_DATA" not in os.environ:
         pytest.skip("the exam scores need FASTLR_TEST_DATA")
     table = np.loadtxt(Path(os.environ["FASTLR_TEST_DATA"], "tutorial", "ex2data1.txt"), delimiter=",")
     scores, y = table[:, :2], table[:, 2].copy()
     X = np.c_[np.ones(len(y)), (scores - scores.mean(axis=0)) / scores.std(axis=0, ddof=1)]
-    job = Job("`gradient_descent`, exam admission, 15,000 steps", [Target(200, [NAIVE])])
-    run(enter(job, contender), "gradient_descent", np.zeros(3), X, y, 15_000, 0.08)
+    run(entry, "gradient_descent", np.zeros(3), X, y, 15_000, 0.08)
