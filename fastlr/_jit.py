@@ -1,0 +1,81 @@
+"""Compile policy: the flags and the disk cache for every compiled function."""
+
+import functools
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from types import FunctionType
+from typing import Any, TypeVar, cast
+
+import numba
+from numba import types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
+from numba.extending import overload
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# `contract` allows fused multiply-add and nothing else, so NaN and inf keep their meaning. Kernels never allocate,
+# and without Numba's runtime they carry no reference counting, which halves the time to compile them.
+_FLAGS = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls: on first use, cached on disk, and run without the GIL."""
+    return cast(Function, _Kernel(function, targetoptions={"nopython": True}))
+
+
+def inner(function: Function) -> Function:
+    """Let kernels call a function. It stays plain Python for everyone else."""
+    return chosen_by_type(lambda *_: function)(function)
+
+
+def chosen_by_type(choose: Callable[..., Callable[..., Any]]) -> Callable[[Function], Function]:
+    """Let kernels call a function whose body is the one that `choose` picks from the arguments' Numba types."""
+
+    def register(function: Function) -> Function:
+        overload(function, jit_options={**_FLAGS, "forceinline": True}, strict=False)(lambda *args: choose(*args))
+        return function
+
+    return register
+
+
+class _Kernel(CPUDispatcher):
+    """Numba's dispatcher, with one machine code for read-only and writable arrays and one cache file for each code."""
+
+    @global_compiler_lock
+    def compile(self, given: tuple[types.Type, ...]) -> Callable[..., Any]:
+        if given not in self.overloads:
+            signature = tuple(map(_writable, given))
+            compiled = _specialise(self.py_func, signature)
+            self.add_overload(compiled._replace(signature=compiled.signature.return_type(*given)))
+        return self.overloads[given].entry_point
+
+
+def _writable(given: types.Type) -> types.Type:
+    if isinstance(given, types.BaseTuple):
+        return types.Tuple([_writable(member) for member in given])
+    return given.copy(readonly=False) if isinstance(given, types.Array) else given
+
+
+@functools.cache
+def _specialise(function: FunctionType, signature: tuple[types.Type, ...]) -> Any:
+    # Numba names cache files after the function. It does not notice a changed callee, and processes that add different
+    # entries to one file at the same time can swap them, so the name holds everything that the code depends on.
+    processor = CPUDispatcher.targetdescr.target_context.codegen().magic_tuple()
+    key = hashlib.sha256(repr((_sources(), signature, processor)).encode()).hexdigest()[:16]
+    renamed = FunctionType(function.__code__, function.__globals__)
+    renamed.__qualname__ = f"{function.__name__}_{key}"
+    dispatcher = numba.njit(nogil=True, **_FLAGS)(renamed)
+    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+        dispatcher.enable_caching()
+    dispatcher.compile(signature)
+    return dispatcher.overloads[signature]
+
+
+@functools.cache
+def _sources() -> str:
+    package = Path(__file__).parent
+    files = [package / "_jit.py", package / "_lanes.py", *sorted(package.glob("_kernels/*.py"))]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

@@ -1,0 +1,94 @@
+"""The two-class loss."""
+
+import math
+
+from fastlr._jit import inner, kernel
+from fastlr._kernels import Floats, Matrix
+from fastlr._kernels.linear import add_scores, leeway, margins, row_weights
+from fastlr._kernels.rows import block_rows
+from fastlr._kernels.scalar import exp_negative, log1p_unit
+from fastlr._lanes import WIDTH, compounded, largest, load, maximum, scratch, splat, store, total, where
+
+
+@inner
+def sweep(
+    X: Matrix,
+    shift: Floats | None,
+    start: int,
+    y: Floats,
+    weights: Floats,
+    offset: Floats,
+    theta: Floats,
+    step: Floats,
+    gradient: Floats,
+    curvature: Floats,
+) -> tuple[float, float, float]:
+    """Read the rows of X from `start` once, and return their summed loss, the movement and the setback.
+
+    The movement is the most that `step`, the one that led to `theta`, changed a margin, in units of its `leeway`. The
+    setback is the most that it did so in the wrong direction for the row's label. If they are present, `gradient` is
+    added to, and `curvature` receives each row's second derivative.
+    """
+    z, moves, block = scratch(), scratch(), block_rows(X)
+    loss, movement, setback = 0.0, splat(0.0), splat(0.0)
+    for top in range(0, y.size, block):
+        count = min(block, y.size - top)
+        margins(X, shift, start + top, count, theta, z)
+        if step.size:
+            margins(X, shift, start + top, count, step, moves)
+        summed, product_less_one = splat(0.0), splat(0.0)
+        for i in range(0, count, WIDTH):
+            label, weight = load(y, top + i, count - i), row_weights(weights, top + i, count - i)
+            margin = load(z, i, WIDTH)
+            if offset.size:
+                margin += load(offset, top + i, count - i)
+            margin = where(weight > 0.0, margin, 0.0)  # a row without weight may hold anything
+            # Work from the nearer label and the chance of the other one, which keeps its digits however small it is.
+            e, positive = exp_negative(margin), margin >= 0.0
+            inverse = 1.0 / (1.0 + e)
+            other, miss = e * inverse, where(positive, 1.0, 0.0) - label
+            summed += weight * (miss * margin)
+            if weights.size:
+                summed += weight * log1p_unit(e)
+            else:  # a sum of logs is the log of a product, so one log serves the block
+                product_less_one += weight * e * (1.0 + product_less_one)
+            store(z, i, WIDTH, weight * (miss - where(positive, other, -other)))
+            if curvature.size:
+                store(curvature, top + i, count - i, weight * other * inverse)
+            if step.size:
+                move = where(weight > 0.0, load(moves, i, WIDTH), 0.0) / leeway(margin)
+                movement = maximum(abs(move), movement)
+                setback = maximum(maximum(where(label > 0.0, -move, 0.0), where(label < 1.0, move, 0.0)), setback)
+        loss += total(summed) + math.log1p(compounded(product_less_one))
+        if gradient.size:
+            add_scores(X, shift, start + top, count, z, gradient)
+    return loss, largest(movement), largest(setback)
+
+
+evaluate = kernel(sweep)
+
+
+@inner
+def all_within(values: Floats, low: float, high: float) -> bool:
+    """Whether every value is in [low, high], a range that must hold zero. NaN is not."""
+    strays = splat(0.0)
+    for i in range(0, values.size, WIDTH):
+        x = load(values, i, values.size - i)
+        strays += where(x >= low, where(x <= high, 0.0, 1.0), 1.0)
+    return total(strays) == 0.0
+
+
+within = kernel(all_within)
+
+
+@kernel
+def mean_loss(X: Matrix, y: Floats, theta: Floats, gradient: Floats) -> float:
+    """The unweighted mean loss and its gradient in one call, for data so small that the calls are the cost.
+
+    The loss is not finite if any input is not, or if a label is outside [0, 1].
+    """
+    absent = y[:0]
+    loss, _, _ = sweep(X, None, 0, y, absent, absent, theta, absent, gradient, absent)
+    for j in range(gradient.size):
+        gradient[j] /= y.size
+    return loss / y.size if all_within(y, 0.0, 1.0) else math.nan

@@ -1,0 +1,68 @@
+"""Fixed-step gradient descent."""
+
+import math
+
+from fastlr._jit import inner, kernel
+from fastlr._kernels import Floats, Matrix
+from fastlr._kernels.binary import sweep
+
+
+@inner
+def _finish(loss: float, theta: Floats, gradient: Floats, l2: Floats, scale: float) -> tuple[float, float]:
+    """Turn sums over rows into the penalised mean loss and its gradient. Return that loss and the steepest slope."""
+    cost, steepest = loss * scale, 0.0
+    for j in range(theta.size):
+        cost += 0.5 * l2[j] * theta[j] * theta[j]
+        gradient[j] = gradient[j] * scale + l2[j] * theta[j]
+        steepest = max(steepest, abs(gradient[j]))
+    return cost, steepest
+
+
+@inner
+def _advance(
+    loss: float,
+    theta: Floats,
+    gradient: Floats,
+    l2: Floats,
+    scale: float,
+    rate: float,
+    tol: float,
+    costs: Floats,
+    t: int,
+) -> bool:
+    """Record the cost after `t` updates, and make the next update unless the descent is over."""
+    costs[t], steepest = _finish(loss, theta, gradient, l2, scale)
+    if t + 1 == costs.size or steepest < tol or not math.isfinite(costs[t]):
+        return False
+    for j in range(theta.size):
+        theta[j] -= rate * gradient[j]
+        gradient[j] = 0.0
+    return True
+
+
+advance = kernel(_advance)
+
+
+@kernel
+def descend(
+    X: Matrix,
+    y: Floats,
+    weights: Floats,
+    offset: Floats,
+    theta: Floats,
+    gradient: Floats,
+    l2: Floats,
+    scale: float,
+    rate: float,
+    tol: float,
+    costs: Floats,
+    first: int,
+    last: int,
+) -> int:
+    """Record `costs[first:last]`, each from the pass that gives the next gradient. Return where it ended, or `last`."""
+    absent = y[:0]
+    for t in range(first, last):
+        loss, _, _ = sweep(X, None, 0, y, weights, offset, theta, absent, gradient, absent)
+        if not _advance(loss, theta, gradient, l2, scale, rate, tol, costs, t):
+            return t
+    return last

@@ -1,0 +1,93 @@
+"""Weighted products of the columns of `[X - shift, 1]`. The ones are included if the output has room for them."""
+
+import math
+
+from fastlr._jit import inner, kernel
+from fastlr._kernels import Floats, Matrix
+from fastlr._kernels.linear import add_scores
+from fastlr._kernels.rows import add, block_rows, columns, pack
+from fastlr._lanes import SCRATCH, STRIDE, WIDTH, item, load, load_square, root, row_totals, scratch, store, zero_square
+
+
+@inner
+def fill_tile(X: Matrix, shift: Floats | None, start: int, weights: Floats, tile: Floats) -> None:
+    """`tile = [X[start:] - shift, 1].T * sqrt(weights)`, with zeros up to a whole number of lanes."""
+    roots, p = scratch(), columns(X)
+    for top in range(0, weights.size, SCRATCH):
+        count = min(SCRATCH, weights.size - top)
+        for i in range(0, count, WIDTH):
+            store(roots, i, WIDTH, root(load(weights, top + i, count - i)))
+        pack(X, shift, start + top, count, roots, tile, top)
+        if tile.shape[0] > p:
+            for i in range(0, count, WIDTH):
+                store(tile, p * tile.shape[1] + top + i, WIDTH, load(roots, i, WIDTH))
+
+
+@inner
+def add_upper(X: Matrix, shift: Floats | None, start: int, weights: Floats, tile: Floats, out: Floats) -> None:
+    """Add the weighted Gram matrix to the upper triangle of `out`, and junk below it.
+
+    For few columns this is faster than BLAS. `tile` is work space, with `STRIDE` floats for each row of `out`.
+    """
+    size = out.shape[0]
+    for top in range(0, weights.size, SCRATCH):
+        count = min(SCRATCH, weights.size - top)
+        fill_tile(X, shift, start + top, weights[top : top + count], tile)
+        for end in range(size, 0, -WIDTH):  # from the end, so that the short group has the fewest partners
+            k = max(0, end - WIDTH)
+            for j in range(end):
+                sums = zero_square()
+                for i in range(0, count, WIDTH):
+                    sums += load_square(tile, k * STRIDE + i, WIDTH, STRIDE, end - k) * load(
+                        tile, j * STRIDE + i, WIDTH
+                    )
+                store(out, j * size + k, end - k, load(out, j * size + k, end - k) + row_totals(sums))
+
+
+tile_of = kernel(fill_tile)
+upper = kernel(add_upper)
+
+
+@kernel
+def sparse_half(X: Matrix, shift: Floats | None, start: int, weights: Floats, out: Floats) -> None:
+    """Add to `out` a matrix that, plus its transpose, is the weighted Gram matrix. Indices may be in any order."""
+    data, indices, indptr, p = X
+    for i in range(weights.size):
+        begin = indptr[start + i]
+        for a in range(begin, indptr[start + i + 1]):
+            x, row = data[a] - item(shift, indices[a]), out[indices[a]]
+            weighted = weights[i] * x
+            for b in range(begin, a):
+                row[indices[b]] += weighted * (data[b] - item(shift, indices[b]))
+            row[indices[a]] += 0.5 * weighted * x
+            if row.size > p:
+                row[p] += weighted
+        if out.shape[0] > p:
+            out[p, p] += 0.5 * weights[i]
+
+
+@kernel
+def moments(X: Matrix, shift: Floats | None, start: int, weights: Floats, sums: Floats, squares: Floats) -> None:
+    """Add the columns' weighted sums, and the weighted sums of their squares."""
+    factors, block = scratch(), block_rows(X)
+    for top in range(0, weights.size, block):
+        count = min(block, weights.size - top)
+        for i in range(0, count, WIDTH):
+            store(factors, i, WIDTH, load(weights, top + i, count - i))
+        add_scores(X, shift, start + top, count, factors, sums)
+        add(X, shift, start + top, count, factors, True, squares)
+
+
+@inner
+def add_magnitudes(tile: Floats, rows: int, logs: Floats, counts: Floats) -> None:
+    """Tally the log sizes of the first few nonzero values of each column in a tile. One outlier barely moves them."""
+    for j in range(tile.shape[0]):
+        for i in range(rows):
+            if counts[j] >= 32:
+                break
+            if tile[j, i] != 0.0:
+                logs[j] += math.log(abs(tile[j, i]))
+                counts[j] += 1.0
+
+
+magnitudes = kernel(add_magnitudes)

@@ -1,0 +1,102 @@
+"""The softmax loss. Parameters, and the work arrays for a block of rows, have one row for each class."""
+
+import math
+
+from fastlr._jit import inner, kernel
+from fastlr._kernels import Floats, Matrix
+from fastlr._kernels.linear import add_scores, leeway, margins, row_weights
+from fastlr._kernels.rows import block_rows
+from fastlr._kernels.scalar import exp_negative, log1p_unit
+from fastlr._lanes import STRIDE, WIDTH, Lanes, largest, load, maximum, root, splat, store, total, where
+
+
+@inner
+def class_margins(
+    X: Matrix, shift: Floats | None, start: int, count: int, theta: Floats, offset: Floats, at: int, z: Floats
+) -> None:
+    """Each class's margins, plus `offset[at:]`, which has a column for each class."""
+    for k in range(theta.shape[0]):
+        margins(X, shift, start, count, theta[k], z[k])
+        if offset.size:
+            for i in range(count):
+                z[k, i] += offset[(at + i) * theta.shape[0] + k]
+
+
+@inner
+def highest(z: Floats, i: int) -> Lanes:
+    top = splat(-math.inf)
+    for k in range(z.shape[0]):
+        top = maximum(load(z, k * STRIDE + i, WIDTH), top)
+    return top
+
+
+@inner
+def log1p(x: Lanes) -> Lanes:
+    """log(1 + x) for x ≥ 0, by taking square roots of 1 + x until it is at most 2."""
+    factor = 1.0
+    while largest(x) > 1.0:
+        x, factor = x / (1.0 + root(1.0 + x)), 2.0 * factor
+    return factor * log1p_unit(x)
+
+
+@inner
+def _labelled(z: Floats, i: int, label: Lanes) -> Lanes:
+    """Each row's value for its own class."""
+    own = splat(0.0)
+    for k in range(z.shape[0]):
+        own = where(label == k, load(z, k * STRIDE + i, WIDTH), own)
+    return own
+
+
+@kernel
+def evaluate(
+    X: Matrix,
+    shift: Floats | None,
+    start: int,
+    y: Floats,
+    weights: Floats,
+    offset: Floats,
+    theta: Floats,
+    step: Floats,
+    gradient: Floats,
+    chances: Floats,
+    z: Floats,
+    moves: Floats,
+) -> tuple[float, float, float]:
+    """As `binary.sweep`, with a margin between the row's own class and each other one.
+
+    `y` holds class numbers. If it is present, `chances` receives the probabilities, one row for each class.
+    """
+    classes, block = theta.shape[0], block_rows(X)
+    loss, movement, setback = splat(0.0), splat(0.0), splat(0.0)
+    for top in range(0, y.size, block):
+        count = min(block, y.size - top)
+        class_margins(X, shift, start + top, count, theta, offset, top, z)
+        if step.size:
+            class_margins(X, shift, start + top, count, step, offset[:0], top, moves)
+        for i in range(0, count, WIDTH):
+            label, weight = load(y, top + i, count - i), row_weights(weights, top + i, count - i)
+            counted, own, peak = weight > 0.0, _labelled(z, i, label), highest(z, i)
+            if step.size:
+                own_move = _labelled(moves, i, label)
+                for k in range(classes):
+                    lead = own - load(z, k * STRIDE + i, WIDTH)
+                    move = where(counted, (own_move - load(moves, k * STRIDE + i, WIDTH)) / leeway(lead), 0.0)
+                    movement, setback = maximum(abs(move), movement), maximum(-move, setback)
+            # The other classes are summed apart from the row's own, so that a tiny loss keeps its digits.
+            others = splat(0.0)
+            for k in range(classes):
+                e = exp_negative(where(counted, load(z, k * STRIDE + i, WIDTH) - peak, 0.0))
+                others += where(label == k, 0.0, e)
+                store(z, k * STRIDE + i, WIDTH, e)
+            e_own = _labelled(z, i, label)
+            loss += weight * (where(counted, peak - own, 0.0) + log1p(others + (e_own - 1.0)))
+            inverse = 1.0 / (others + e_own)
+            for k in range(classes):
+                e = load(z, k * STRIDE + i, WIDTH)
+                store(z, k * STRIDE + i, WIDTH, weight * inverse * where(label == k, -others, e))
+                if chances.size:
+                    store(chances, k * y.size + top + i, count - i, e * inverse)
+        for k in range(gradient.shape[0]):
+            add_scores(X, shift, start + top, count, z[k], gradient[k])
+    return total(loss), largest(movement), largest(setback)

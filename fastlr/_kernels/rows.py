@@ -1,0 +1,173 @@
+"""All that differs between row-major, column-major and sparse X, so that each loss is written once.
+
+Each operation takes a block of `count` rows from `start`, and sees `X - shift`; a shift of `None` is no shift. Sparse
+X subtracts it from stored entries only. Vectors over the block's rows are padded to whole lanes.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba import types
+
+from fastlr._jit import Function, chosen_by_type
+from fastlr._kernels import Floats, Matrix
+from fastlr._lanes import (
+    SCRATCH,
+    WIDTH,
+    column_totals,
+    item,
+    load,
+    load_column,
+    load_square,
+    prefetch,
+    row_totals,
+    splat,
+    store,
+    store_square,
+    total,
+    transposed,
+    zero_square,
+)
+
+_BLOCK_ELEMENTS = 3072  # a block of this size is still in the first-level cache for its second use
+
+
+def _by_layout(row_major: Any, column_major: Any, sparse: Any) -> Callable[[Function], Function]:
+    def choose(X: types.Type, *_: types.Type) -> Any:
+        return {"C": row_major, "F": column_major}[X.layout] if isinstance(X, types.Array) else sparse
+
+    return chosen_by_type(choose)
+
+
+# Row-major: the lanes run along a row, eight rows at a time. A short last group repeats its last row.
+
+
+def _row_block(X: Matrix) -> int:
+    return max(WIDTH, min(SCRATCH, _BLOCK_ELEMENTS // max(X.shape[1], 1)) // WIDTH * WIDTH)
+
+
+def _row_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, out: Floats) -> None:
+    p = X.shape[1]
+    for i in range(0, count, WIDTH):
+        sums, top = zero_square(), (start + i) * p
+        for j in range(0, p, WIDTH):
+            x = load_square(X, top + j, p - j, p, count - i) - load(shift, j, p - j)
+            sums += x * load(coef, j, p - j)
+            for line in range(0, WIDTH, 2):  # half of the next block; `add` asks for the other half
+                prefetch(X, top + count * p + (j + line) * WIDTH)
+        store(out, i, WIDTH, load(out, i, WIDTH) + row_totals(sums))
+
+
+def _row_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, squared: bool, out: Floats) -> None:
+    p = X.shape[1]
+    for i in range(0, count, WIDTH):
+        factor, top = load_column(factors, i), (start + i) * p
+        for j in range(0, p, WIDTH):
+            x = load_square(X, top + j, p - j, p, count - i) - load(shift, j, p - j)
+            store(out, j, p - j, load(out, j, p - j) + column_totals(x * factor * x if squared else x * factor))
+            for line in range(1, WIDTH, 2):
+                prefetch(X, top + count * p + (j + line) * WIDTH)
+
+
+def _row_pack(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, tile: Floats, at: int) -> None:
+    p, stride = X.shape[1], tile.shape[1]
+    for j in range(0, p, WIDTH):
+        for i in range(0, count, WIDTH):
+            x = load_square(X, (start + i) * p + j, p - j, p, count - i) - load(shift, j, p - j)
+            store_square(tile, j * stride + at + i, stride, p - j, transposed(x) * load(factors, i, WIDTH))
+
+
+# Column-major: the lanes run down a column.
+
+
+def _whole_block(X: Matrix) -> int:
+    return SCRATCH
+
+
+def _column_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, out: Floats) -> None:
+    n, p = X.shape
+    for j in range(p):
+        centre, factor, top = item(shift, j), item(coef, j), j * n + start
+        for i in range(0, count, WIDTH):
+            store(out, i, WIDTH, load(out, i, WIDTH) + (load(X, top + i, count - i) - centre) * factor)
+            prefetch(X, top + i + (n if j + 1 < p else count - j * n))
+
+
+def _column_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, squared: bool, out: Floats) -> None:
+    n, p = X.shape
+    for j in range(p):
+        centre, sums, top = item(shift, j), splat(0.0), j * n + start
+        for i in range(0, count, WIDTH):
+            x, factor = load(X, top + i, count - i) - centre, load(factors, i, WIDTH)
+            sums += (x * factor) * x if squared else x * factor
+            prefetch(X, top + i + count)
+        out[j] += total(sums)
+
+
+def _column_pack(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, tile: Floats, at: int) -> None:
+    n, p = X.shape
+    for j in range(p):
+        centre = item(shift, j)
+        for i in range(0, count, WIDTH):
+            x = load(X, j * n + start + i, count - i) - centre
+            store(tile, j * tile.shape[1] + at + i, WIDTH, x * load(factors, i, WIDTH))
+
+
+# Sparse rows. The index arrays are unsigned, so that indexing needs no test for a negative.
+
+
+def _sparse_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, out: Floats) -> None:
+    data, indices, indptr, _ = X
+    for i in range(count):
+        even = odd = 0.0
+        for k in range(indptr[start + i], indptr[start + i + 1]):
+            j = indices[k]
+            even, odd = odd, even + (data[k] - item(shift, j)) * coef[j]  # two sums, so that neither waits
+        out[i] += even + odd
+
+
+def _sparse_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, squared: bool, out: Floats) -> None:
+    data, indices, indptr, _ = X
+    for i in range(count):
+        factor = factors[i]
+        for k in range(indptr[start + i], indptr[start + i + 1]):
+            j = indices[k]
+            x = data[k] - item(shift, j)
+            out[j] += (x * factor) * x if squared else x * factor
+
+
+def _sparse_pack(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, tile: Floats, at: int) -> None:
+    data, indices, indptr, _ = X
+    for j in range(tile.shape[0]):
+        for i in range(0, count, WIDTH):
+            store(tile, j * tile.shape[1] + at + i, WIDTH, 0.0)
+    for i in range(count):
+        for k in range(indptr[start + i], indptr[start + i + 1]):
+            tile[indices[k], at + i] += (data[k] - item(shift, indices[k])) * factors[i]
+
+
+@_by_layout(lambda X: X.shape[1], lambda X: X.shape[1], lambda X: X[3])
+def columns(X: Matrix) -> int:
+    """The number of columns."""
+    raise NotImplementedError
+
+
+@_by_layout(_row_block, _whole_block, _whole_block)
+def block_rows(X: Matrix) -> int:
+    """How many rows to take at a time: whole lanes, and no more than a scratch array holds."""
+    raise NotImplementedError
+
+
+@_by_layout(_row_dot, _column_dot, _sparse_dot)
+def dot(X: Matrix, shift: Floats | None, start: int, count: int, coef: Floats, out: Floats) -> None:
+    """`out += block @ coef[:p]`. The padding of `out` receives junk."""
+
+
+@_by_layout(_row_add, _column_add, _sparse_add)
+def add(X: Matrix, shift: Floats | None, start: int, count: int, factors: Floats, squared: bool, out: Floats) -> None:
+    """`out[:p] += factors @ block`, or `factors @ block**2`. The padding of `factors` must be zero."""
+
+
+@_by_layout(_row_pack, _column_pack, _sparse_pack)
+def pack(X: Matrix, shift: Floats | None, start: int, count: int, factors: Floats, tile: Floats, at: int) -> None:
+    """`tile[:p, at:] = block.T * factors`. The padding of `factors` must be zero."""

@@ -1,0 +1,73 @@
+"""The elementary functions, lane by lane. They call no libm function and take no branch."""
+
+from fastlr._jit import inner, kernel
+from fastlr._kernels import Floats
+from fastlr._lanes import WIDTH, Lanes, load, low_bits_as_exponent, maximum, polynomial, store, where
+
+# Chebyshev fits, by mpmath.chebyfit, each good to about a tenth of a unit in the last place of the result.
+# (exp(r) - 1 - r) / r² for |r| ≤ log(2) / 2:
+_EXP = (
+    0.5000000000000001,
+    0.16666666666666669,
+    0.04166666666662413,
+    0.008333333333330062,
+    0.0013888888917213717,
+    0.00019841269863053618,
+    2.4801521295954376e-05,
+    2.7557268459997064e-06,
+    2.7620088445409746e-07,
+    2.510038549551032e-08,
+)
+# (2 atanh(s) / s - 2) / s² in powers of s², for 0 ≤ s ≤ 1/3:
+_ATANH = (
+    0.6666666666666666,
+    0.40000000000014585,
+    0.2857142856710876,
+    0.22222222717427864,
+    0.18181789436132859,
+    0.15385570064958623,
+    0.13314144209654935,
+    0.12001072809590713,
+    0.08800738486144674,
+    0.1616404561194353,
+)
+_LOG2_E = 1.4426950408889634
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first times an exponent is exact
+_HEADROOM = 64  # powers of two are built this much too large, so that subnormal results are rounded only once
+_ROUND = 1.5 * 2.0**52 + 1023 + _HEADROOM  # adding it rounds to an integer and leaves its exponent in the low bits
+_LOWER = 2.0**-_HEADROOM
+
+
+@inner
+def exp_negative(x: Lanes) -> Lanes:
+    """exp(-|x|)."""
+    x = maximum(-746.0, -abs(x))
+    rounded = x * _LOG2_E + _ROUND
+    k = rounded - _ROUND
+    r = x - k * _LN2_HIGH - k * _LN2_LOW
+    return (1.0 + (r + r * r * polynomial(r, _EXP))) * low_bits_as_exponent(rounded) * _LOWER
+
+
+@inner
+def log1p_unit(x: Lanes) -> Lanes:
+    """log(1 + x) for 0 ≤ x ≤ 1, as 2 atanh(s) arranged so that the rounding of s touches only a small term."""
+    s = x / (2.0 + x)
+    return x - s * (x - s * s * polynomial(s * s, _ATANH))
+
+
+@kernel
+def sigmoid(z: Floats, out: Floats) -> None:
+    for i in range(0, z.size, WIDTH):
+        x = load(z, i, z.size - i)
+        e = exp_negative(x)
+        top, inverse = where(x >= 0.0, 1.0, e), 1.0 / (1.0 + e)
+        ratio = top * inverse
+        # One Newton step takes back the rounding of the sum and of the quotient.
+        store(out, i, z.size - i, ratio + (top - ratio - ratio * e) * inverse)
+
+
+@kernel
+def log_sigmoid(z: Floats, out: Floats) -> None:
+    for i in range(0, z.size, WIDTH):
+        x = load(z, i, z.size - i)
+        store(out, i, z.size - i, where(x < 0.0, x, 0.0) - log1p_unit(exp_negative(x)))

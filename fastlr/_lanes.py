@@ -1,0 +1,372 @@
+"""Eight float64 lanes as a Numba type, so that a kernel can say which loop is the vector loop.
+
+LLVM splits the vector to suit the processor: one AVX-512 register, two AVX2, four NEON. A square is eight rows of lanes.
+Squares, lanes and numbers broadcast in arithmetic. Positions in arrays are flat, and nothing checks them.
+"""
+
+import functools
+import inspect
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin, models, register_model
+
+WIDTH = 8
+Lanes: TypeAlias = Any  # a value of the type below, which exists only in compiled code
+
+_I32, _I64, _F64 = ir.IntType(32), ir.IntType(64), ir.DoubleType()
+_VECTOR = ir.VectorType(_F64, WIDTH)
+
+
+class _Vector(types.Type):
+    def __init__(self, name: str, layout: ir.Type) -> None:
+        super().__init__(name)
+        self.layout = layout
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: _Vector) -> None:
+        super().__init__(manager, vector, vector.layout)
+
+
+_lanes = _Vector("Lanes", _VECTOR)
+_square = _Vector("Square", ir.ArrayType(_VECTOR, WIDTH))
+_mask = _Vector("Mask", ir.VectorType(ir.IntType(1), WIDTH))
+_vector_of_floats = types.Array(types.float64, 1, "C")
+
+
+class _Value(NamedTuple):
+    """An argument of an instruction: its Numba type and its LLVM value."""
+
+    type: Any
+    value: Any
+
+
+class _Emitter:
+    def __init__(self, context: Any, builder: ir.IRBuilder) -> None:
+        self.context, self.builder = context, builder
+
+    def call(self, name: str, result: ir.Type, *arguments: Any, **flags: Any) -> Any:
+        signature = ir.FunctionType(result, [argument.type for argument in arguments])
+        return self.builder.call(
+            cgutils.get_or_insert_function(self.builder.module, signature, name), arguments, **flags
+        )
+
+    def shuffle(self, first: Any, second: Any, order: list[int]) -> Any:
+        return self.builder.shuffle_vector(first, second, ir.VectorType(_I32, len(order))(order))
+
+    def splat(self, scalar: Any) -> Any:
+        first = self.builder.insert_element(ir.VectorType(scalar.type, WIDTH)(ir.Undefined), scalar, _I32(0))
+        return self.shuffle(first, first, [0] * WIDTH)
+
+    def lanes(self, given: _Value) -> Any:
+        if isinstance(given.type, _Vector):
+            return given.value
+        return self.splat(self.context.cast(self.builder, given.value, given.type, types.float64))
+
+    def rows(self, given: _Value) -> list[Any]:
+        return cgutils.unpack_tuple(self.builder, given.value) if given.type == _square else [self.lanes(given)] * WIDTH
+
+    def square(self, rows: list[Any]) -> Any:
+        return cgutils.pack_array(self.builder, rows)
+
+    def integer(self, given: _Value) -> Any:
+        return self.context.cast(self.builder, given.value, given.type, types.int64)
+
+    def address(self, array: _Value, at: _Value) -> Any:
+        data = self.context.data_model_manager[array.type].get(self.builder, array.value, "data")
+        return self.builder.gep(data, [self.integer(at)])
+
+    def row_addresses(self, array: _Value, at: _Value, stride: _Value, rows: _Value) -> list[Any]:
+        """Where a square's rows start. Those past `rows` repeat the last."""
+        addresses = [self.address(array, at)]
+        for r in range(1, WIDTH):
+            exists = self.builder.icmp_signed(">", self.integer(rows), _I64(r))
+            addresses.append(
+                self.builder.gep(addresses[-1], [self.builder.select(exists, self.integer(stride), _I64(0))])
+            )
+        return addresses
+
+    def first(self, count: _Value) -> Any:
+        positions = ir.VectorType(_I64, WIDTH)(list(range(WIDTH)))
+        return self.builder.icmp_signed("<", positions, self.splat(self.integer(count)))
+
+    def whole_or_part(self, count: _Value) -> Any:
+        """A branch, because Arm has no masked loads and stores, and AVX2's are slow."""
+        return self.builder.if_else(self.builder.icmp_signed(">=", self.integer(count), _I64(WIDTH)))
+
+    def read(self, addresses: list[Any], count: _Value) -> list[Any]:
+        element = addresses[0].type.pointee
+        stored = ir.VectorType(element, WIDTH)
+        addresses = [self.builder.bitcast(address, stored.as_pointer()) for address in addresses]
+        with self.whole_or_part(count) as (whole, part):
+            with whole:
+                ways = [(self.builder.block, [self.builder.load(address, align=1) for address in addresses])]
+            with part:
+                name, rest = (
+                    f"llvm.masked.load.v8{element.intrinsic_name}.p0",
+                    (_I32(1), self.first(count), stored(None)),
+                )
+                ways.append((self.builder.block, [self.call(name, stored, address, *rest) for address in addresses]))
+        results = [self.builder.phi(stored) for _ in addresses]
+        for block, vectors in ways:
+            for result, vector in zip(results, vectors, strict=True):
+                result.add_incoming(vector, block)
+        return [self.builder.fpext(result, _VECTOR) for result in results]
+
+
+def _instruction(result: Any, symbol: Any = None) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Let kernels call `emit`, less its first argument, or make it the meaning of an operator on lanes."""
+
+    def register(emit: Callable[..., Any]) -> Callable[..., Any]:
+        arity = len(inspect.signature(emit).parameters) - 1
+
+        class Typing(AbstractTemplate):
+            key = staticmethod(symbol or emit)
+
+            def generic(self, arguments: tuple[types.Type, ...], keywords: Any) -> Any:
+                if len(arguments) != arity or (symbol and _lanes not in arguments and _square not in arguments):
+                    return None
+                return (_square if symbol and _square in arguments else result)(*arguments)
+
+        infer_global(symbol or emit, types.Function(Typing))
+
+        def lower(context: Any, builder: ir.IRBuilder, signature: Any, values: list[Any]) -> Any:
+            emitted = emit(_Emitter(context, builder), *map(_Value, signature.args, values))
+            return context.get_dummy_value() if result is types.void else emitted
+
+        operands = (
+            [(_Vector, _Vector), (_Vector, types.Number), (types.Number, _Vector)] if arity == 2 else [(_Vector,)]
+        )
+        for kinds in operands if symbol else [(types.Any,) * arity]:
+            lower_builtin(symbol or emit, *kinds)(lower)
+        return emit
+
+    return register
+
+
+# Arithmetic
+
+
+def _arithmetic(name: str, e: _Emitter, a: _Value, b: _Value) -> Any:
+    operation = functools.partial(getattr(e.builder, name), flags=("contract",))
+    if _square in (a.type, b.type):
+        return e.square(list(map(operation, e.rows(a), e.rows(b))))
+    return operation(e.lanes(a), e.lanes(b))
+
+
+def _comparison(relation: str, e: _Emitter, a: _Value, b: _Value) -> Any:
+    return e.builder.fcmp_ordered(relation, e.lanes(a), e.lanes(b))
+
+
+for _name, _symbols in {
+    "fadd": (operator.add, operator.iadd),
+    "fsub": (operator.sub, operator.isub),
+    "fmul": (operator.mul, operator.imul),
+    "fdiv": (operator.truediv,),
+}.items():
+    for _symbol in _symbols:
+        _instruction(_lanes, _symbol)(functools.partial(_arithmetic, _name))
+for _name, _symbol in {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+}.items():
+    _instruction(_mask, _symbol)(functools.partial(_comparison, _name))
+
+
+@_instruction(_lanes, operator.neg)
+def _negative(e: _Emitter, x: _Value) -> Any:
+    return e.builder.fneg(x.value)
+
+
+@_instruction(_lanes, abs)
+def _absolute(e: _Emitter, x: _Value) -> Any:
+    return e.call("llvm.fabs.v8f64", _VECTOR, x.value)
+
+
+@_instruction(_lanes)
+def root(e: _Emitter, x: _Value) -> Any:
+    """The square root."""
+    return e.call("llvm.sqrt.v8f64", _VECTOR, x.value)
+
+
+@_instruction(_lanes)
+def splat(e: _Emitter, number: _Value) -> Any:
+    """One number in every lane."""
+    return e.lanes(number)
+
+
+@_instruction(_lanes)
+def where(e: _Emitter, mask: _Value, a: _Value, b: _Value) -> Any:
+    return e.builder.select(mask.value, e.lanes(a), e.lanes(b))
+
+
+@_instruction(_lanes)
+def maximum(e: _Emitter, a: _Value, b: _Value) -> Any:
+    """The larger in each lane; `b` if either is NaN."""
+    return e.builder.select(_comparison(">", e, a, b), e.lanes(a), e.lanes(b))
+
+
+@_instruction(_mask)
+def first(e: _Emitter, count: _Value) -> Any:
+    """True in the first `count` lanes."""
+    return e.first(count)
+
+
+@_instruction(_lanes)
+def polynomial(e: _Emitter, x: _Value, coefficients: _Value) -> Any:
+    """A polynomial from a tuple of coefficients, constant first, by Estrin's scheme, whose steps can overlap."""
+    terms, power = [e.splat(c) for c in cgutils.unpack_tuple(e.builder, coefficients.value)], x.value
+    while len(terms) > 1:
+        pairs = zip(terms[::2], terms[1::2], strict=False)
+        unpaired = terms[len(terms) // 2 * 2 :]
+        terms = [e.call("llvm.fmuladd.v8f64", _VECTOR, high, power, low) for low, high in pairs] + unpaired
+        power = e.builder.fmul(power, power)
+    return terms[0]
+
+
+@_instruction(_lanes)
+def low_bits_as_exponent(e: _Emitter, x: _Value) -> Any:
+    """The power of two whose exponent field is the low bits of `x`."""
+    bits = e.builder.bitcast(x.value, ir.VectorType(_I64, WIDTH))
+    return e.builder.bitcast(e.builder.shl(bits, e.splat(_I64(52))), _VECTOR)
+
+
+# Across lanes. The order is fixed, so that every processor adds alike.
+
+
+def _fold(e: _Emitter, x: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    for half in (4, 2, 1):
+        x = combine(e.shuffle(x, x, list(range(half))), e.shuffle(x, x, list(range(half, 2 * half))))
+    return e.builder.extract_element(x, _I32(0))
+
+
+@_instruction(types.float64)
+def total(e: _Emitter, x: _Value) -> Any:
+    return _fold(e, x.value, e.builder.fadd)
+
+
+@_instruction(types.float64)
+def largest(e: _Emitter, x: _Value) -> Any:
+    return _fold(e, x.value, lambda a, b: e.builder.select(e.builder.fcmp_ordered(">", a, b), a, b))
+
+
+@_instruction(types.float64)
+def compounded(e: _Emitter, x: _Value) -> Any:
+    """`prod(1 + x) - 1`, which keeps the digits of a tiny `x`."""
+    return _fold(e, x.value, lambda a, b: e.builder.fadd(e.builder.fadd(a, b), e.builder.fmul(a, b)))
+
+
+# Squares
+
+
+@_instruction(_square)
+def zero_square(e: _Emitter) -> Any:
+    return _square.layout(None)
+
+
+@_instruction(_lanes)
+def row_totals(e: _Emitter, square: _Value) -> Any:
+    """The total of each row, at a third of the cost of eight `total`s."""
+    vectors, even_pairs = e.rows(square), [0, 1, 4, 5, 8, 9, 12, 13]
+    for low, step in (([0, 8, 2, 10, 4, 12, 6, 14], 1), (even_pairs, 2), (even_pairs, 2)):
+        high = [lane + step for lane in low]
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = [e.builder.fadd(e.shuffle(a, b, low), e.shuffle(a, b, high)) for a, b in pairs]
+    return vectors[0]
+
+
+@_instruction(_lanes)
+def column_totals(e: _Emitter, square: _Value) -> Any:
+    add, rows = functools.partial(e.builder.fadd, flags=("contract",)), e.rows(square)
+    return add(functools.reduce(add, rows[::2]), functools.reduce(add, rows[1::2]))
+
+
+@_instruction(_square)
+def transposed(e: _Emitter, square: _Value) -> Any:
+    vectors = e.rows(square)
+    for _ in range(3):
+        pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
+        vectors = [e.shuffle(a, b, list(range(parity, 2 * WIDTH, 2))) for parity in (0, 1) for a, b in pairs]
+    return e.square(vectors)
+
+
+# Memory
+
+SCRATCH = 256
+STRIDE = SCRATCH + WIDTH  # for stacked scratch rows; a power of two would put them all in the same cache sets
+
+
+@_instruction(_vector_of_floats)
+def scratch(e: _Emitter) -> Any:
+    """An array of `SCRATCH` unset floats on the stack."""
+    block = cgutils.alloca_once(e.builder, ir.ArrayType(_VECTOR, SCRATCH // WIDTH))
+    array = e.context.make_array(_vector_of_floats)(e.context, e.builder)
+    data = e.builder.bitcast(block, _F64.as_pointer())
+    e.context.populate_array(array, data=data, shape=[_I64(SCRATCH)], strides=[_I64(8)], itemsize=_I64(8), meminfo=None)
+    return array._getvalue()
+
+
+@_instruction(_lanes)
+def load(e: _Emitter, array: _Value, at: _Value, count: _Value) -> Any:
+    """Up to `count` floats from position `at`. The other lanes are zero and are not read. `None` holds zeros."""
+    return _VECTOR(None) if array.type == types.none else e.read([e.address(array, at)], count)[0]
+
+
+@_instruction(_square)
+def load_square(e: _Emitter, array: _Value, at: _Value, count: _Value, stride: _Value, rows: _Value) -> Any:
+    """A `load` from each of up to `rows` rows, `stride` apart. The other rows repeat the last."""
+    return e.square(e.read(e.row_addresses(array, at, stride, rows), count))
+
+
+@_instruction(_square)
+def load_column(e: _Emitter, array: _Value, at: _Value) -> Any:
+    """Eight float64s from position `at`, each filling a row."""
+    address = e.address(array, at)
+    return e.square([e.splat(e.builder.load(e.builder.gep(address, [_I64(r)]))) for r in range(WIDTH)])
+
+
+@_instruction(types.void)
+def store_square(e: _Emitter, array: _Value, at: _Value, stride: _Value, rows: _Value, square: _Value) -> None:
+    """Write up to `rows` whole rows of float64s, `stride` apart."""
+    places = zip(e.row_addresses(array, at, stride, rows), e.rows(square), strict=True)
+    for address, row in reversed(list(places)):  # so that the last real row overwrites those after it
+        e.builder.store(row, e.builder.bitcast(address, _VECTOR.as_pointer()), align=1)
+
+
+@_instruction(types.void)
+def store(e: _Emitter, array: _Value, at: _Value, count: _Value, x: _Value) -> None:
+    """Write up to `count` lanes from position `at`."""
+    stored = ir.VectorType(e.context.get_data_type(array.type.dtype), WIDTH)
+    address = e.builder.bitcast(e.address(array, at), stored.as_pointer())
+    value = e.builder.fptrunc(e.lanes(x), stored)
+    with e.whole_or_part(count) as (whole, part):
+        with whole:
+            e.builder.store(value, address, align=1)
+        with part:
+            name = f"llvm.masked.store.v8{stored.element.intrinsic_name}.p0"
+            e.call(name, ir.VoidType(), value, address, _I32(1), e.first(count))
+
+
+@_instruction(types.float64)
+def item(e: _Emitter, array: _Value, at: _Value) -> Any:
+    """One element as a float, with no test for a negative index. `None` holds zeros."""
+    if array.type == types.none:
+        return _F64(0.0)
+    return e.builder.fpext(e.builder.load(e.address(array, at)), _F64)
+
+
+@_instruction(types.void)
+def prefetch(e: _Emitter, array: _Value, at: _Value) -> None:
+    """A hint only: a position past the end is harmless."""
+    address = e.builder.bitcast(e.address(array, at), ir.IntType(8).as_pointer())
+    e.call("llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))
