@@ -1,0 +1,44 @@
+"""Logistic regression on Numba kernels."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fastlr._threads import get_num_threads, set_num_threads
+from fastlr.exceptions import CollinearityWarning, ConvergenceWarning, SeparationWarning
+from fastlr.functional import gradient, gradient_descent, hessian, log_loss, log_sigmoid, loss_and_gradient, sigmoid
+
+if TYPE_CHECKING:
+    from fastlr import plot
+
+# These load on first use, since some of them import scikit-learn or matplotlib.
+_LAZY = {
+    "plot": "plot",
+}
+
+__all__ = [
+    "CollinearityWarning",
+    "ConvergenceWarning",
+    "SeparationWarning",
+    "get_num_threads",
+    "gradient",
+    "gradient_descent",
+    "hessian",
+    "log_loss",
+    "log_sigmoid",
+    "loss_and_gradient",
+    "plot",
+    "set_num_threads",
+    "sigmoid",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'fastlr' has no attribute {name!r}")
+    module = import_module(f"fastlr.{_LAZY[name]}")
+    globals()[name] = module if name == _LAZY[name] else getattr(module, name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,111 @@
+"""Where the rows live. Solvers see them only through `Data`.
+
+Parameters have shape `(outputs, width)`: one output for two classes and otherwise one for each class, and in each row
+the slopes and then the intercept, if any. They apply to `X - shift`, so only the intercept differs from the user's.
+"""
+
+import functools
+import operator
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlr._kernels import ABSENT, Floats
+
+Indices = NDArray[np.intp]
+
+
+class Curvature(Enum):
+    """How much of the Hessian a pass should bring back."""
+
+    NONE = auto()
+    MOMENTS = auto()  # (outputs, 2, width): each class's curvature-weighted column sums, and sums of squares
+    BLOCKS = auto()  # (outputs, width, width): each class against itself
+    FULL = auto()  # (outputs * width, outputs * width)
+
+
+class Evaluation(NamedTuple):
+    """What one pass finds, summed over rows. `_kernels.binary.sweep` defines the movement and the setback."""
+
+    loss: float
+    gradient: Floats
+    movement: float = 0.0
+    setback: float = 0.0
+    hessian: Floats = ABSENT
+
+    @staticmethod
+    def merge(parts: Sequence["Evaluation"]) -> "Evaluation":
+        """The evaluation of all the parts' rows. The order is fixed, so the rounding is too."""
+        if len(parts) == 1:
+            return parts[0]
+        losses, gradients, movements, setbacks, hessians = zip(*parts, strict=True)
+        return Evaluation(sum(losses), _added(gradients), max(movements), max(setbacks), _added(hessians))
+
+
+def _added(arrays: Sequence[Floats]) -> Floats:
+    return functools.reduce(operator.iadd, arrays[2:], arrays[0] + arrays[1])
+
+
+class Totals(NamedTuple):
+    """Sums over rows that do not involve X."""
+
+    rows: int  # those with weight
+    classes: Floats  # the weight of each class
+    offset: Floats  # the weighted sum of each output's offset
+
+    @property
+    def weight(self) -> float:
+        return float(self.classes.sum())
+
+
+class Data(Protocol):
+    """Labelled rows, with their weights and offsets."""
+
+    n_rows: int
+    n_columns: int
+    outputs: int
+    intercept: bool
+    width: int
+    shift: Floats | None
+
+    @property
+    def totals(self) -> Totals: ...
+
+    def evaluate(
+        self,
+        theta: Floats,
+        step: Floats | None = None,
+        curvature: Curvature = Curvature.NONE,
+        *,
+        every: int = 1,
+        basis: Floats | None = None,
+    ) -> Evaluation:
+        """The loss and its derivatives at `theta`, which `step` led to.
+
+        The Hessian may be estimated from one part in `every` of the rows. With a `basis`, it is the Hessian for the
+        columns `[X - shift, 1] @ basis`, which are formed before their products so that no digits cancel.
+        """
+
+    def cost(self, curvature: Curvature, every: int = 1) -> float:
+        """The rough time of such a pass, in arbitrary units."""
+
+    def gram(self) -> Floats:
+        """The Gram matrix of `[X - shift, 1]` under the rows' weights."""
+
+    def moments(self) -> Floats:
+        """The weighted sums of the columns of `[X - shift, 1]`, and of their squares: shape (2, width)."""
+
+    def triangle(self, theta: Floats | None = None) -> Floats:
+        """R from the QR of `[X - shift, 1]`, with rows weighted by their curvature at `theta`, or else their weight."""
+
+    def magnitudes(self) -> Floats:
+        """The typical size of the nonzero values in each column of `[X - shift, 1]`, whatever its outliers."""
+
+    def sample(self, rows: int) -> "Data":
+        """About that many rows, in local memory, from all parts of the data and weighted to stand for the whole."""
+
+    def subset(self, columns: Indices) -> "Data":
+        """The same rows with only these columns of X."""

@@ -1,0 +1,153 @@
+"""A matrix in local memory, as the kernels read it: in chunks for the threads, and in pieces for the cache."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from fastlr._data import Indices
+from fastlr._kernels import Floats, Matrix, aligned, gram
+from fastlr._lanes import STRIDE, WIDTH
+from fastlr._threads import parallel_map, serial_blas
+
+Result = TypeVar("Result")
+
+# Work is counted in elements of X read by a pass for the loss and gradient, about 0.2 ns each.
+ROW_WORK = 12  # for a row's exp and log
+SPARSE_WORK = 5  # for a stored entry
+_CHUNK_WORK = 400_000  # less than this is not worth a trip to the pool
+_MOST_CHUNKS = 64
+_PIECE_ELEMENTS = 2**20  # in the last-level cache for a second use
+_CONVERTED_ELEMENTS = 2**17  # in the second-level cache
+_BLAS_WIDTH = 160  # from here BLAS forms a Gram matrix faster than our kernel
+_TILE_ROWS = 1024  # enough for BLAS to reach its speed
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+class Piece(NamedTuple):
+    """Consecutive rows: they begin at row `start` of `X`, and are `rows` of the whole."""
+
+    X: Matrix
+    start: int
+    rows: slice
+
+    def tiles(self, shift: Floats | None, weights: Floats, width: int) -> Iterator[tuple[slice, Floats]]:
+        """`[X - shift, 1].T * sqrt(weights)` for the first `weights.size` rows, a strip at a time.
+
+        Each tile comes with its rows in the piece, and is overwritten by the next.
+        """
+        strip = min(_TILE_ROWS, weights.size + -weights.size % WIDTH)
+        tile = aligned(width, strip + WIDTH)
+        for top in range(0, weights.size, strip):
+            rows = slice(top, min(top + strip, weights.size))
+            gram.tile_of(self.X, shift, self.start + top, weights[rows], tile)
+            yield rows, tile[:, : rows.stop - top]
+
+
+class Design:
+    """A dense array of any real type and layout, or a CSR matrix of floats whose indices have been checked."""
+
+    def __init__(self, X: Any) -> None:
+        self.n, self.p = X.shape
+        self.sparse = not isinstance(X, np.ndarray)
+        self.matrix: Matrix = None  # stays None if the kernels cannot read X in place
+        if self.sparse:
+            unsigned = X.indices.dtype.str.replace("i", "u")
+            self.matrix = (X.data, X.indices.view(unsigned), X.indptr, self.p)
+        elif X.dtype in _FLOATS and X.flags.forc and X.flags.aligned:
+            self.matrix = X
+        elif X.size <= _CONVERTED_ELEMENTS:
+            self.matrix = X = X.astype(np.float64)
+        self.X = X
+        self.stored: int = X.nnz if self.sparse else X.size
+        self.work = self.stored * (SPARSE_WORK if self.sparse else 1) + ROW_WORK * self.n
+
+    def map_chunks(
+        self, visit: Callable[[Iterator[Piece]], Result], work: float, floats: int = 0, pieces: int = 1
+    ) -> list[Result]:
+        """Give `visit` the pieces of each chunk, on the threads.
+
+        It takes `work` in all, holds that many `floats` for a chunk, and wants at least that many `pieces` in all. The
+        chunks depend on the problem alone, so sums over them do not depend on the number of threads.
+        """
+        chunks = min(work / _CHUNK_WORK, _MOST_CHUNKS, max(2, self.stored / (32 * floats + 1)), self.n / WIDTH)
+        per_row = self.stored // max(self.n, 1) + WIDTH
+        piece = (_CONVERTED_ELEMENTS if self.matrix is None else _PIECE_ELEMENTS) // per_row
+        piece = min(max(piece, min(_TILE_ROWS, 4 * _PIECE_ELEMENTS // per_row)), self.n // pieces)
+        piece += WIDTH - piece % WIDTH
+        if chunks < 2:
+            return [visit(self._pieces(0, self.n, piece))]
+        size = -(-self.n // 2 ** int(math.log2(chunks)))
+        size += -size % WIDTH
+        return parallel_map(lambda top: visit(self._pieces(top, top + size, piece)), range(0, self.n, size))
+
+    def total(self, add: Callable[[Piece, Floats], None], shape: tuple[int, ...], work: float) -> Floats:
+        """The sum that `add(piece, out)` builds over all the pieces."""
+
+        def visit(pieces: Iterator[Piece]) -> Floats:
+            out = np.zeros(shape)
+            for piece in pieces:
+                add(piece, out)
+            return out
+
+        return functools.reduce(operator.iadd, self.map_chunks(visit, work, math.prod(shape)))
+
+    def _pieces(self, begin: int, end: int, size: int) -> Iterator[Piece]:
+        end = min(end, self.n)
+        for top in range(begin, end, size):
+            rows = slice(top, min(top + size, end))
+            if self.matrix is None:
+                yield Piece(self.X[rows].astype(np.float64), 0, rows)
+            else:
+                yield Piece(self.matrix, top, rows)
+
+    def gram_work(self, width: int) -> float:
+        """The work of a Gram matrix, beyond reading X."""
+        return min(self._gram_works(width))
+
+    def _gram_works(self, width: int) -> tuple[float, float]:
+        """By tiles, and entry by entry."""
+        entries = 1.5 * self.stored * (self.stored / max(self.n, 1) + 8) if self.sparse else math.inf
+        return self.n * width * (width + 24) / 18, entries
+
+    def half_gram(self, piece: Piece, shift: Floats | None, weights: Floats, out: Floats) -> None:
+        """Add the weighted Gram matrix of the piece's first rows to `out`, in the form that `whole_gram` completes."""
+        width = len(out)
+        if self._by_entries(width):
+            gram.sparse_half(piece.X, shift, piece.start, weights, out)
+        elif width < _BLAS_WIDTH:
+            gram.upper(piece.X, shift, piece.start, weights, aligned(width, STRIDE), out)
+        else:
+            with serial_blas():
+                for _, tile in piece.tiles(shift, weights, width):
+                    out += tile @ tile.T
+
+    def whole_gram(self, halves: Floats) -> Floats:
+        width = halves.shape[-1]
+        if self._by_entries(width):
+            return halves + halves.mT
+        return np.where(np.tri(width, dtype=bool), halves.mT, halves) if width < _BLAS_WIDTH else halves
+
+    def _by_entries(self, width: int) -> bool:
+        tiles, entries = self._gram_works(width)
+        return entries < tiles
+
+    def rows(self, rows: Indices) -> "Design":
+        """A copy of some rows, in a form that the kernels read in place."""
+        X = self.X[rows]
+        return Design(X if X.dtype in _FLOATS else X.astype(np.float64))
+
+    def first_non_finite(self) -> tuple[int, int, float] | None:
+        """The row, column and value of the first NaN or infinity."""
+        if self.sparse:
+            for at in np.flatnonzero(~np.isfinite(self.X.data[: self.stored]))[:1]:
+                return int(np.searchsorted(self.X.indptr, at, "right") - 1), int(self.X.indices[at]), self.X.data[at]
+            return None
+        for piece in self._pieces(0, self.n, _CONVERTED_ELEMENTS // self.p + 1):
+            block = self.X[piece.rows]
+            for row, column in np.argwhere(~np.isfinite(block))[:1]:
+                return int(piece.rows.start + row), int(column), block[row, column]
+        return None

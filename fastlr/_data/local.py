@@ -1,0 +1,206 @@
+"""Labelled rows in this process's memory."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from fastlr._data import Curvature, Evaluation, Indices, Totals
+from fastlr._data.design import ROW_WORK, Design, Piece
+from fastlr._data.sampling import sample_rows
+from fastlr._kernels import ABSENT, Floats, aligned, binary, gram, multinomial
+from fastlr._lanes import STRIDE
+
+_STRATA = 16  # an estimated Hessian draws on at least this many parts of the data, in case the rows are sorted
+_NO_CLASSES = np.empty((0, 0))
+
+
+class LocalData:
+    """`Data` over a `Design`.
+
+    `y` is each row's chance of the second class if there is one output, and otherwise its class number. The offset is
+    flat, row by row. All vectors are contiguous float64, and are trusted to fit the design.
+    """
+
+    def __init__(
+        self,
+        design: Design,
+        y: Floats,
+        weights: Floats = ABSENT,
+        offset: Floats = ABSENT,
+        *,
+        outputs: int = 1,
+        intercept: bool = False,
+        shift: Floats | None = None,
+    ) -> None:
+        self.design, self.y, self.weights, self.offset = design, y, weights, offset
+        self.outputs, self.intercept, self.shift = outputs, intercept, shift
+        self.n_rows, self.n_columns = design.n, design.p
+        self.width = design.p + intercept
+
+    @cached_property
+    def totals(self) -> Totals:
+        weights = self.weights if self.weights.size else None
+        if self.outputs > 1:
+            classes = np.bincount(self.y.astype(np.intp), weights, self.outputs).astype(np.float64)
+        elif weights is None:
+            classes = np.array([self.n_rows - (events := self.y.sum()), events])
+        else:
+            classes = np.array([np.einsum("i,i", weights, 1 - self.y), np.einsum("i,i", weights, self.y)])
+        offset = np.zeros(self.outputs)
+        if self.offset.size:
+            offset = np.einsum("i,ik", self.row_weights(slice(0, self.n_rows)), self.offset.reshape(self.n_rows, -1))
+        return Totals(self.n_rows if weights is None else int(np.count_nonzero(weights)), classes, offset)
+
+    def row_weights(self, rows: slice) -> Floats:
+        return self.weights[rows] if self.weights.size else np.ones(rows.stop - rows.start)
+
+    def cost(self, curvature: Curvature, every: int = 1) -> float:
+        design, outputs = self.design, self.outputs
+        if curvature in (Curvature.NONE, Curvature.MOMENTS):
+            return design.work * outputs * (1 if curvature is Curvature.NONE else 2)
+        products = outputs * design.gram_work(self.width)
+        if curvature is Curvature.FULL and outputs > 1:
+            products += self.n_rows * outputs * self.width * (outputs * self.width + 64) / 24
+        return design.work * outputs + products / every
+
+    def evaluate(
+        self,
+        theta: Floats,
+        step: Floats | None = None,
+        curvature: Curvature = Curvature.NONE,
+        *,
+        every: int = 1,
+        basis: Floats | None = None,
+        with_gradient: bool = True,
+    ) -> Evaluation:
+        outputs, width = self.outputs, self.width if basis is None else basis.shape[1]
+        across = curvature is Curvature.FULL and outputs > 1
+        shape: tuple[int, ...] = (0,)
+        if curvature is not Curvature.NONE:
+            # The blocks between classes follow those within them, until the end.
+            shape = (outputs + across * outputs**2, 2 if curvature is Curvature.MOMENTS else width, width)
+
+        def visit(pieces: Iterator[Piece]) -> Evaluation:
+            gradient, hessian = np.zeros(theta.shape if with_gradient else (1, 0)), np.zeros(shape)
+            loss = movement = setback = 0.0
+            for piece in pieces:
+                found, rates = self._sweep(piece, theta, step, gradient, curvature is not Curvature.NONE)
+                loss, movement, setback = loss + found[0], max(movement, found[1]), max(setback, found[2])
+                if rates.size:
+                    self._add_curvature(piece, rates, curvature, every, basis, hessian)
+            return Evaluation(loss, gradient, movement, setback, hessian)
+
+        floats = theta.size + math.prod(shape)
+        parts = self.design.map_chunks(visit, self.cost(curvature, every), floats, _STRATA if every > 1 else 1)
+        whole = Evaluation.merge(parts)
+        if curvature in (Curvature.NONE, Curvature.MOMENTS):
+            return whole
+        hessian = whole.hessian[:outputs]
+        if basis is None:
+            hessian = self.design.whole_gram(hessian)
+        if across:
+            blocks, hessian = hessian, whole.hessian[outputs:].reshape(outputs, width, outputs, width)
+            # Computed apart, since p - p² would lose the curvature of a class that is nearly certain.
+            hessian[np.arange(outputs), :, np.arange(outputs)] = blocks
+        if curvature is Curvature.FULL:
+            hessian = hessian.reshape(outputs * width, -1)
+        return whole._replace(hessian=hessian)
+
+    def _sweep(
+        self, piece: Piece, theta: Floats, step: Floats | None, gradient: Floats, with_rates: bool
+    ) -> tuple[tuple[float, float, float], Floats]:
+        """Run the loss's kernel. The rates are the rows' curvatures for one output, else the classes' probabilities."""
+        rows, outputs = piece.rows, self.outputs
+        offset = self.offset[rows.start * outputs : rows.stop * outputs]
+        data = (piece.X, self.shift, piece.start, self.y[rows], self.weights[rows], offset)
+        rates = np.empty(outputs * (rows.stop - rows.start)) if with_rates else ABSENT
+        if outputs == 1:
+            return binary.evaluate(*data, theta[0], ABSENT if step is None else step[0], gradient[0], rates), rates
+        work, step = aligned(2 * outputs, STRIDE), _NO_CLASSES if step is None else step
+        return multinomial.evaluate(*data, theta, step, gradient, rates, work[:outputs], work[outputs:]), rates
+
+    def _curvatures(self, rows: slice, rates: Floats) -> Floats:
+        """Each output's weighted second derivative, shape (outputs, rows)."""
+        rates = rates.reshape(self.outputs, -1)
+        return rates if self.outputs == 1 else rates * (1 - rates) * self.row_weights(rows)
+
+    def _add_curvature(
+        self, piece: Piece, rates: Floats, curvature: Curvature, every: int, basis: Floats | None, out: Floats
+    ) -> None:
+        curvatures = self._curvatures(piece.rows, rates)
+        count = curvatures.shape[1]
+        used = -(-count // every)
+        if used < count:
+            curvatures = curvatures[:, :used] * (count / used)
+        for weights, block in zip(curvatures, out, strict=False):
+            if curvature is Curvature.MOMENTS:
+                gram.moments(piece.X, self.shift, piece.start, weights, block[0], block[1])
+            elif basis is None:
+                self.design.half_gram(piece, self.shift, weights, block)
+            else:
+                for _, tile in self._tiles(piece, weights, basis):
+                    block += tile @ tile.T
+        if len(out) > self.outputs:
+            between = out[self.outputs :].reshape(self.outputs * out.shape[-1], -1)
+            chances = rates.reshape(self.outputs, 1, count)
+            for rows, tile in self._tiles(piece, self.row_weights(piece.rows)[:used] * (count / used), basis):
+                spread = (chances[:, :, rows] * tile).reshape(len(between), -1)
+                between -= spread @ spread.T
+
+    def _tiles(self, piece: Piece, weights: Floats, basis: Floats | None = None) -> Iterator[tuple[slice, Floats]]:
+        for rows, tile in piece.tiles(self.shift, weights, self.width):
+            yield rows, tile if basis is None else basis.T @ tile
+
+    def gram(self) -> Floats:
+        def add(piece: Piece, out: Floats) -> None:
+            self.design.half_gram(piece, self.shift, self.row_weights(piece.rows), out)
+
+        return self.design.whole_gram(self.design.total(add, (self.width,) * 2, self.design.gram_work(self.width)))
+
+    def moments(self) -> Floats:
+        def add(piece: Piece, out: Floats) -> None:
+            gram.moments(piece.X, self.shift, piece.start, self.row_weights(piece.rows), *out)
+
+        return self.design.total(add, (2, self.width), self.design.work)
+
+    def triangle(self, theta: Floats | None = None) -> Floats:
+        def visit(pieces: Iterator[Piece]) -> Floats:
+            factor = np.zeros((self.width, self.width))
+            for piece in pieces:
+                weights = self.row_weights(piece.rows)
+                if theta is not None:
+                    _, rates = self._sweep(piece, theta, None, np.zeros(theta.shape), True)
+                    weights = self._curvatures(piece.rows, rates).mean(axis=0)
+                for _, tile in self._tiles(piece, weights):
+                    factor = stacked_triangle([factor, tile.T])
+            return factor
+
+        work = 8 * self.n_rows * (self.width**2 / 18 + ROW_WORK)
+        return stacked_triangle(self.design.map_chunks(visit, work, self.width**2))
+
+    def magnitudes(self) -> Floats:
+        def add(piece: Piece, tally: Floats) -> None:
+            for _, tile in self._tiles(piece, np.sign(self.row_weights(piece.rows))):
+                gram.magnitudes(np.ascontiguousarray(tile), tile.shape[1], *tally)
+
+        logs, counts = self.design.total(add, (2, self.width), self.n_rows * self.width)
+        return np.exp(logs / np.maximum(counts, 1)) * (counts > 0)
+
+    def sample(self, rows: int) -> "LocalData":
+        chosen, weights = sample_rows(self.y, self.weights, self.totals, rows)
+        offset = self.offset.reshape(self.n_rows, -1)[chosen].ravel() if self.offset.size else ABSENT
+        return self._like(self.design.rows(chosen), self.y[chosen], weights, offset, self.shift)
+
+    def subset(self, columns: Indices) -> "LocalData":
+        shift = None if self.shift is None else self.shift[columns]
+        return self._like(Design(self.design.X[:, columns]), self.y, self.weights, self.offset, shift)
+
+    def _like(self, design: Design, y: Floats, weights: Floats, offset: Floats, shift: Floats | None) -> "LocalData":
+        return LocalData(design, y, weights, offset, outputs=self.outputs, intercept=self.intercept, shift=shift)
+
+
+def stacked_triangle(matrices: list[Floats]) -> Floats:
+    """R from the QR of the matrices, one above another."""
+    return np.linalg.qr(np.vstack(matrices), mode="r")

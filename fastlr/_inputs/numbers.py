@@ -1,0 +1,100 @@
+"""Numbers, and vectors of them."""
+
+import math
+import sys
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlr._kernels import ABSENT, Floats
+
+
+def whole_number(value: Any, name: str, least: int = 0) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}.")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}.")
+    return int(value)
+
+
+def positive_number(value: Any, name: str, *, zero: bool = False, infinite: bool = False) -> float:
+    if isinstance(value, bool) or not isinstance(value, float | int | Real):
+        raise TypeError(f"{name} must be a number, not {value!r}.")
+    if not (value > 0 or (zero and value == 0)) or (value == math.inf and not infinite):
+        wanted = ("" if infinite else "finite and ") + ("at least 0" if zero else "above 0")
+        raise ValueError(f"{name} must be {wanted}, not {value}.")
+    return float(value)
+
+
+def is_sparse(value: Any) -> bool:
+    sparse = sys.modules.get("scipy.sparse")  # if it was never imported, this is not one of its matrices
+    return sparse is not None and sparse.issparse(value)
+
+
+def real_array(value: Any, name: str) -> NDArray[Any]:
+    """A plain array of booleans, integers or floats, copied only if it was none. Missing values become NaN."""
+    if is_sparse(value):
+        raise TypeError(f"{name} is sparse, but must be dense here. Pass {name}.toarray().")
+    if hasattr(value, "mask") and isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked entries. Drop those rows, or fill them in with {name}.filled(value).")
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is ragged: all its rows must have the same length.") from error
+    if array.dtype.kind in "biuf":
+        return array
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} has type {array.dtype}. Pass real numbers.")
+    if array.dtype.kind != "O" or value is None:
+        held = "None" if value is None else "text" if array.dtype.kind in "SUT" else f"values of type {array.dtype}"
+        raise ValueError(f"{name} must be numeric, but holds {held}. Convert or encode it as numbers first.")
+    if pandas := sys.modules.get("pandas"):
+        array = np.where(pandas.isna(array), np.nan, array)
+    try:
+        return array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{name} must be numeric ({error}). Convert or encode it as numbers first.") from None
+
+
+def vector(value: Any, name: str, size: int, each: str = "row of X") -> Floats:
+    """Contiguous float64 values, one for each of something. A single row or column will do."""
+    array = real_array(value, name)
+    if array.size != size or array.ndim > 2 or (array.ndim == 2 and 1 not in array.shape):
+        raise ValueError(f"{name} has shape {array.shape}, but needs {size} values, one for each {each}.")
+    return np.ascontiguousarray(array.reshape(size), np.float64)
+
+
+def require_finite(values: Floats, name: str) -> Floats:
+    if not np.isfinite(values).all():
+        at = int(np.argmin(np.isfinite(values)))
+        raise ValueError(f"{name} contains {spelled(values[at])} at position {at}. Replace it with a finite number.")
+    return values
+
+
+def require_within(values: Floats, name: str, high: float, advice: str) -> Floats:
+    """The values, if all are finite and in [0, high]."""
+    low, top = values.min(), values.max()
+    if not (low >= 0 and top <= min(high, sys.float_info.max)):
+        at = int(np.argmax((require_finite(values, name) < 0) | (values > high)))
+        raise ValueError(f"{name} is {values[at]:g} at position {at}. {advice}")
+    return values
+
+
+def spelled(non_finite: float) -> str:
+    return "NaN" if math.isnan(non_finite) else "infinity"
+
+
+def row_weights(value: Any, name: str, rows: int) -> Floats:
+    if value is None:
+        return ABSENT
+    weights = np.full(rows, float(value)) if isinstance(value, Real) else vector(value, name, rows)
+    require_within(weights, name, math.inf, "Negative weights have no meaning: use 0 to leave a row out.")
+    with np.errstate(over="ignore"):
+        total = weights.sum()
+    if total == 0:
+        raise ValueError(f"{name} is all zero, which leaves no rows. At least one weight must be above zero.")
+    if not 1e-150 < total < 1e150:
+        raise ValueError(f"{name} sums to {total:g}, beyond the range of 1e-150 to 1e150. Rescale it.")
+    return weights

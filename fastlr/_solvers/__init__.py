@@ -1,0 +1,1 @@
+"""Optimisers. They hold parameter-sized arrays, and see rows only through `fastlr._data.Data`."""

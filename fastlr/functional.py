@@ -1,0 +1,200 @@
+"""The loss, its derivatives and plain descent, as functions of `(theta, X, y)` that suit `scipy.optimize`.
+
+`X` carries its own column of ones, if one is wanted. `y` holds values in [0, 1]. `weights` makes the mean a weighted
+one. `l2`, a number or one for each coefficient, adds `sum(l2 * theta**2) / 2` to it. Inputs are never changed.
+"""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastlr._data import Curvature
+from fastlr._data.local import LocalData
+from fastlr._inputs import matrices, numbers
+from fastlr._kernels import ABSENT, Floats, binary, scalar
+from fastlr._solvers.descent import descend, safe_rate
+from fastlr._threads import parallel_map
+from fastlr.exceptions import ConvergenceWarning
+
+_F64, _F32 = np.dtype(np.float64), np.dtype(np.float32)
+_SMALL = 2**16  # elements of X: below this, one direct call beats any division of the work
+_CHUNK = 2**17  # elements of z for one trip to a thread
+_MOST_STEPS = 10**9  # their costs take 8 GB
+_MOST_HESSIAN_COLUMNS = 20_000  # 3.2 GB
+
+
+def sigmoid(z: ArrayLike, out: NDArray[Any] | None = None) -> Any:
+    """`1 / (1 + exp(-z))`, within 2 units in the last place over the whole range.
+
+    `z` may have any shape. float32 stays float32, and a scalar gives a scalar. `out` may be `z` itself.
+    """
+    return _elementwise(scalar.sigmoid, z, out)
+
+
+def log_sigmoid(z: ArrayLike, out: NDArray[Any] | None = None) -> Any:
+    """`log(sigmoid(z))`, as accurate as `sigmoid` and with the same arguments."""
+    return _elementwise(scalar.log_sigmoid, z, out)
+
+
+def log_loss(theta: ArrayLike, X: Any, y: ArrayLike, *, weights: ArrayLike | None = None, l2: ArrayLike = 0.0) -> float:
+    """The mean of `-y log(h) - (1 - y) log(1 - h)`, where `h = sigmoid(X @ theta)`, plus the penalty."""
+    return _loss_and_gradient(theta, X, y, weights, l2, False)[0]
+
+
+def gradient(
+    theta: ArrayLike, X: Any, y: ArrayLike, *, weights: ArrayLike | None = None, l2: ArrayLike = 0.0
+) -> Floats:
+    """The gradient of `log_loss`, with shape `(p,)`."""
+    return _loss_and_gradient(theta, X, y, weights, l2, True)[1]
+
+
+def loss_and_gradient(
+    theta: ArrayLike, X: Any, y: ArrayLike, *, weights: ArrayLike | None = None, l2: ArrayLike = 0.0
+) -> tuple[float, Floats]:
+    """`log_loss` and `gradient` from one read of `X`, for `scipy.optimize.minimize(..., jac=True)`."""
+    return _loss_and_gradient(theta, X, y, weights, l2, True)
+
+
+def hessian(theta: ArrayLike, X: Any, y: ArrayLike, *, weights: ArrayLike | None = None, l2: ArrayLike = 0.0) -> Floats:
+    """The second derivatives of `log_loss`, with shape `(p, p)`, for up to 20,000 columns."""
+    point, data, penalty = _checked(theta, X, y, weights, l2)
+    if data.width > _MOST_HESSIAN_COLUMNS:
+        raise ValueError(f"X has {data.width:,} columns, over the Hessian's limit of 20,000. Use the gradient alone.")
+    with np.errstate(all="ignore"):
+        found = data.evaluate(point, curvature=Curvature.FULL)
+    if not (math.isfinite(found.loss) and np.isfinite(found.hessian).all()):
+        _explain(X, data)
+    result = found.hessian / _total_weight(data)
+    result.flat[:: data.width + 1] += penalty
+    return result
+
+
+def gradient_descent(
+    theta: ArrayLike,
+    X: Any,
+    y: ArrayLike,
+    steps: int,
+    learning_rate: float | None = None,
+    *,
+    weights: ArrayLike | None = None,
+    l2: ArrayLike = 0.0,
+    tol: float = 0.0,
+) -> tuple[Floats, Floats]:
+    """Repeat `theta -= learning_rate * gradient(theta, X, y)`, and return the last `theta` and the costs.
+
+    `costs[i]` is `log_loss` after update `i`. With no `learning_rate`, one is chosen at which the cost cannot rise; if
+    it does rise at yours, a `ConvergenceWarning` gives that one. With `tol > 0`, the descent stops once every entry of
+    the gradient is smaller than `tol`, and `costs` is shorter.
+    """
+    if numbers.whole_number(steps, "steps") > _MOST_STEPS:
+        raise ValueError(f"steps is {steps:,}, but the cost history holds at most {_MOST_STEPS:,}. Take fewer.")
+    tol = numbers.positive_number(tol, "tol", zero=True)
+    start, data, penalty = _checked(theta, X, y, weights, l2)
+    penalties = np.full(start.shape, penalty)
+    with np.errstate(all="ignore"):
+        if learning_rate is None:
+            rate = safe_rate(data, penalties)
+        else:
+            rate = numbers.positive_number(learning_rate, "learning_rate")
+        result = descend(data, start, penalties, int(steps), rate, tol)
+        if not (rate > 0 and math.isfinite(result.costs[0]) and np.isfinite(result.gradient).all()):
+            _loss_and_gradient(theta, X, y, weights, l2, True)
+        if result.rose:
+            advice = rate_advice(rate, safe_rate(data, penalties))
+            if not math.isfinite(result.costs[-1]):
+                raise ValueError(f"The descent overflowed at step {result.costs.size - 1}: {advice}")
+            warnings.warn(f"The cost rose during the descent: {advice}", ConvergenceWarning, stacklevel=2)
+    return result.theta[0], result.costs[1:]
+
+
+def rate_advice(rate: float, safe: float) -> str:
+    return (
+        f"learning_rate={rate:g} is too large for the scale of the columns. Use learning_rate={safe:.3g}, which is "
+        "safe, or standardise the columns so that a larger rate is."
+    )
+
+
+def _elementwise(kernel: Callable[[Any, Any], None], z: Any, out: Any) -> Any:
+    if out is None and type(z) is np.ndarray and z.dtype is _F64 and z.ndim == 1 and z.size <= _CHUNK:
+        out = np.empty(z.size)
+        kernel(z.ravel(), out)
+        return out
+    z = numbers.real_array(z, "z")
+    z = np.asarray(z, _F32 if z.dtype.kind == "f" and z.dtype.itemsize <= 4 else _F64)
+    order: Any = "F" if z.flags.f_contiguous else "C"
+    direct = False
+    if out is not None:
+        if not isinstance(out, np.ndarray) or out.dtype.kind != "f":
+            raise TypeError(f"out must be an array of floats, not {getattr(out, 'dtype', type(out).__name__)}.")
+        if out.shape != z.shape or not out.flags.writeable:
+            raise ValueError(f"out must be writable and have the shape of z, {z.shape}. Its shape is {out.shape}.")
+        direct = out.dtype == z.dtype and out.flags[order] and (out is z or not np.may_share_memory(z, out))
+    result = np.asarray(out) if direct else np.empty(z.shape, z.dtype, order)
+    source, target = z.ravel(order), result.ravel(order)
+    size = max(_CHUNK, z.size // 64)
+    parallel_map(lambda at: kernel(source[at : at + size], target[at : at + size]), range(0, z.size, size))
+    if out is None:
+        return result if result.ndim else result[()]
+    if not direct:
+        out[...] = result
+    return out
+
+
+def _loss_and_gradient(theta: Any, X: Any, y: Any, weights: Any, l2: Any, with_gradient: bool) -> tuple[float, Floats]:
+    # Optimisers make thousands of calls on small, clean arrays, where the general checks would take most of the time.
+    if (
+        weights is None
+        and type(X) is type(y) is type(theta) is np.ndarray
+        and X.dtype is y.dtype is theta.dtype is _F64
+        and y.shape + theta.shape == X.shape
+        and y.strides == theta.strides == (8,)
+        and 0 < X.size < _SMALL
+        and X.flags.forc
+    ):
+        slopes = np.zeros(theta.size) if with_gradient else ABSENT
+        loss = binary.mean_loss(X, y, theta, slopes)
+        if loss < math.inf:
+            if type(l2) is float and l2 == 0.0:
+                return loss, slopes
+            return _penalised(loss, slopes, theta, _penalty(l2, theta.size))
+    point, data, penalty = _checked(theta, X, y, weights, l2)
+    # A row without weight is left out of the loss, so only the gradient would show a NaN in it.
+    found = data.evaluate(point, with_gradient=with_gradient or weights is not None)
+    if not (math.isfinite(found.loss) and np.isfinite(found.gradient).all()):
+        _explain(X, data)
+    total = _total_weight(data)
+    return _penalised(found.loss / total, found.gradient.ravel() / total, point[0], penalty)
+
+
+def _penalised(loss: float, slopes: Floats, theta: Floats, l2: Floats | float) -> tuple[float, Floats]:
+    pull = l2 * theta
+    return loss + float(pull @ theta) / 2, slopes + pull if slopes.size else slopes
+
+
+def _total_weight(data: LocalData) -> float:
+    return float(data.weights.sum()) if data.weights.size else data.n_rows
+
+
+def _checked(theta: Any, X: Any, y: Any, weights: Any, l2: Any) -> tuple[Floats, LocalData, Floats | float]:
+    design = matrices.design(X)
+    theta = numbers.require_finite(numbers.vector(theta, "theta", design.p, "column of X"), "theta")
+    y = numbers.vector(y, "y", design.n)
+    if not binary.within(y, 0.0, 1.0):
+        numbers.require_within(y, "y", 1, "Labels must be in [0, 1]: recode them.")
+    return theta[None], LocalData(design, y, numbers.row_weights(weights, "weights", design.n)), _penalty(l2, design.p)
+
+
+def _penalty(l2: Any, columns: int) -> Floats | float:
+    if type(l2) is float or np.ndim(l2) == 0:
+        return numbers.positive_number(l2[()] if isinstance(l2, np.ndarray) else l2, "l2", zero=True)
+    l2 = numbers.vector(l2, "l2", columns, "coefficient")
+    return numbers.require_within(l2, "l2", math.inf, "A penalty cannot be negative: use 0 for none.")
+
+
+def _explain(X: Any, data: LocalData) -> NoReturn:
+    matrices.require_finite(data.design, matrices.column_names(X))
+    raise ValueError("X and theta are finite, but their products overflow float64. Rescale the columns of X.")
