@@ -1,0 +1,169 @@
+"""Save and load fitted models as versioned JSON.
+
+A file can name only the classes in ``_KINDS``, so loading runs no code of its own. An object is stored as its
+constructor's arguments and its fitted attributes (such as ``coef_``), which suits estimators and dataclasses alike.
+To add a kind, give it a row in ``_KINDS`` and a function that checks its arrays.
+"""
+
+import hashlib
+import inspect
+import json
+import os
+import pkgutil
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlr import _codec
+
+FORMAT_VERSION = 1
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a fitted model to ``path`` as JSON. The file is replaced whole or, on any failure, not at all."""
+    body = _encode_object(model)
+    document = {"format": "fastlr", "version": FORMAT_VERSION, "sha256": _checksum(body), "model": body}
+    try:
+        _write_atomically(Path(path).resolve(), json.dumps(document, allow_nan=False) + "\n")
+    except OSError as error:  # Name the user's file, not the temporary one.
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that ``save`` wrote. A damaged, foreign or newer file raises ValueError."""
+    content = Path(path).read_bytes()
+    try:
+        document = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is damaged or was not written by fastlr.save: it is not JSON ({error}).") from None
+    if not isinstance(document, dict) or document.get("format") != "fastlr":
+        raise ValueError(f"{path} was not written by fastlr.save.")
+    version = document.get("version")
+    if type(version) is int and version > FORMAT_VERSION:
+        raise ValueError(
+            f"{path} has format version {version}, but this fastlr reads up to version {FORMAT_VERSION}. "
+            "Load it with a newer fastlr."
+        )
+    try:
+        if type(version) is not int or version < 1:
+            raise ValueError(f"its format version is {version!r}")
+        if document["sha256"] != _checksum(document["model"]):
+            raise ValueError("its contents do not match its checksum")
+        return _decode_object(document["model"])
+    except _UnknownName as error:
+        raise ValueError(f"{path} holds {error}, which this fastlr does not know. Load it with a newer one.") from None
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise ValueError(f"{path} is damaged: {cause}. Restore it from a copy, or save the model again.") from None
+
+
+def _require_array(owner: Any, name: str, *shape: int | None, floats: bool = True) -> tuple[int, ...]:
+    """Check that an attribute is an array of this shape, where None stands for any length, and return its shape."""
+    array = getattr(owner, name, None)
+    if not isinstance(array, np.ndarray) or (floats and array.dtype not in (np.float32, np.float64)):
+        raise ValueError(f"{name} is not an array{' of floats' if floats else ''}")
+    if array.ndim != len(shape) or any(want not in (None, got) for want, got in zip(shape, array.shape, strict=True)):
+        raise ValueError(f"{name} has shape {array.shape}, which does not suit the rest of the model")
+    return array.shape
+
+
+def _check_classifier(model: Any) -> None:
+    if not hasattr(model, "coef_"):
+        raise ValueError("the model is not fitted")
+    (classes,) = _require_array(model, "classes_", None, floats=False)
+    features = model.n_features_in_
+    if classes < 2 or not isinstance(features, int | np.integer):
+        raise ValueError(f"the model has {classes} classes and {features!r} features")
+    rows = 1 if classes == 2 else classes
+    _require_array(model, "coef_", rows, int(features))
+    _require_array(model, "intercept_", rows)
+    if hasattr(model, "feature_names_in_"):
+        _require_array(model, "feature_names_in_", int(features), floats=False)
+
+
+class _Kind(NamedTuple):
+    where: str  # Imported only when met, so that a result without an estimator loads without scikit-learn.
+    check: Callable[[Any], None]  # Raises ValueError unless the arrays agree: kernels have no bounds checks.
+
+
+_KINDS = {
+    "LogisticRegression": _Kind("fastlr.estimator:LogisticRegression", _check_classifier),
+}
+
+
+class _UnknownName(Exception):  # noqa: N818
+    """An intact file names a class or an argument that this version lacks."""
+
+
+def _is_fitted_attribute(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_")
+
+
+def _encode_object(value: Any) -> dict[str, Any]:
+    cls = type(value)
+    kind = _KINDS.get(cls.__name__)
+    if kind is None or cls is not pkgutil.resolve_name(kind.where):
+        raise TypeError(
+            f"Cannot save a {cls.__module__}.{cls.__qualname__}: fastlr.save writes fastlr's own {', '.join(_KINDS)} "
+            "and plain values within. Use pickle for anything else."
+        )
+    try:
+        kind.check(value)
+    except ValueError as error:
+        raise ValueError(f"Cannot save this {cls.__name__}: {error}. Fit it first.") from None
+    return {
+        "type": cls.__name__,
+        "arguments": _encode_fields(value, list(inspect.signature(cls).parameters)),
+        "fitted": _encode_fields(value, list(filter(_is_fitted_attribute, vars(value)))),
+    }
+
+
+def _encode_fields(owner: Any, names: list[str]) -> dict[str, Any]:
+    fields = {}
+    for name in names:
+        try:
+            fields[name] = _codec.encode(getattr(owner, name), _encode_object)
+        except TypeError as error:
+            raise TypeError(f"{name}: {error}") from None
+    return fields
+
+
+def _decode_object(data: dict[str, Any]) -> Any:
+    if data["type"] not in _KINDS:
+        raise _UnknownName(f"a {data['type']!r}")
+    kind = _KINDS[data["type"]]
+    cls = pkgutil.resolve_name(kind.where)
+    if unknown := data["arguments"].keys() - inspect.signature(cls).parameters.keys():
+        raise _UnknownName(f"the argument {min(unknown)!r}")
+    # Through the constructor, so that arguments added since the file was written take their defaults.
+    value = cls(**{name: _codec.decode(field, _decode_object) for name, field in data["arguments"].items()})
+    for name, field in data["fitted"].items():
+        if not _is_fitted_attribute(name):
+            raise ValueError(f"{name!r} is not a fitted attribute")
+        setattr(value, name, _codec.decode(field, _decode_object))
+    kind.check(value)
+    return value
+
+
+def _checksum(body: Any) -> str:
+    """Hash the values, not the bytes, so that indenting the file or sorting its keys does no harm."""
+    return hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
+
+
+def _write_atomically(path: Path, text: str) -> None:
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{path} is not a regular file. Pass the name of the file to write.")
+    # In a folder of its own the draft gets ordinary permissions, where a temporary file would be private.
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".fastlr-") as folder:
+        draft = Path(folder, "draft")
+        with draft.open("w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
