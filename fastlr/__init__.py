@@ -8,11 +8,14 @@ from fastlr.exceptions import CollinearityWarning, ConvergenceWarning, Separatio
 from fastlr.functional import gradient, gradient_descent, hessian, log_loss, log_sigmoid, loss_and_gradient, sigmoid
 
 if TYPE_CHECKING:
-    from fastlr import plot
+    from fastlr import plot as plot  # Not in __all__, since `import *` must work without matplotlib.
+    from fastlr.persist import load, save
 
 # These load on first use, since some of them import scikit-learn or matplotlib.
 _LAZY = {
+    "load": "persist",
     "plot": "plot",
+    "save": "persist",
 }
 
 __all__ = [
@@ -23,10 +26,11 @@ __all__ = [
     "gradient",
     "gradient_descent",
     "hessian",
+    "load",
     "log_loss",
     "log_sigmoid",
     "loss_and_gradient",
-    "plot",
+    "save",
     "set_num_threads",
     "sigmoid",
 ]

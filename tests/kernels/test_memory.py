@@ -1,0 +1,83 @@
+"""Kernels stay inside their arrays and leave large ones where they are."""
+
+import ctypes
+import mmap
+import os
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import fastlr
+from tests import oracle
+
+pytestmark = pytest.mark.parametrize("dtype", [np.float64, np.float32])
+needs_mprotect = pytest.mark.skipif(os.name != "posix", reason="guard pages need mprotect")
+
+
+def guarded(array, side, writable=False):
+    """Copy an array against a page that nobody may touch, so that one stray byte kills the test run."""
+    page = mmap.PAGESIZE
+    room = -(-array.nbytes // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
+    offset = page if side == "start" else page + room - array.nbytes
+    copy = np.ndarray(array.shape, array.dtype, memory, offset, order="F" if np.isfortran(array) else "C")
+    copy[...] = array
+
+    def protect(start, length, access):
+        assert (
+            ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + start), ctypes.c_size_t(length), access)
+            == 0
+        )
+
+    protect(0, len(memory), 0)
+    protect(page, room, mmap.PROT_READ | mmap.PROT_WRITE if writable else mmap.PROT_READ)
+    return copy
+
+
+def every_result(theta, X, y, weights, l2):
+    options = {"weights": weights, "l2": l2}
+    return [
+        fastlr.log_loss(theta, X, y),
+        fastlr.gradient(theta, X, y),
+        *fastlr.loss_and_gradient(theta, X, y, **options),
+        fastlr.hessian(theta, X, y, **options),
+        *fastlr.gradient_descent(theta, X, y, 2, **options),
+    ]
+
+
+@needs_mprotect
+@pytest.mark.parametrize("side", ["start", "end"])
+def test_sigmoids_stay_inside_their_arrays(dtype, side):
+    for n in [*range(1, 70), 1_000_003]:
+        z = np.linspace(-9, 9, n, dtype=dtype)
+        for function in (fastlr.sigmoid, fastlr.log_sigmoid):
+            out = guarded(np.zeros_like(z), side, writable=True)
+            np.testing.assert_array_equal(function(guarded(z, side), out=out), function(z))
+
+
+@needs_mprotect
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("side", ["start", "end"])
+def test_passes_stay_inside_their_arrays_and_write_to_none(dtype, order, side):
+    small = [(n, p) for n in (1, 2, 3, 5, 9, 17, 35, 259) for p in (1, 2, 3, 7, 9, 17, 33)]
+    for n, p in [*small, (150_001, 3), (20_003, 41)]:  # Small arrays may be copied first; large ones never are.
+        arrays = [*oracle.problem(n, p, dtype, order), np.linspace(1, 2, n), np.linspace(0, 1, p)]
+        results = every_result(*(guarded(array, side) for array in arrays))
+        for result, expected in zip(results, every_result(*arrays), strict=True):
+            np.testing.assert_allclose(result, expected, rtol=1e-12, atol=1e-15)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_large_X_is_read_in_place(dtype, order, tmp_path):
+    theta, X, y = oracle.problem(400_000, 24, dtype, order)
+    np.save(tmp_path / "X.npy", X)
+    X, weights = np.load(tmp_path / "X.npy", mmap_mode="r"), np.ones(len(y))
+    every_result(theta, X, y, weights, 0.1)  # Compiling allocates too.
+    tracemalloc.start()
+    try:
+        every_result(theta, X, y, weights, 0.1)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < X.nbytes / 2

@@ -1,0 +1,54 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import fastlr
+from tests import oracle
+
+
+@pytest.fixture(autouse=True)
+def restore_thread_count():
+    count = fastlr.get_num_threads()
+    yield
+    fastlr.set_num_threads(count)
+
+
+def every_result(theta, X, y):
+    results = [
+        fastlr.sigmoid(X),
+        fastlr.log_loss(theta, X, y, weights=y + 0.1),
+        *fastlr.loss_and_gradient(theta, X, y),
+        fastlr.hessian(theta, X, y),
+        *fastlr.gradient_descent(theta, X, y, 3),
+    ]
+    return [np.asarray(result).tobytes() for result in results]
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("shape", [(300_001, 5), (40_003, 51), (2001, 400)])
+def test_every_bit_is_the_same_on_any_number_of_threads(shape, order):
+    problem = oracle.problem(*shape, order=order)
+    results = []
+    for count in (1, 2, 7):
+        fastlr.set_num_threads(count)
+        assert fastlr.get_num_threads() == count
+        results.append(every_result(*problem))
+    assert all(result == results[0] for result in results)
+
+
+def test_concurrent_callers_get_their_own_answers():
+    fastlr.set_num_threads(3)
+    problems = [oracle.problem(n, 7, seed=seed) for n in (100, 150_000) for seed in range(3)]
+    expected = [every_result(*problem) for problem in problems]
+    with ThreadPoolExecutor(6) as callers:
+        results = callers.map(lambda problem: every_result(*problem), problems * 3)
+        assert all(result == alone for result, alone in zip(results, expected * 3, strict=True))
+
+
+@pytest.mark.parametrize("count", [0, -1, 1.5, "2", None, True])
+def test_bad_thread_count_is_refused(count):
+    before = fastlr.get_num_threads()
+    with pytest.raises((ValueError, TypeError), match="thread"):
+        fastlr.set_num_threads(count)
+    assert fastlr.get_num_threads() == before
