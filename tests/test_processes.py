@@ -1,0 +1,119 @@
+"""What only a fresh interpreter can show: imports, the disk cache, fork and Ctrl-C."""
+
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import fastlr
+
+ROOT = Path(__file__).parents[1]
+SIGMOID = "import fastlr, numpy; assert (fastlr.sigmoid(numpy.zeros(9)) == 0.5).all(); print(fastlr.__file__)"
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals or POSIX cache folders")
+
+
+def run(code, cwd=ROOT, **variables):
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    result = subprocess.run(command, cwd=cwd, env=os.environ | variables, capture_output=True, text=True, timeout=300)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+@pytest.fixture
+def install(tmp_path):
+    """A copy of the package with nothing compiled, which shadows the real one when run from its parent."""
+    source = Path(fastlr.__file__).parent
+    return shutil.copytree(source, tmp_path / "fastlr", ignore=shutil.ignore_patterns("__pycache__"))
+
+
+def test_import_leaves_the_heavy_libraries_alone():
+    modules = run("import sys, fastlr; fastlr.save, fastlr.load; print(*sys.modules)").split()
+    assert not {"sklearn", "matplotlib", "pandas", "polars", "dask", "formulaic"} & set(modules)
+
+
+def test_plot_without_matplotlib_says_what_to_install():
+    code = """
+        import sys, fastlr
+        sys.modules["matplotlib"] = None
+        from fastlr import *
+        try:
+            fastlr.plot
+        except ImportError as error:
+            print(error)
+    """
+    assert "pip install matplotlib" in run(code)
+
+
+def test_compiled_code_is_cached_until_a_callee_changes(install):
+    def cache_log():
+        return run(SIGMOID, install.parent, NUMBA_DEBUG_CACHE="1", NUMBA_CACHE_DIR="")
+
+    assert f"data saved to '{install}" in cache_log()
+    log = cache_log()
+    assert "data loaded" in log
+    assert "data saved" not in log
+    with (install / "_lanes.py").open("a") as source:
+        source.write("# An edit, which Numba alone would miss.\n")
+    assert "data loaded" not in cache_log()
+
+
+@posix_only
+def test_read_only_install(install):
+    # Permissions do not stop root, but nobody can make a folder where a file stands.
+    for package in install.rglob("__init__.py"):
+        package.with_name("__pycache__").touch()
+    nowhere = str(install / "__pycache__" / "home")
+    assert str(install) in run(SIGMOID, install.parent, HOME=nowhere, XDG_CACHE_HOME=nowhere, NUMBA_CACHE_DIR="")
+    assert not list(install.parent.rglob("*.nbc"))
+
+
+@posix_only
+def test_children_forked_while_the_pool_is_busy_get_the_same_answers():
+    code = """
+        import multiprocessing, threading
+        import fastlr
+        from tests import oracle
+
+        fastlr.set_num_threads(3)
+        problem = oracle.problem(300_000, 8)
+
+        def answer(_=None):
+            return fastlr.log_loss(*problem), fastlr.hessian(*problem).tolist()
+
+        def keep_busy():
+            while not done.is_set():
+                answer()
+
+        expected, done = answer(), threading.Event()
+        threading.Thread(target=keep_busy).start()
+        try:
+            with multiprocessing.get_context("fork").Pool(3) as pool:
+                print(pool.map_async(answer, range(6)).get(timeout=60).count(expected))
+        finally:
+            done.set()
+    """
+    assert run(code).strip() == "6"
+
+
+@posix_only
+def test_ctrl_c_stops_a_descent_of_many_minutes():
+    code = """
+        import os, signal, threading
+        import fastlr
+        from tests import oracle
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        for rows, steps in [(5000, 100_000_000), (500_000, 5_000_000)]:
+            problem = oracle.problem(rows, 8)
+            expected = fastlr.gradient_descent(*problem, 2, 0.1)[1]
+            try:
+                threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+                fastlr.gradient_descent(*problem, steps, 0.1)
+            except KeyboardInterrupt:
+                print((fastlr.gradient_descent(*problem, 2, 0.1)[1] == expected).all())
+    """
+    assert run(code).split() == ["True", "True"]
