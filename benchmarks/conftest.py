@@ -8,6 +8,7 @@ from collections.abc import Callable, Generator, Iterator
 from functools import cache
 from typing import Any
 
+import numpy as np
 import pytest
 from pytest_benchmark.fixture import BenchmarkFixture
 from pytest_benchmark.plugin import get_cpu_info
@@ -43,6 +44,15 @@ def machine() -> dict[str, str]:
         "system": f"{platform.system()} {platform.machine()}, Python {platform.python_version()}",
         "libraries": ", ".join(f"{name} {importlib.metadata.version(name)}" for name in ("numba", "numpy", "scipy")),
     }
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _settle_allocator() -> None:
+    """Until it has freed one large block, glibc returns temporaries to the system and faults them in again.
+
+    That can triple NumPy's times, and would make them depend on which benchmarks ran earlier.
+    """
+    np.empty(31 * 2**20, np.uint8)
 
 
 @pytest.fixture(scope="module")

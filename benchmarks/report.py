@@ -12,6 +12,8 @@ FIRST = ["test_fits", "test_estimator", "test_kernels"]
 METHOD = """\
 - A ratio is the other contender's time divided by fastlr's, on one machine, with all its threads open to every
   contender. A time is the best of several rounds, after a first call that absorbs any compilation.
+- The memory allocator is in the state of a long-running process, which reuses freed arrays. In a fresh process NumPy's
+  temporaries cost page faults, and its times can be three times those shown.
 - fastlr runs at its defaults, through its public call, input checks included. Every answer is checked.
 - Fits are compared at the same answer: an objective within 1e-8 of the optimum, relatively. Each peer gets its data in
   the form that it prefers, and the loosest tolerance that reaches that gap, to half a decade.

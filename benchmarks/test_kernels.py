@@ -72,9 +72,9 @@ def flatten(answer):
 @pytest.mark.parametrize("size", [100, 1_000, 100_000, 1_000_000])
 @pytest.mark.parametrize("function", ["sigmoid", "log_sigmoid"])
 def test_elementwise(enter, function, size, contender):
-    targets = []
-    if function == "sigmoid":
-        targets = [Target(1, [NUMPY])] + [Target(5, [SCIPY])] * (size == 100_000)
+    targets = [Target(1, [NUMPY])] if function == "sigmoid" else []
+    if (function, size) == ("sigmoid", 100_000):
+        targets.append(Target(5, [SCIPY]))
     entry = enter(Job(f"`{function}`, {size:,} values", targets), contender)
     z = np.random.default_rng(0).normal(scale=4, size=size)
     answer = entry.time(getattr(fastlr, function) if contender == OURS else ELEMENTWISE[function][contender], z)
