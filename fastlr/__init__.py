@@ -9,10 +9,12 @@ from fastlr.functional import gradient, gradient_descent, hessian, log_loss, log
 
 if TYPE_CHECKING:
     from fastlr import plot as plot  # Not in __all__, since `import *` must work without matplotlib.
+    from fastlr.estimator import LogisticRegression
     from fastlr.persist import load, save
 
 # These load on first use, since some of them import scikit-learn or matplotlib.
 _LAZY = {
+    "LogisticRegression": "estimator",
     "load": "persist",
     "plot": "plot",
     "save": "persist",
@@ -21,6 +23,7 @@ _LAZY = {
 __all__ = [
     "CollinearityWarning",
     "ConvergenceWarning",
+    "LogisticRegression",
     "SeparationWarning",
     "get_num_threads",
     "gradient",

@@ -18,7 +18,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # `contract` allows fused multiply-add and nothing else, so NaN and inf keep their meaning. Kernels never allocate,
 # and without Numba's runtime they carry no reference counting, which halves the time to compile them.
-_FLAGS = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_FLAGS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
@@ -45,17 +45,17 @@ class _Kernel(CPUDispatcher):
     """Numba's dispatcher, with one machine code for read-only and writable arrays and one cache file for each code."""
 
     @global_compiler_lock
-    def compile(self, given: tuple[types.Type, ...]) -> Callable[..., Any]:
+    def compile(self, given: tuple[types.Type, ...]) -> Any:
         if given not in self.overloads:
             signature = tuple(map(_writable, given))
             compiled = _specialise(self.py_func, signature)
             self.add_overload(compiled._replace(signature=compiled.signature.return_type(*given)))
-        return self.overloads[given].entry_point
+        return cast(Any, self.overloads[given]).entry_point
 
 
-def _writable(given: types.Type) -> types.Type:
-    if isinstance(given, types.BaseTuple):
-        return types.Tuple([_writable(member) for member in given])
+def _writable(given: Any) -> Any:
+    if isinstance(given, types.Tuple):
+        return types.Tuple([_writable(member) for member in given.types])
     return given.copy(readonly=False) if isinstance(given, types.Array) else given
 
 

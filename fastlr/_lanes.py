@@ -1,7 +1,7 @@
 """Eight float64 lanes as a Numba type, so that a kernel can say which loop is the vector loop.
 
-LLVM splits the vector to suit the processor: one AVX-512 register, two AVX2, four NEON. A square is eight rows of lanes.
-Squares, lanes and numbers broadcast in arithmetic. Positions in arrays are flat, and nothing checks them.
+LLVM splits the vector to suit the processor: one AVX-512 register, two AVX2, four NEON. A square is eight rows of
+lanes. Squares, lanes and numbers broadcast in arithmetic. Positions in arrays are flat, and nothing checks them.
 """
 
 import functools

@@ -17,7 +17,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_THREADS = 1024
-_count: int = numba.config.NUMBA_NUM_THREADS  # joblib sets this in its workers, so they do not oversubscribe
+# joblib sets this in its workers, so that they do not oversubscribe.
+_count: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 _cap = ContextVar("fastlr_thread_cap", default=_MOST_THREADS)
 
 

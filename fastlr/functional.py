@@ -7,16 +7,17 @@ one. `l2`, a number or one for each coefficient, adds `sum(l2 * theta**2) / 2` t
 import math
 import warnings
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastlr._data import Curvature
+from fastlr import _messages
+from fastlr._data import Curvature, NotFiniteError
 from fastlr._data.local import LocalData
 from fastlr._inputs import matrices, numbers
 from fastlr._kernels import ABSENT, Floats, binary, scalar
-from fastlr._solvers.descent import descend, safe_rate
+from fastlr._solvers.descent import descend
 from fastlr._threads import parallel_map
 from fastlr.exceptions import ConvergenceWarning
 
@@ -67,7 +68,7 @@ def hessian(theta: ArrayLike, X: Any, y: ArrayLike, *, weights: ArrayLike | None
     with np.errstate(all="ignore"):
         found = data.evaluate(point, curvature=Curvature.FULL)
     if not (math.isfinite(found.loss) and np.isfinite(found.hessian).all()):
-        _explain(X, data)
+        _messages.raise_not_finite(data.design, matrices.column_names(X))
     result = found.hessian / _total_weight(data)
     result.flat[:: data.width + 1] += penalty
     return result
@@ -90,32 +91,19 @@ def gradient_descent(
     it does rise at yours, a `ConvergenceWarning` gives that one. With `tol > 0`, the descent stops once every entry of
     the gradient is smaller than `tol`, and `costs` is shorter.
     """
-    if numbers.whole_number(steps, "steps") > _MOST_STEPS:
+    steps, tol = numbers.whole_number(steps, "steps"), numbers.positive_number(tol, "tol", zero=True)
+    if steps > _MOST_STEPS:
         raise ValueError(f"steps is {steps:,}, but the cost history holds at most {_MOST_STEPS:,}. Take fewer.")
-    tol = numbers.positive_number(tol, "tol", zero=True)
+    if learning_rate is not None:
+        numbers.positive_number(learning_rate, "learning_rate")
     start, data, penalty = _checked(theta, X, y, weights, l2)
-    penalties = np.full(start.shape, penalty)
-    with np.errstate(all="ignore"):
-        if learning_rate is None:
-            rate = safe_rate(data, penalties)
-        else:
-            rate = numbers.positive_number(learning_rate, "learning_rate")
-        result = descend(data, start, penalties, int(steps), rate, tol)
-        if not (rate > 0 and math.isfinite(result.costs[0]) and np.isfinite(result.gradient).all()):
-            _loss_and_gradient(theta, X, y, weights, l2, True)
-        if result.rose:
-            advice = rate_advice(rate, safe_rate(data, penalties))
-            if not math.isfinite(result.costs[-1]):
-                raise ValueError(f"The descent overflowed at step {result.costs.size - 1}: {advice}")
-            warnings.warn(f"The cost rose during the descent: {advice}", ConvergenceWarning, stacklevel=2)
-    return result.theta[0], result.costs[1:]
-
-
-def rate_advice(rate: float, safe: float) -> str:
-    return (
-        f"learning_rate={rate:g} is too large for the scale of the columns. Use learning_rate={safe:.3g}, which is "
-        "safe, or standardise the columns so that a larger rate is."
-    )
+    try:
+        run = descend(data, start, np.full(start.shape, penalty), steps, learning_rate, tol)
+    except NotFiniteError:
+        _messages.raise_not_finite(data.design, matrices.column_names(X))
+    if complaint := _messages.descent_complaint(run):
+        warnings.warn(complaint, ConvergenceWarning, stacklevel=2)
+    return run.theta[0], run.costs[1:]
 
 
 def _elementwise(kernel: Callable[[Any, Any], None], z: Any, out: Any) -> Any:
@@ -165,7 +153,7 @@ def _loss_and_gradient(theta: Any, X: Any, y: Any, weights: Any, l2: Any, with_g
     # A row without weight is left out of the loss, so only the gradient would show a NaN in it.
     found = data.evaluate(point, with_gradient=with_gradient or weights is not None)
     if not (math.isfinite(found.loss) and np.isfinite(found.gradient).all()):
-        _explain(X, data)
+        _messages.raise_not_finite(data.design, matrices.column_names(X))
     total = _total_weight(data)
     return _penalised(found.loss / total, found.gradient.ravel() / total, point[0], penalty)
 
@@ -193,8 +181,3 @@ def _penalty(l2: Any, columns: int) -> Floats | float:
         return numbers.positive_number(l2[()] if isinstance(l2, np.ndarray) else l2, "l2", zero=True)
     l2 = numbers.vector(l2, "l2", columns, "coefficient")
     return numbers.require_within(l2, "l2", math.inf, "A penalty cannot be negative: use 0 for none.")
-
-
-def _explain(X: Any, data: LocalData) -> NoReturn:
-    matrices.require_finite(data.design, matrices.column_names(X))
-    raise ValueError("X and theta are finite, but their products overflow float64. Rescale the columns of X.")

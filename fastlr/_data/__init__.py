@@ -18,6 +18,10 @@ from fastlr._kernels import ABSENT, Floats
 Indices = NDArray[np.intp]
 
 
+class NotFiniteError(ArithmeticError):
+    """A pass met NaN or infinity, in the data or by overflow. The API layer finds out which."""
+
+
 class Curvature(Enum):
     """How much of the Hessian a pass should bring back."""
 
@@ -49,6 +53,11 @@ def _added(arrays: Sequence[Floats]) -> Floats:
     return functools.reduce(operator.iadd, arrays[2:], arrays[0] + arrays[1])
 
 
+def stacked_triangle(matrices: Sequence[Floats]) -> Floats:
+    """R from the QR of the matrices, one above another."""
+    return np.asarray(np.linalg.qr(np.vstack(matrices), mode="r"))
+
+
 class Totals(NamedTuple):
     """Sums over rows that do not involve X."""
 
@@ -59,6 +68,18 @@ class Totals(NamedTuple):
     @property
     def weight(self) -> float:
         return float(self.classes.sum())
+
+
+class Magnitudes(NamedTuple):
+    """A tally of the first few nonzero values in each column. Tallies add."""
+
+    logs: Floats
+    counts: Floats
+
+    @property
+    def typical(self) -> Floats:
+        """Their geometric mean, which one outlier barely moves; 1 for a column of zeros."""
+        return np.exp(self.logs / np.maximum(self.counts, 1))
 
 
 class Data(Protocol):
@@ -101,8 +122,11 @@ class Data(Protocol):
     def triangle(self, theta: Floats | None = None) -> Floats:
         """R from the QR of `[X - shift, 1]`, with rows weighted by their curvature at `theta`, or else their weight."""
 
-    def magnitudes(self) -> Floats:
-        """The typical size of the nonzero values in each column of `[X - shift, 1]`, whatever its outliers."""
+    def magnitudes(self) -> Magnitudes:
+        """Of the columns of `[X - shift, 1]`."""
+
+    def centred(self) -> "Data":
+        """The same rows with a `shift` that brings the columns near zero, if there is an intercept to absorb it."""
 
     def sample(self, rows: int) -> "Data":
         """About that many rows, in local memory, from all parts of the data and weighted to stand for the whole."""

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from fastlr._data import Curvature, Evaluation, Indices, Totals
+from fastlr._data import Curvature, Evaluation, Indices, Magnitudes, Totals, stacked_triangle
 from fastlr._data.design import ROW_WORK, Design, Piece
-from fastlr._data.sampling import sample_rows
+from fastlr._data.sampling import centring, sample_rows
 from fastlr._kernels import ABSENT, Floats, aligned, binary, gram, multinomial
 from fastlr._lanes import STRIDE
 
@@ -180,13 +180,20 @@ class LocalData:
         work = 8 * self.n_rows * (self.width**2 / 18 + ROW_WORK)
         return stacked_triangle(self.design.map_chunks(visit, work, self.width**2))
 
-    def magnitudes(self) -> Floats:
+    def magnitudes(self) -> Magnitudes:
         def add(piece: Piece, tally: Floats) -> None:
             for _, tile in self._tiles(piece, np.sign(self.row_weights(piece.rows))):
-                gram.magnitudes(np.ascontiguousarray(tile), tile.shape[1], *tally)
+                gram.magnitudes(np.ascontiguousarray(tile), tile.shape[1], ABSENT, *tally)
 
-        logs, counts = self.design.total(add, (2, self.width), self.n_rows * self.width)
-        return np.exp(logs / np.maximum(counts, 1)) * (counts > 0)
+        return Magnitudes(*self.design.total(add, (2, self.width), self.n_rows * self.width))
+
+    def centred(self) -> "LocalData":
+        if not self.intercept or self.shift is not None:
+            return self
+        design, shift = centring(self.design, self.weights)
+        data = self._like(design, self.y, self.weights, self.offset, shift)
+        data.totals = self.totals
+        return data
 
     def sample(self, rows: int) -> "LocalData":
         chosen, weights = sample_rows(self.y, self.weights, self.totals, rows)
@@ -199,8 +206,3 @@ class LocalData:
 
     def _like(self, design: Design, y: Floats, weights: Floats, offset: Floats, shift: Floats | None) -> "LocalData":
         return LocalData(design, y, weights, offset, outputs=self.outputs, intercept=self.intercept, shift=shift)
-
-
-def stacked_triangle(matrices: list[Floats]) -> Floats:
-    """R from the QR of the matrices, one above another."""
-    return np.linalg.qr(np.vstack(matrices), mode="r")

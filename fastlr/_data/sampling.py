@@ -3,7 +3,8 @@
 import numpy as np
 
 from fastlr._data import Indices, Totals
-from fastlr._kernels import Floats
+from fastlr._data.design import Design
+from fastlr._kernels import ABSENT, Floats, newton
 
 _GOLDEN = 0.6180339887498949
 _RUN = 8  # consecutive rows share cache lines in a column-major array
@@ -38,3 +39,27 @@ def sample_rows(y: Floats, weights: Floats, totals: Totals, count: int) -> tuple
             chosen.append(rows)
             scaled.append(own * ((weights[members].sum() if weights.size else members.size) / own.sum()))
     return np.concatenate(chosen), np.concatenate(scaled)
+
+
+def centring(design: Design, weights: Floats) -> tuple[Design, Floats | None]:
+    """A middling value of each column, and the design to subtract it from."""
+    counted = np.flatnonzero(weights) if weights.size and not weights.all() else None
+    rows = np.arange(newton.PROBES) * (design.n if counted is None else counted.size) // newton.PROBES
+    probes = design.X[rows if counted is None else counted[rows]]
+    columns = np.array((probes.toarray() if design.sparse else probes).T, np.float64, order="C")
+    shift = np.empty(design.p)
+    newton.centre(columns, ABSENT, shift)
+    if not design.sparse:
+        return design, shift
+    # Sparse X can shift only a column that every row stores. Any other has a zero, and so a spread like its mean.
+    far = np.flatnonzero(shift)
+    far = far[np.abs(shift[far]) > 10 * np.abs(columns[far]).max(axis=1)]
+    if far.size:
+        X = design.X
+        if not X.has_canonical_format:
+            (X := X.copy()).sum_duplicates()
+        stored = X[:, far] if counted is None else X[:, far][counted]
+        far = far[np.bincount(stored.indices, minlength=far.size) == stored.shape[0]]
+        if far.size:
+            return Design(X), shift * np.isin(np.arange(design.p), far)
+    return design, None

@@ -22,10 +22,22 @@ def whole_number(value: Any, name: str, least: int = 0) -> int:
 def positive_number(value: Any, name: str, *, zero: bool = False, infinite: bool = False) -> float:
     if isinstance(value, bool) or not isinstance(value, float | int | Real):
         raise TypeError(f"{name} must be a number, not {value!r}.")
+    value = float(value)
     if not (value > 0 or (zero and value == 0)) or (value == math.inf and not infinite):
         wanted = ("" if infinite else "finite and ") + ("at least 0" if zero else "above 0")
         raise ValueError(f"{name} must be {wanted}, not {value}.")
-    return float(value)
+    return value
+
+
+def flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def choice(value: Any, name: str, options: tuple[str | None, ...]) -> None:
+    if not (value is None or isinstance(value, str)) or value not in options:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
 
 
 def is_sparse(value: Any) -> bool:
@@ -33,12 +45,16 @@ def is_sparse(value: Any) -> bool:
     return sparse is not None and sparse.issparse(value)
 
 
+def require_unmasked(value: Any, name: str) -> None:
+    if hasattr(value, "filled") and np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked entries. Drop those rows, or fill them in with {name}.filled(value).")
+
+
 def real_array(value: Any, name: str) -> NDArray[Any]:
     """A plain array of booleans, integers or floats, copied only if it was none. Missing values become NaN."""
     if is_sparse(value):
         raise TypeError(f"{name} is sparse, but must be dense here. Pass {name}.toarray().")
-    if hasattr(value, "mask") and isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
-        raise ValueError(f"{name} has masked entries. Drop those rows, or fill them in with {name}.filled(value).")
+    require_unmasked(value, name)
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -98,3 +114,16 @@ def row_weights(value: Any, name: str, rows: int) -> Floats:
     if not 1e-150 < total < 1e150:
         raise ValueError(f"{name} sums to {total:g}, beyond the range of 1e-150 to 1e150. Rescale it.")
     return weights
+
+
+def row_offsets(value: Any, rows: int, outputs: int = 1) -> Floats:
+    """Flat, row by row. Softmax needs a column for each class, since an offset common to all would change nothing."""
+    if value is None:
+        return ABSENT
+    if outputs == 1:
+        offset = np.full(rows, float(value)) if isinstance(value, Real) else vector(value, "offset", rows)
+        return require_finite(offset, "offset")
+    offset = real_array(value, "offset")
+    if offset.shape != (rows, outputs):
+        raise ValueError(f"offset has shape {offset.shape}, but needs {(rows, outputs)}: one column for each class.")
+    return require_finite(np.ascontiguousarray(offset, np.float64).ravel(), "offset")

@@ -14,7 +14,7 @@ def _finish(loss: float, theta: Floats, gradient: Floats, l2: Floats, scale: flo
     for j in range(theta.size):
         cost += 0.5 * l2[j] * theta[j] * theta[j]
         gradient[j] = gradient[j] * scale + l2[j] * theta[j]
-        steepest = max(steepest, abs(gradient[j]))
+        steepest = steepest if abs(gradient[j]) <= steepest or math.isnan(steepest) else abs(gradient[j])
     return cost, steepest
 
 
@@ -32,7 +32,7 @@ def _advance(
 ) -> bool:
     """Record the cost after `t` updates, and make the next update unless the descent is over."""
     costs[t], steepest = _finish(loss, theta, gradient, l2, scale)
-    if t + 1 == costs.size or steepest < tol or not math.isfinite(costs[t]):
+    if t + 1 == costs.size or steepest < tol or not math.isfinite(costs[t] + steepest):
         return False
     for j in range(theta.size):
         theta[j] -= rate * gradient[j]

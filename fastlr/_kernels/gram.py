@@ -8,6 +8,8 @@ from fastlr._kernels.linear import add_scores
 from fastlr._kernels.rows import add, block_rows, columns, pack
 from fastlr._lanes import SCRATCH, STRIDE, WIDTH, item, load, load_square, root, row_totals, scratch, store, zero_square
 
+ENOUGH_VALUES = 32  # to tell a column's typical size
+
 
 @inner
 def fill_tile(X: Matrix, shift: Floats | None, start: int, weights: Floats, tile: Floats) -> None:
@@ -79,13 +81,13 @@ def moments(X: Matrix, shift: Floats | None, start: int, weights: Floats, sums: 
 
 
 @inner
-def add_magnitudes(tile: Floats, rows: int, logs: Floats, counts: Floats) -> None:
-    """Tally the log sizes of the first few nonzero values of each column in a tile. One outlier barely moves them."""
+def add_magnitudes(tile: Floats, rows: int, weights: Floats, logs: Floats, counts: Floats) -> None:
+    """Tally the log sizes of the first few nonzero values of each column in a tile."""
     for j in range(tile.shape[0]):
         for i in range(rows):
-            if counts[j] >= 32:
+            if counts[j] >= ENOUGH_VALUES:
                 break
-            if tile[j, i] != 0.0:
+            if tile[j, i] != 0.0 and (weights.size == 0 or weights[i] > 0.0):
                 logs[j] += math.log(abs(tile[j, i]))
                 counts[j] += 1.0
 

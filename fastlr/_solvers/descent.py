@@ -1,10 +1,11 @@
 """Fixed-step gradient descent on the penalised mean loss."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from fastlr._data import Data
+from fastlr._data import Data, NotFiniteError
 from fastlr._data.local import LocalData
 from fastlr._kernels import Floats, descent
 
@@ -18,41 +19,53 @@ class Descent(NamedTuple):
     theta: Floats
     costs: Floats  # at the start, and after each update
     gradient: Floats  # at the end
-
-    @property
-    def rose(self) -> bool:
-        """Whether the cost ever grew by more than rounding, which a safe rate never lets it do."""
-        return not (self.costs[1:] <= self.costs[:-1] * (1 + 1e-9)).all()
+    rate: float
+    safe_rate: float | None  # given if the cost ever rose
 
 
-def descend(data: Data, theta: Floats, l2: Floats, steps: int, rate: float, tol: float) -> Descent:
-    """Take up to `steps` steps, stopping once no slope is as steep as `tol` or the cost is not finite."""
-    theta, costs = theta.copy(), np.empty(steps + 1)
-    flat, gradient = theta.reshape(-1), np.zeros(theta.size)
-    state = (flat, gradient, l2.reshape(-1), 1 / data.totals.weight, rate, tol, costs)
+def descend(
+    data: Data,
+    theta: Floats,
+    l2: Floats,
+    steps: int,
+    rate: float | None,
+    tol: float,
+    report: Callable[[int], object] = lambda steps: None,
+) -> Descent:
+    """Take up to `steps` steps, stopping once no slope is as steep as `tol` or the cost overflows."""
+    rate = _safe_rate(data, l2) if rate is None else float(rate)
+    theta, costs, gradient = theta.copy(), np.empty(steps + 1), np.zeros(theta.shape)
+    state = (theta.reshape(-1), gradient.reshape(-1), l2.reshape(-1), 1 / data.totals.weight, rate, tol, costs)
     if isinstance(data, LocalData) and data.outputs == 1 and data.design.work < _FUSED_WORK:
         design = data.design
         X = design.matrix if design.sparse else np.asarray(design.X, np.float64, "F" if design.p < _NARROW else "C")
-        length = int(_SLICE_WORK / (design.work + 20 * data.width + 500))
-        for first in range(0, steps + 1, length + 1):
-            last = min(first + length + 1, steps + 1)
-            if (end := descent.descend(X, data.y, data.weights, data.offset, *state, first, last)) < last:
+        length = int(_SLICE_WORK / (design.work + 20 * data.width + 500)) + 1
+        for first in range(0, steps + 1, length):
+            last = min(first + length, steps + 1)
+            end = descent.descend(X, data.y, data.weights, data.offset, *state, first, last)
+            report(end - first)
+            if end < last:
                 break
     else:
         for end in range(steps + 1):
-            found = data.evaluate(theta)
-            gradient[:] = found.gradient.ravel()
-            if not descent.advance(found.loss, *state, end):
+            loss, gradient[:], *_ = data.evaluate(theta)
+            if not descent.advance(loss, *state, end):
                 break
-    return Descent(theta, costs[: end + 1], gradient)
+            report(1)
+    costs = costs[: end + 1]
+    if end == 0 and not (np.isfinite(costs[0]) and np.isfinite(gradient).all()):
+        raise NotFiniteError
+    with np.errstate(over="ignore"):
+        fell = (costs[1:] <= costs[:-1] * (1 + 1e-9)).all()
+    return Descent(theta, costs, gradient, rate, None if fell else _safe_rate(data, l2))
 
 
-def safe_rate(data: Data, l2: Floats) -> float:
+def _safe_rate(data: Data, l2: Floats) -> float:
     """One over the most that the cost can curve anywhere. At this rate every step lowers it."""
-    if data.width <= _EIGENVALUE_WIDTH:
-        gram = data.gram()
-        largest = np.linalg.eigvalsh(gram)[-1] if np.isfinite(gram).all() else np.inf
-    else:
-        largest = data.moments()[1].sum()
+    with np.errstate(all="ignore"):
+        squares = data.gram() if data.width <= _EIGENVALUE_WIDTH else data.moments()[1]
+        if not np.isfinite(squares.sum()):
+            raise NotFiniteError
+    largest = np.linalg.eigvalsh(squares)[-1] if squares.ndim == 2 else squares.sum()
     steepest = largest / data.totals.weight / (4 if data.outputs == 1 else 2) + l2.max()
-    return float(1 / steepest) if steepest > 0 else 1.0
+    return float(1 / steepest) if steepest > 1e-300 else 1.0

@@ -1,0 +1,64 @@
+"""Everything that a classifier is fitted on, as one data object."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlr._data.local import LocalData
+from fastlr._inputs import labels, matrices, numbers
+from fastlr._inputs.features import feature_names
+from fastlr._kernels import Floats
+
+_NEVER = -1e30  # the intercept of a class with no weight, whose optimum is minus infinity
+
+
+class Training(NamedTuple):
+    data: LocalData
+    classes: labels.Labels
+    names: list[str] | None
+    present: Any = slice(None)  # which outputs the data has: with an intercept, a class without weight is left out
+
+    def coefficients(self, theta: Floats) -> tuple[Floats, Floats]:
+        """`coef_` and `intercept_`."""
+        p = self.data.n_columns
+        coef, intercept = theta[:, :p].copy(), theta[:, p].copy() if self.data.intercept else np.zeros(len(theta))
+        if isinstance(self.present, slice):
+            return coef, intercept
+        all_coef, all_intercepts = np.zeros((self.classes.size, p)), np.full(self.classes.size, _NEVER)
+        all_coef[self.present], all_intercepts[self.present] = coef, intercept
+        return all_coef, all_intercepts
+
+
+def training(
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    offset: Any,
+    *,
+    class_weight: Any = None,
+    intercept: bool = True,
+    column_warning: type[Warning] | None = None,
+) -> Training:
+    design = matrices.design(X)
+    classes, codes = labels.encode(labels.label_vector(y, design.n, column_warning))
+    if classes.size < 2:
+        raise ValueError(f"y has only one class, {classes.tolist()[0]!r}. A fit needs rows of at least 2 classes.")
+    weights = numbers.row_weights(sample_weight, "sample_weight", design.n)
+    weights = labels.with_class_weights(weights, class_weight, classes, codes)
+    outputs = 1 if classes.size == 2 else classes.size
+    offset = numbers.row_offsets(offset, design.n, outputs)
+    data = LocalData(design, codes, weights, offset, outputs=outputs, intercept=intercept)
+    names = None if type(X) is np.ndarray else feature_names(X)
+    if not weights.size or (present := data.totals.classes > 0).all():
+        return Training(data, classes, names)
+    if present.sum() < 2:
+        raise ValueError(
+            f"Only one class, {classes[present].tolist()[0]!r}, has any weight. A fit needs rows of at least 2 classes "
+            "with weights above zero."
+        )
+    if not intercept:
+        return Training(data, classes, names)
+    codes = np.maximum(np.cumsum(present) - 1.0, 0)[codes.astype(np.intp)]
+    offset = offset.reshape(-1, outputs)[:, present].ravel()
+    data = LocalData(design, codes, weights, offset, outputs=int(present.sum()), intercept=True)
+    return Training(data, classes, names, present)

@@ -1,0 +1,49 @@
+"""Margins and probabilities for new rows."""
+
+from fastlr._jit import kernel
+from fastlr._kernels import Floats, Matrix
+from fastlr._kernels.multinomial import class_margins, highest, log1p
+from fastlr._kernels.rows import block_rows
+from fastlr._kernels.scalar import exp_negative
+from fastlr._lanes import STRIDE, WIDTH, first, item, load, splat, store, total, where
+
+MARGINS, PROBABILITIES, LOG_PROBABILITIES = range(3)
+
+
+@kernel
+def predict(
+    X: Matrix, start: int, coef: Floats, intercept: Floats, offset: Floats, kind: int, z: Floats, out: Floats
+) -> bool:
+    """Fill `out`, a row for each row of X from `start`, and return whether every margin was finite.
+
+    `z` is work space with `STRIDE` floats for each column of `out`. With one row of `coef` and two columns of `out`,
+    the first class has a margin of zero.
+    """
+    rows, classes = out.shape
+    reference, block, poison = classes - coef.shape[0], block_rows(X), splat(0.0)
+    for top in range(0, rows, block):
+        count = min(block, rows - top)
+        class_margins(X, None, start + top, count, coef, offset, top, z[reference:])
+        for i in range(0, count, WIDTH):
+            store(z, i, WIDTH * reference, 0.0)
+            for k in range(reference, classes):
+                margin = load(z, k * STRIDE + i, WIDTH) + item(intercept, k - reference)
+                poison += where(first(count - i), margin * 0.0, 0.0)
+                store(z, k * STRIDE + i, WIDTH, where(first(count - i), margin, 0.0))
+            if kind == MARGINS:
+                continue
+            # The likeliest class is left out of the sum, so that the log of a probability near 1 keeps its digits.
+            peak, others, peaks = highest(z, i), splat(0.0), splat(0.0)
+            for k in range(classes):
+                below = load(z, k * STRIDE + i, WIDTH) - peak
+                e = exp_negative(below)
+                others, peaks = others + where(below < 0.0, e, 0.0), peaks + where(below < 0.0, 0.0, 1.0)
+                store(z, k * STRIDE + i, WIDTH, e if kind == PROBABILITIES else below)
+            norm = 1.0 / (peaks + others) if kind == PROBABILITIES else log1p(others + (peaks - 1.0))
+            for k in range(classes):
+                value = load(z, k * STRIDE + i, WIDTH)
+                store(z, k * STRIDE + i, WIDTH, value * norm if kind == PROBABILITIES else value - norm)
+        for k in range(classes):
+            for i in range(count):
+                out[top + i, k] = item(z, k * STRIDE + i)
+    return total(poison) == 0.0

@@ -1,0 +1,58 @@
+"""When to accept a step, to stop, and to call it separation. The compiled Newton and the solvers share these rules.
+
+Slopes are of the objective along the whole step. The decrement is minus the first slope of a full Newton step.
+"""
+
+from fastlr._jit import inner
+
+MOST_TRIALS = 60  # for one step
+TRUSTED_PIVOT = 1e-8  # a Cholesky pivot under this share of its diagonal has lost over half of its digits
+
+
+@inner
+def first_length(objective: float, decrement: float) -> float:
+    """The share of a step to try first. The objective cannot fall below zero, which bounds any useful step."""
+    return min(1.0, 4.0 * objective / decrement) if decrement > 0.0 else 1.0
+
+
+@inner
+def accepts(before: float, after: float, first_slope: float, last_slope: float) -> bool:
+    """Armijo's test or, once the fall is lost in the objective's rounding, the same test on the slopes."""
+    return after <= before + 1e-4 * first_slope or (after <= before * (1 + 1e-9) and last_slope <= -0.9 * first_slope)
+
+
+@inner
+def shorter(before: float, after: float, first_slope: float, last_slope: float) -> float:
+    """The share of a rejected step to try next: where the tangents at its ends cross.
+
+    That is the middle for a parabola, and the very corner when an outlier's loss rises like a wall.
+    """
+    if not last_slope > first_slope:
+        return 0.5
+    crossing = (before - after + last_slope) / (last_slope - first_slope)
+    return crossing if 0.0 < crossing < 1.0 - 1e-12 else 0.5
+
+
+@inner
+def settled(movement: float, tol: float) -> bool:
+    """Whether a full Newton step was small enough that one more, on the same Hessian, lands within `tol`.
+
+    A full step that moves no margin by 1 also proves that there is no separation: the residuals that it predicts keep
+    their signs and balance every column.
+    """
+    return movement * movement * movement <= min(tol, 0.01)
+
+
+@inner
+def escaping(movement: float, decrement: float, mean_weight: float) -> bool:
+    """Whether margins still move although next to nothing is left to gain."""
+    return movement > 0.05 and decrement < 1e-8 * mean_weight
+
+
+@inner
+def separates(movement: float, setback: float, typical_move: float) -> bool:
+    """Whether a step worsened no row, rounding aside.
+
+    Rounding is judged against the move of a typical row too, since beside an outlier's move any other is negligible.
+    """
+    return setback <= 1e-7 * min(movement, typical_move)

@@ -1,0 +1,93 @@
+"""A solver's progress and findings, in the user's terms."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, NoReturn
+
+from fastlr._data.design import Design
+from fastlr._inputs import matrices
+from fastlr._inputs.numbers import whole_number
+from fastlr._solvers.descent import Descent
+
+Names = Sequence[Any] | None
+
+_MOST_LISTED = 12
+_QUIET: AbstractContextManager[Callable[[int], object]] = nullcontext(lambda done: None)
+
+
+def listed(items: Sequence[str]) -> str:
+    if len(items) > _MOST_LISTED:
+        return f"{', '.join(items[:_MOST_LISTED])} and {len(items) - _MOST_LISTED:,} more"
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def columns(which: Sequence[int], names: Names) -> str:
+    """Such as "columns 'age' and 'dose'", or "column 3"."""
+    labels = [str(j) if names is None else repr(names[j]) for j in which]
+    return f"column{'s' * (len(labels) != 1)} {listed(labels)}"
+
+
+def separation(blamed: Sequence[int], names: Names, remedy: str) -> str:
+    culprit = "a combination of " * (len(blamed) > 1) + columns(blamed, names) if blamed else "the model"
+    return (
+        f"The classes are separated: {culprit} predicts some labels perfectly, so no finite coefficients are best. "
+        f"{remedy}"
+    )
+
+
+def collinearity(dependent: dict[int, list[int]], names: Names, n_columns: int, remedy: str) -> str:
+    relations = []
+    for column, partners in list(dependent.items())[:_MOST_LISTED]:
+        others = [j for j in partners if j < n_columns]
+        if others:
+            relation = f"a combination of {'the intercept and ' * (n_columns in partners)}{columns(others, names)}"
+        else:
+            relation = "constant" if partners else "all zero"
+        relations.append(f"{columns([column], names)} is {relation}")
+    if len(dependent) > _MOST_LISTED:
+        relations.append(f"and {len(dependent) - _MOST_LISTED:,} more")
+    return f"X is collinear: {'; '.join(relations)}. {remedy}"
+
+
+def no_convergence(steps: int, max_iter: int) -> str:
+    if steps >= max_iter:
+        return f"The fit did not converge in max_iter={max_iter} steps. Raise max_iter, or strengthen the penalty."
+    return (
+        f"The fit did not converge: after {steps} steps, rounding hid any further progress. Some columns are nearly "
+        "collinear, or nearly separate the classes. Drop some, or strengthen the penalty."
+    )
+
+
+def descent_complaint(run: Descent) -> str | None:
+    """What to warn of if the cost rose. If it overflowed there is no result, and this raises."""
+    if run.safe_rate is None:
+        return None
+    advice = (
+        f"learning_rate={run.rate:g} is too large for the scale of the columns. Use learning_rate={run.safe_rate:.3g}, "
+        "which is safe, or standardise the columns so that a larger rate is."
+    )
+    if not math.isfinite(run.costs[-1]):
+        raise ValueError(f"The descent overflowed at step {run.costs.size - 1}: {advice}")
+    return f"The cost rose during the descent: {advice}"
+
+
+def progress(verbose: Any, unit: str, total: int | None = None) -> AbstractContextManager[Callable[[int], object]]:
+    """A context that gives a function to call with each amount done. It shows a bar if `verbose`."""
+    return (
+        _bar(unit, total) if verbose is True or (verbose is not False and whole_number(verbose, "verbose")) else _QUIET
+    )
+
+
+@contextmanager
+def _bar(unit: str, total: int | None) -> Iterator[Callable[[int], object]]:
+    from tqdm import tqdm
+
+    with tqdm(desc="fastlr", unit=unit, total=total) as bar:
+        yield bar.update
+
+
+def raise_not_finite(X: Design, names: Names) -> NoReturn:
+    """Say why a pass gave NaN or infinity."""
+    matrices.require_finite(X, names)
+    raise ValueError("X is finite, but so large that its products overflow float64. Rescale its columns.") from None

@@ -1,0 +1,100 @@
+"""Why there is no single optimum: collinear columns, or separated classes."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from fastlr._data import stacked_triangle
+from fastlr._kernels import Floats, rules
+from fastlr._solvers.objective import Objective, Point
+
+_EPS = np.finfo(np.float64).eps
+_NEGLIGIBLE = 1e-6  # a column with less than this share in a relation is not named
+
+
+def dependent_columns(triangle: Floats, shift: Floats | None, intercept: bool) -> dict[int, list[int]]:
+    """Each column that is a combination of earlier ones, with those. The intercept, stored last, counts as first."""
+    width = len(triangle)
+    order = np.roll(np.arange(width), int(intercept))
+    triangle = stacked_triangle([triangle[:, order]])
+    norms = np.linalg.norm(triangle, axis=0)
+    levels = np.zeros(width) if shift is None else np.append(0.0, shift)
+    # What rounding may leave of an exact relation: ours, on the shifted columns, and that of the values as stored.
+    noise = _EPS * (1000 * norms + 4 * np.abs(levels) * norms[0])
+    doubtful = np.abs(triangle.diagonal()) <= 1e-4 * norms + noise
+    if not doubtful.any():
+        return {}
+    # Gram-Schmidt from the first doubtful column on, passing over the dependent ones.
+    kept = list(range(int(doubtful.argmax())))
+    directions, factor = np.eye(width), triangle.copy()
+    dependent = {}
+    for j in range(len(kept), width):
+        rank, rest, parts = len(kept), triangle[:, j], np.zeros(len(kept))
+        for _ in range(2):  # the second round restores orthogonality
+            parts += (part := directions[:rank] @ rest)
+            rest = rest - part @ directions[:rank]
+        size, shares = np.linalg.norm(rest), np.zeros(rank)
+        if rank and size <= 1e-4 * norms[j] + noise[j]:
+            shares = solve_triangular(factor[:rank, :rank], parts, check_finite=False)
+        if size > noise[j] + np.abs(shares) @ noise[kept]:
+            directions[rank], factor[:rank, rank], factor[rank, rank] = rest / size, parts, size
+            kept.append(j)
+            continue
+        if intercept:  # its share for the columns as the user gave them
+            shares[0] += levels[j] - shares @ levels[kept]
+        threshold = _NEGLIGIBLE * norms[j] + 100 * (noise[j] + np.abs(shares) @ noise[kept])
+        dependent[int(order[j])] = order[kept][np.abs(shares) * norms[kept] > threshold].tolist()
+    return dependent
+
+
+class SeparationTest:
+    """Looks for proof, among a solver's steps, that the objective falls for ever in some direction."""
+
+    def __init__(self, objective: Objective) -> None:
+        self.objective = objective
+
+    @cached_property
+    def typical(self) -> Floats:
+        return self.objective.data.magnitudes().typical
+
+    def proof(self, point: Point, step: Floats, decrement: float) -> Floats | None:
+        """A separating direction, if the `step` that led to the point or the point itself is one."""
+        if self.objective.penalised:
+            return None
+        if rules.escaping(point.movement, decrement, self.objective.mean_weight) and rules.separates(
+            point.movement, point.setback, float((np.abs(step) @ self.typical).max())
+        ):
+            return step
+        return point.theta.copy() if self.complete(point) else None
+
+    def complete(self, point: Point) -> bool:
+        """Whether the point already gives every row its own label, all but surely, without help from the offset."""
+        if self.objective.penalised or point.value > 1e-7 * self.objective.mean_weight:
+            return False
+        along = self.objective.at(point.theta, point.theta)
+        return along.movement > 0 and along.setback == 0
+
+    def columns(self, direction: Floats) -> list[int]:
+        """The columns of X that a direction uses, those that it relies on most coming first."""
+        shares = (np.ptp(direction, axis=0) if len(direction) > 1 else np.abs(direction[0])) * self.typical
+        order = np.argsort(-shares[: self.objective.data.n_columns], kind="stable")
+        return order[shares[order] > _NEGLIGIBLE * shares.max()].tolist()
+
+
+def lone_separators(objective: Objective) -> Floats | None:
+    """A direction along the unpenalised columns that are of one sign, and zero in every row of some class.
+
+    It takes three passes and no Hessian, so it serves where there are too many columns for Newton's method.
+    """
+    data = objective.data
+    zero = np.zeros((data.outputs, data.width))
+    sums, squares = data.moments()
+    # At zero all classes are equally likely, so the gradient gives each column's sum over the rows of each class.
+    own = sums / max(data.outputs, 2) - objective.at(zero).gradient
+    own = np.vstack([sums - own, own]) if data.outputs == 1 else own
+    absent = (np.abs(own) <= 1e-12 * np.abs(sums)) & (sums != 0) & (objective.ridge == 0)
+    direction = -np.divide(sums, squares, out=zero[0].copy(), where=squares > 0) * absent
+    direction = np.diff(direction, axis=0) if data.outputs == 1 else direction
+    along = objective.at(zero, direction)
+    return direction if along.movement > 0 and along.setback == 0 else None

@@ -1,0 +1,95 @@
+"""Hessians, whole or in part, in a form that turns a gradient into a step.
+
+Adding one vector to every class's parameters changes no softmax probability, so steps are kept clear of that direction.
+"""
+
+from typing import Protocol
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
+
+from fastlr._kernels import Floats
+
+
+class Factor(Protocol):
+    pivot: float  # the least Cholesky pivot, as a share of its diagonal entry; 0 if the factor failed
+
+    def solve(self, gradient: Floats) -> Floats: ...
+
+
+def _centred(step: Floats) -> Floats:
+    if len(step) > 1:
+        step -= step.sum(axis=0) / len(step)
+    return step
+
+
+def _cholesky(matrix: Floats, damping: float) -> tuple[Floats, float]:
+    """The upper factor, which overwrites the matrix, and its least pivot."""
+    diagonal = matrix.diagonal().copy()
+    if damping:
+        matrix.flat[:: len(matrix) + 1] = diagonal = np.where(diagonal > 0, diagonal * (1 + damping), 1.0)
+    lower, failed = dpotrf(matrix.T, lower=True, overwrite_a=True)
+    return lower, 0.0 if failed else float(np.nan_to_num((lower.diagonal() ** 2 / diagonal).min(initial=1)))
+
+
+class Whole:
+    """The whole Hessian of the loss plus a `penalty` matrix or diagonal for each class."""
+
+    def __init__(self, hessian: Floats, penalty: Floats, damping: float = 0.0) -> None:
+        width = len(penalty)
+        outputs = len(hessian) // max(width, 1)
+        matrix = hessian.copy()
+        blocks = matrix.reshape(outputs, width, outputs, width)
+        if penalty.ndim == 2:
+            blocks[np.arange(outputs), :, np.arange(outputs)] += penalty
+        else:
+            matrix.reshape(-1)[:: len(matrix) + 1].reshape(outputs, width)[...] += penalty
+        if outputs > 1:  # curvature for the direction that changes nothing, on the scale of the weakest class
+            own = matrix.diagonal().reshape(outputs, width)
+            blocks[:, np.arange(width), :, np.arange(width)] += (own.min(axis=0) / outputs)[:, None, None]
+        self.lower, self.pivot = _cholesky(matrix, damping)
+
+    def solve(self, gradient: Floats) -> Floats:
+        return _centred(dpotrs(self.lower, gradient.ravel(), lower=True)[0].reshape(gradient.shape))
+
+    def root(self) -> Floats:
+        """A matrix whose product with its transpose is the inverse."""
+        return dtrtri(self.lower, lower=True)[0].T
+
+
+class Blocks:
+    """Each class's own block of the Hessian."""
+
+    def __init__(self, blocks: Floats, ridge: Floats, damping: float = 0.0) -> None:
+        self.factors = [Whole(block, ridge, damping) for block in blocks]
+        self.pivot = min(factor.pivot for factor in self.factors)
+
+    def solve(self, gradient: Floats) -> Floats:
+        pairs = zip(self.factors, gradient, strict=True)
+        return _centred(np.array([dpotrs(factor.lower, row, lower=True)[0] for factor, row in pairs]))
+
+
+class Diagonal:
+    """The Hessian's diagonal, for columns centred on their means if there is an intercept."""
+
+    pivot = 1.0
+
+    def __init__(self, moments: Floats, ridge: Floats, intercept: bool) -> None:
+        sums, squares = moments[:, 0], moments[:, 1]
+        self.means = None
+        if intercept:
+            self.means = sums / np.maximum(sums[:, -1:], 1e-300)
+            self.means[:, -1] = 0
+            squares = np.maximum(squares - self.means * sums, 1e-12 * squares)
+            squares[:, -1] = sums[:, -1]
+        diagonal = squares + ridge
+        self.inverse = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > 1e-300)
+
+    def solve(self, gradient: Floats) -> Floats:
+        if self.means is None:
+            return _centred(gradient * self.inverse)
+        step = self.means * -gradient[:, -1:]
+        step += gradient
+        step *= self.inverse
+        step[:, -1] -= np.vecdot(self.means, step)
+        return _centred(step)

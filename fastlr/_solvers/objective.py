@@ -1,0 +1,109 @@
+"""The ridge-penalised objective, and what a solver makes of it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlr._data import Curvature, Data, NotFiniteError
+from fastlr._kernels import Floats
+
+
+class Settings(NamedTuple):
+    tol: float = 1e-6
+    max_iter: int = 1000
+    precise: bool = False  # whether the solution needs its covariance
+    report: Callable[[int], object] = lambda steps: None  # told of steps as they are taken
+
+
+@dataclass(slots=True)
+class Solution:
+    """Where a solver stopped. Arrays of parameters have the shape that `fastlr._data` describes."""
+
+    theta: Floats
+    converged: bool
+    history: list[float]  # the objective after each step
+    separation: Floats | None = None  # a direction in which the objective falls for ever
+    blamed: list[int] = field(default_factory=list)  # the columns that separate the classes
+    # Each column that was left out, and the earlier ones that it is a combination of; the intercept is `n_columns`.
+    dependent: dict[int, list[int]] = field(default_factory=dict)
+    root: Floats | None = None  # if precise, `root @ root.T` is the covariance of the flattened parameters
+
+    def unshift(self, shift: Floats | None) -> "Solution":
+        """Change, in place, from the parameters for `X - shift` to those for X."""
+        if shift is not None:
+            self.theta[:, -1] -= self.theta[:, :-1] @ shift
+            if self.separation is not None:
+                self.separation[:, -1] -= self.separation[:, :-1] @ shift
+            if self.root is not None:
+                root = self.root.reshape(*self.theta.shape, -1)
+                root[:, -1] -= shift @ root[:, :-1]
+                self.root = root.reshape(self.root.shape)
+        return self
+
+
+def shifted(theta: Floats, shift: Floats | None) -> Floats:
+    """The parameters for `X - shift`, from those for X."""
+    theta = theta.copy()
+    if shift is not None:
+        theta[:, -1] += theta[:, :-1] @ shift
+    return theta
+
+
+class Point(NamedTuple):
+    """An `Evaluation` with the penalty in its value and gradient. The Hessian is still that of the loss alone."""
+
+    theta: Floats
+    value: float
+    gradient: Floats
+    movement: float
+    setback: float
+    hessian: Floats
+
+
+class Objective:
+    """The summed loss plus `sum(ridge * theta**2) / 2`. `ridge` has an entry for each column and the intercept."""
+
+    def __init__(self, data: Data, ridge: Floats) -> None:
+        self.data, self.ridge = data, ridge
+        self.size = data.outputs * data.width
+        # Where every slope is penalised, there is always one optimum.
+        self.penalised = np.count_nonzero(ridge) == data.n_columns
+
+    @property
+    def mean_weight(self) -> float:
+        return self.data.totals.weight / self.data.totals.rows
+
+    def at(
+        self,
+        theta: Floats,
+        step: Floats | None = None,
+        curvature: Curvature = Curvature.NONE,
+        *,
+        every: int = 1,
+        basis: Floats | None = None,
+    ) -> Point:
+        loss, gradient, *rest = self.data.evaluate(theta, step, curvature, every=every, basis=basis)
+        pull = self.ridge * theta
+        gradient += pull
+        return Point(theta, loss + float(np.vdot(pull, theta)) / 2, gradient, *rest)  # type: ignore[arg-type]
+
+    def start(self, theta: Floats, curvature: Curvature, every: int = 1) -> Point:
+        """The first point. Its sums are also the check that X is finite."""
+        point = self.at(theta, None, curvature, every=every)
+        if not math.isfinite(point.value + point.gradient.sum() + point.hessian.sum()):
+            raise NotFiniteError
+        return point
+
+    def null(self) -> Floats:
+        """No slopes, and intercepts at the log-odds less the mean offset."""
+        data, totals = self.data, self.data.totals
+        theta = np.zeros((data.outputs, data.width))
+        if data.intercept and data.outputs == 1:
+            theta[0, -1] = math.log(totals.classes[1] / totals.classes[0]) - totals.offset[0] / totals.weight
+        elif data.intercept:
+            levels = np.log(totals.classes) - totals.offset / totals.weight
+            theta[:, -1] = levels - levels.mean()
+        return theta

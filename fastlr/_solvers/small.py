@@ -1,0 +1,37 @@
+"""The compiled Newton's method, for two classes and data so small that Python would take most of the time."""
+
+import numpy as np
+
+from fastlr._data import Data
+from fastlr._data.local import LocalData
+from fastlr._kernels import Floats, newton
+from fastlr._solvers.objective import Objective, Settings, Solution, shifted
+
+_MOST_WORK = 3_500_000  # rows * width * (width + 24)
+_MOST_STEPS = 100
+
+
+def suits(data: Data) -> bool:
+    size = data.n_rows * data.width * (data.width + 24)
+    return isinstance(data, LocalData) and data.outputs == 1 and size < _MOST_WORK and data.width**3 < _MOST_WORK
+
+
+def minimise(objective: Objective, start: Floats | None, settings: Settings) -> Solution | None:
+    """The solution for X as given, or None if the problem needs more care."""
+    data = objective.data
+    assert isinstance(data, LocalData)
+    X = data.design.X
+    columns = np.array((X.toarray() if data.design.sparse else X).T, np.float64, order="C")
+    shift = None
+    if data.intercept:
+        newton.centre(columns, data.weights, shift := np.empty(data.n_columns))
+    theta = objective.null() if start is None else shifted(start, shift)
+    history, work = np.empty(min(settings.max_iter, _MOST_STEPS)), newton.workspace(data.n_rows, data.width)
+    mean_weight = 0.0 if objective.penalised else objective.mean_weight
+    problem = (columns, data.y, data.weights, data.offset, objective.ridge, mean_weight)
+    outcome, steps = newton.minimise(*problem, settings.tol, settings.precise, theta[0], history, work)
+    if outcome != newton.CONVERGED:
+        return None
+    root: Floats | None = np.linalg.inv(np.triu(work[1])) if settings.precise else None
+    settings.report(steps)
+    return Solution(theta, True, history[:steps].tolist(), root=root).unshift(shift)

@@ -1,0 +1,86 @@
+"""More columns than rows: the optimum lies in the span of the rows, so the fit needs only n columns."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import numpy as np
+from scipy.linalg import qr, solve_triangular
+from scipy.linalg.lapack import dpstrf
+
+from fastlr._data import Data, NotFiniteError
+from fastlr._data.design import Design
+from fastlr._data.local import LocalData
+from fastlr._kernels import Floats
+from fastlr._solvers.objective import Objective
+from fastlr._threads import parallel_map
+
+Result = TypeVar("Result")
+
+_MOST_ROWS = 4000
+_STRIP = 1024  # columns at a time
+
+
+def suits(objective: Objective) -> bool:
+    data, ridge = objective.data, objective.ridge[: objective.data.n_columns]
+    if not isinstance(data, LocalData) or data.n_rows > _MOST_ROWS or data.n_columns < max(1.5 * data.n_rows, 100):
+        return False
+    return not data.design.sparse and ridge.min() == ridge.max()
+
+
+class Reduction:
+    """The same problem in orthonormal combinations of the columns, which leave the penalty as it is."""
+
+    def __init__(self, objective: Objective) -> None:
+        data: Data = objective.data
+        assert isinstance(data, LocalData)
+        self.data = data
+        self.rows = np.flatnonzero(data.weights) if data.totals.rows < data.n_rows else slice(None)
+        products = sum(self._over_strips(lambda strips: sum(block @ block.T for _, block in strips)))
+        assert isinstance(products, np.ndarray)
+        if not np.isfinite(products.trace()) or (data.totals.rows < data.n_rows and data.design.first_non_finite()):
+            raise NotFiniteError
+        # The products round away whatever is under eps of their size, and the ridge says whether that could matter.
+        lost = np.finfo(np.float64).eps * products.diagonal().max() * data.weights.max(initial=not data.weights.size)
+        self.orthonormal = None
+        if lost < 1e-8 * objective.ridge[0]:
+            lower, pivots, rank, _ = dpstrf(products.T, lower=True, overwrite_a=True)
+            self.leading, lower = pivots[:rank] - 1, np.tril(lower[:, :rank])
+            self.lower, X = lower[:rank], lower[np.argsort(pivots)]
+        else:
+            whole = self._block(slice(None))
+            order = np.argsort(-np.abs(whole).max(axis=0))  # largest first, so that each keeps its own digits
+            factor, triangle, pivots = qr(whole.T[order], mode="economic", pivoting=True, check_finite=False)
+            self.orthonormal, X = factor[np.argsort(order)], triangle.T[np.argsort(pivots)]
+        offset = data.offset.reshape(data.n_rows, -1)[self.rows].ravel() if data.offset.size else data.offset
+        weights = data.weights[self.rows] if data.weights.size else data.weights
+        reduced = LocalData(
+            Design(X), data.y[self.rows], weights, offset, outputs=data.outputs, intercept=data.intercept
+        )
+        ridge = np.append(np.full(X.shape[1], objective.ridge[0]), objective.ridge[data.n_columns :])
+        self.objective = Objective(reduced, ridge)
+
+    def expand(self, theta: Floats) -> Floats:
+        """Parameters for the shifted columns, from those for the reduced ones."""
+        slopes, intercept = np.hsplit(theta, [self.objective.data.n_columns])
+        if self.orthonormal is not None:
+            return np.hstack([slopes @ self.orthonormal.T, intercept])
+        shares = np.zeros((len(theta), self.objective.data.n_rows))
+        shares[:, self.leading] = solve_triangular(self.lower, slopes.T, lower=True, trans="T", check_finite=False).T
+        parts = self._over_strips(lambda strips: [shares @ block for _, block in strips])
+        return np.hstack([*(strip for part in parts for strip in part), intercept])
+
+    def _over_strips(self, visit: Callable[[Iterator[tuple[slice, Floats]]], Result]) -> list[Result]:
+        p = self.data.n_columns
+        parts = 2 ** int(np.log2(np.clip(p / (8 * self.data.n_rows), 2, 8)))
+        size = -(-p // parts)
+
+        def strips(left: int) -> Iterator[tuple[slice, Floats]]:
+            for at in range(left, min(left + size, p), _STRIP):
+                columns = slice(at, min(at + _STRIP, left + size))
+                yield columns, self._block(columns)
+
+        return parallel_map(lambda left: visit(strips(left)), range(0, p, size))
+
+    def _block(self, columns: slice) -> Floats:
+        shift = self.data.shift
+        return np.subtract(self.data.design.X[self.rows, columns], 0 if shift is None else shift[columns], dtype=float)

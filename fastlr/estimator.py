@@ -1,0 +1,206 @@
+"""`LogisticRegression`, for scikit-learn's API."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlr import _messages
+from fastlr._classifier import ConvergenceWarning, LinearClassifier
+from fastlr._data import NotFiniteError
+from fastlr._inputs import numbers
+from fastlr._inputs.training import Training
+from fastlr._kernels import Floats
+from fastlr._solvers import descent
+from fastlr._solvers.choose import solve
+from fastlr._solvers.objective import Settings, Solution
+from fastlr.exceptions import CollinearityWarning, SeparationWarning
+
+_SOLVERS = ("auto", "gd", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+_PENALTIES = ("auto", "l2", "l1", "elasticnet", None)
+
+Finding = tuple[str, type[Warning]]
+
+
+class LogisticRegression(LinearClassifier):
+    """Logistic regression for two classes, and softmax for more, fitted to the optimum on the columns as given.
+
+    It minimises `sum(w * loss) + (r * |coef|_1 + (1 - r) * |coef|_2^2 / 2) / C`, where `r` is `l1_ratio`. The
+    intercept is never penalised.
+
+    Parameters
+    ----------
+    C : float
+        The inverse of the penalty's strength. `np.inf` means no penalty.
+    l1_ratio : float
+        From 0 for ridge to 1 for the lasso.
+    fit_intercept : bool
+    class_weight : dict, "balanced" or None
+        Multiplies each row's weight by its class's.
+    solver : str
+        `"auto"` chooses by the data's shape, and scikit-learn's solver names mean the same. `"gd"` is plain descent on
+        the objective over `sum(w)`: `max_iter` steps of size `learning_rate`.
+    tol : float
+        Roughly how far a fitted probability may be from the optimum's.
+    max_iter : int
+        The most steps to take.
+    warm_start : bool
+        Whether to start from the previous fit, if that had the same classes and number of columns.
+    learning_rate : float or None
+        For `"gd"`. None picks a rate that cannot diverge.
+    random_state : int, RandomState or None
+        If set, `"gd"` starts from its standard normal draws, slopes first, and not from zero.
+    penalty : str or None
+        `"l2"`, `"l1"` and `None` override `l1_ratio` or `C`. `"elasticnet"` and `"auto"` leave them as they are.
+    n_jobs : int or None
+        The most threads to use. None is all of them.
+    verbose : int
+        Above 0, a progress bar counts the steps.
+
+    Attributes
+    ----------
+    coef_, intercept_ : arrays of shape (k, p) and (k,)
+        `k` is 1 for two classes, and otherwise their number.
+    classes_ : array
+        The sorted labels.
+    n_iter_ : array of shape (1,)
+        The steps taken.
+    converged_ : bool
+        Whether the fit is at an optimum. If it is not, there was a warning.
+    loss_curve_ : array
+        The objective over `sum(w)`, after each step.
+    n_features_in_ : int
+    feature_names_in_ : array
+        Present if X was a frame with text labels.
+    """
+
+    def __init__(
+        self,
+        C: float = 1.0,
+        *,
+        l1_ratio: float | None = 0.0,
+        fit_intercept: bool = True,
+        class_weight: dict[Any, float] | str | None = None,
+        solver: str = "auto",
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        warm_start: bool = False,
+        learning_rate: float | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        penalty: str | None = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.learning_rate = learning_rate
+        self.random_state = random_state
+        self.penalty = penalty
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, offset: ArrayLike | None = None
+    ) -> Self:
+        """Fit to the rows of X.
+
+        `sample_weight` counts a row as that many. `offset` is added to the log-odds; for three or more classes it has
+        a column for each. With no penalty, separated classes give a `SeparationWarning` and collinear columns a
+        `CollinearityWarning`, and the model still predicts as well as any could.
+        """
+        strength, settings = self._checked_parameters()
+        fitted_on = self._training(X, y, sample_weight, offset)
+        data = fitted_on.data
+        ridge = np.zeros(data.width)
+        ridge[: data.n_columns] = strength
+        try:
+            with self._threads(), _messages.progress(self.verbose, "step") as report:
+                route = self._descend if self.solver == "gd" else self._solve
+                solution, findings = route(fitted_on, ridge, settings._replace(report=report))
+        except NotFiniteError:
+            _messages.raise_not_finite(data.design, fitted_on.names)
+        for message, category in findings:
+            warnings.warn(message, category, stacklevel=2)
+        self._adopt(fitted_on, solution.theta)
+        self.converged_ = bool(solution.converged)
+        self.loss_curve_ = np.divide(solution.history, data.totals.weight)
+        self.n_iter_ = np.array([self.loss_curve_.size], np.int32)
+        return self
+
+    def _checked_parameters(self) -> tuple[float, Settings]:
+        """The ridge's strength, and the solver's settings."""
+        numbers.choice(self.solver, "solver", _SOLVERS)
+        numbers.choice(self.penalty, "penalty", _PENALTIES)
+        numbers.flag(self.warm_start, "warm_start")
+        C = numbers.positive_number(self.C, "C", infinite=True)
+        ratio = 0.0 if self.l1_ratio is None else numbers.positive_number(self.l1_ratio, "l1_ratio", zero=True)
+        if ratio > 1:
+            raise ValueError(f"l1_ratio must be from 0 to 1, not {ratio}.")
+        ratio = 1.0 if self.penalty == "l1" else 0.0 if self.penalty == "l2" else ratio
+        strength = 0.0 if self.penalty is None else 1 / max(C, 1e-250)
+        if ratio and strength:
+            raise ValueError("An L1 penalty is not available. Use l1_ratio=0.")
+        if self.learning_rate is not None:
+            numbers.positive_number(self.learning_rate, "learning_rate")
+        if not (self.random_state is None or isinstance(self.random_state, np.random.RandomState)):
+            numbers.whole_number(self.random_state, "random_state")
+        tol = numbers.positive_number(self.tol, "tol", zero=True)
+        return strength, Settings(tol, numbers.whole_number(self.max_iter, "max_iter"))
+
+    def _warm_start(self, fitted_on: Training) -> Floats | None:
+        if not (self.warm_start and hasattr(self, "coef_") and isinstance(fitted_on.present, slice)):
+            return None
+        data, coef = fitted_on.data, np.asarray(self.coef_, np.float64)
+        if coef.shape != (data.outputs, data.n_columns) or not np.array_equal(self.classes_, fitted_on.classes):
+            return None
+        theta = np.column_stack([coef, self.intercept_]) if data.intercept else coef
+        return np.ascontiguousarray(theta) if np.isfinite(theta).all() else None
+
+    def _solve(self, fitted_on: Training, ridge: Floats, settings: Settings) -> tuple[Solution, list[Finding]]:
+        data, names = fitted_on.data, fitted_on.names
+        solution = solve(data, ridge, settings, self._warm_start(fitted_on))
+        findings: list[Finding] = []
+        if solution.dependent:
+            remedy = "Each of these has a coefficient of 0. Drop them, or share out their effects with a smaller C."
+            findings.append(
+                (_messages.collinearity(solution.dependent, names, data.n_columns, remedy), CollinearityWarning)
+            )
+        elif data.width > data.totals.rows and not ridge.any():
+            findings.append(("X is collinear, as it has more columns than rows. Use a finite C.", CollinearityWarning))
+        if solution.separation is not None:
+            remedy = "The predictions are sound, but those coefficients' sizes mean nothing. Use a finite C."
+            findings.append((_messages.separation(solution.blamed, names, remedy), SeparationWarning))
+        elif not solution.converged:
+            findings.append((_messages.no_convergence(len(solution.history), settings.max_iter), ConvergenceWarning))
+        return solution, findings
+
+    def _descend(self, fitted_on: Training, ridge: Floats, settings: Settings) -> tuple[Solution, list[Finding]]:
+        data = fitted_on.data
+        start = self._warm_start(fitted_on)
+        if start is None:
+            start = np.zeros((data.outputs, data.width))
+            if (random := self.random_state) is not None:
+                random = random if isinstance(random, np.random.RandomState) else np.random.RandomState(random)
+                for part in np.hsplit(start, [data.n_columns]):
+                    part[:] = random.standard_normal(part.shape)
+        l2 = np.tile(ridge / data.totals.weight, (data.outputs, 1))
+        run = descent.descend(data, start, l2, settings.max_iter, self.learning_rate, 0.0, settings.report)
+        # Slopes are measured against the columns' sizes, so that the test does not depend on their units.
+        sizes = np.sqrt(data.moments()[1] / data.totals.weight + l2)
+        converged = bool((np.abs(run.gradient) <= settings.tol * sizes).all())
+        findings: list[Finding] = []
+        if complaint := _messages.descent_complaint(run):
+            findings.append((complaint, ConvergenceWarning))
+        elif not converged:
+            message = (
+                f'Descent did not converge in max_iter={settings.max_iter} steps. Use solver="auto" for the optimum.'
+            )
+            findings.append((message, ConvergenceWarning))
+        return Solution(run.theta, converged, (run.costs[1:] * data.totals.weight).tolist()), findings
