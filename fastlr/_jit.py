@@ -35,7 +35,8 @@ def chosen_by_type(choose: Callable[..., Callable[..., Any]]) -> Callable[[Funct
     """Let kernels call a function whose body is the one that `choose` picks from the arguments' Numba types."""
 
     def register(function: Function) -> Function:
-        overload(function, jit_options={**_FLAGS, "forceinline": True}, strict=False)(lambda *args: choose(*args))
+        options: Any = {**_FLAGS, "forceinline": True}
+        overload(function, jit_options=options, strict=False)(lambda *args: choose(*args))
         return function
 
     return register

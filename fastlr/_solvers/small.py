@@ -32,6 +32,6 @@ def minimise(objective: Objective, start: Floats | None, settings: Settings) -> 
     outcome, steps = newton.minimise(*problem, settings.tol, settings.precise, theta[0], history, work)
     if outcome != newton.CONVERGED:
         return None
-    root: Floats | None = np.linalg.inv(np.triu(work[1])) if settings.precise else None
+    root = np.linalg.inv(np.triu(work[1])).astype(np.float64, copy=False) if settings.precise else None
     settings.report(steps)
     return Solution(theta, True, history[:steps].tolist(), root=root).unshift(shift)
