@@ -15,7 +15,7 @@ def draw_headlines(jobs: Sequence[Job]) -> Figure:
         if job.headline and (ratio := job.ratio()) and (rival := job.fastest())
     ]
     ratios = [ratio for _, ratio, _ in bars]
-    figure = Figure(figsize=(9, 1 + 0.27 * len(bars)), layout="constrained")
+    figure = Figure(figsize=(10, 1 + 0.27 * len(bars)), layout="constrained")
     axes = figure.subplots()
     drawn = axes.barh(
         range(len(bars)),
@@ -27,7 +27,7 @@ def draw_headlines(jobs: Sequence[Job]) -> Figure:
     )
     for bar, (_, ratio, peer) in zip(drawn, bars, strict=True):
         end = (max(ratio, 1), bar.get_center()[1])
-        axes.annotate(f"{ratio:.1f}× {peer}", end, (4, 0), textcoords="offset points", va="center", fontsize=8.5)
+        axes.annotate(f"{ratio:.3g}× {peer}", end, (4, 0), textcoords="offset points", va="center", fontsize=8.5)
     ticks = [0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500]
     axes.set_xscale("log")
     axes.set_xticks(ticks, [f"{tick:g}×" for tick in ticks])

@@ -59,7 +59,7 @@ def _settle_allocator() -> None:
 def section(request: pytest.FixtureRequest) -> Iterator[Section]:
     """The module's results. A run of the whole module replaces the saved ones; a run of part of it amends them."""
     module, config = request.path.stem, request.config
-    partial = config.getoption("keyword") or config.getoption("lf") or any("::" in arg for arg in config.args)
+    partial = config.getoption("keyword") or config.getoption("lf", False) or any("::" in arg for arg in config.args)
     earlier = saved_sections().get(module) if partial else None
     section = Section(request.module.__doc__, machine(), earlier.jobs if earlier else {})
     yield section

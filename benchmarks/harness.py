@@ -87,7 +87,7 @@ class Entry:
         rounds = max(round(BUDGET / (seconds * iterations)), 5 if seconds < 0.2 else 3 if seconds < 1 else 2)
         _wait_for_idle_threads()
         self.benchmark.pedantic(call, rounds=rounds, iterations=iterations)
-        self.result.seconds = self.benchmark.stats["min"] if self.benchmark.stats else None
+        self.result.seconds = self.benchmark.stats["min"] if self.benchmark.enabled else seconds
 
 
 def peak_memory(call: Callable[[], object]) -> int:

@@ -120,7 +120,7 @@ def main() -> None:
     sections = [saved[module] for module in dict.fromkeys([*FIRST, *saved]) if module in saved]
     jobs = [job for section in sections for job in section.jobs.values()]
     folder.mkdir(exist_ok=True)
-    draw_headlines(jobs).savefig(folder / CHART, dpi=130)
+    draw_headlines(jobs).savefig(folder / CHART, dpi=130, bbox_inches="tight")
     (folder / "performance.md").write_text(page(sections, jobs), encoding="utf-8")
     print(f"Wrote {folder / 'performance.md'}")
 

@@ -10,12 +10,14 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
 from sklearn import linear_model
+from sklearn.preprocessing import minmax_scale
 
 import fastlr
 from benchmarks.peers import installed_version
 from benchmarks.problems import gaussian
 from benchmarks.results import OURS, Job, Target
 from benchmarks.vectorised import GradientDescentClassifier
+from examples.two_clusters import draw_clusters
 
 SKLEARN = "scikit-learn"
 
@@ -33,20 +35,11 @@ def test_predict_proba(enter, rows, ratio, contender):
     assert_allclose(entry.time(model.predict_proba, X), expit(np.c_[-scores, scores]), atol=1e-14)
 
 
-def two_clusters():
-    """The training rows of examples/two_clusters.py."""
-    rng = np.random.RandomState(272)
-    first = np.c_[rng.normal(5, 1, 300), rng.normal(4, 1, 300)]
-    second = np.c_[rng.normal(10, 2, 400), rng.normal(8, 2, 400)]
-    rows = rng.permutation(700)[: int(700 * 0.7)]
-    X, y = np.r_[first, second][rows], np.repeat([0, 1], [300, 400])[rows]
-    return (X - X.min(axis=0)) / np.ptp(X, axis=0), y
-
-
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")  # 500 steps stop short of the optimum.
 @pytest.mark.parametrize("contender", [OURS, "NumPy"])
 def test_gradient_descent_class(enter, contender):
-    X, y = two_clusters()
+    X, y = (array[: int(700 * 0.7)] for array in draw_clusters())
+    X = minmax_scale(X)
     settings = {"learning_rate": 0.1, "max_iter": 500, "random_state": 272}
     ours = functools.partial(fastlr.LogisticRegression, C=np.inf, solver="gd")
     timed, other = (ours, GradientDescentClassifier) if contender == OURS else (GradientDescentClassifier, ours)
