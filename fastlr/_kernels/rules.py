@@ -56,3 +56,9 @@ def separates(movement: float, setback: float, typical_move: float) -> bool:
     Rounding is judged against the move of a typical row too, since beside an outlier's move any other is negligible.
     """
     return setback <= 1e-7 * min(movement, typical_move)
+
+
+@inner
+def arrived(decrement: float, tol: float, loss: float) -> bool:
+    """Whether an optimum that is known to exist lies within `tol` standard errors, or as near as rounding shows."""
+    return decrement <= max(tol * tol, 1e-22 * loss)

@@ -1,0 +1,207 @@
+"""Firth's fit of a small two-class problem, whole in one call: it minimises `loss - log(det(information)) / 2`.
+
+`columns` is laid out as for `newton`. With leverages `h`, `tilt = 1 - 2 p` and `v = p (1 - p)`, the penalty's gradient
+is `-X.T @ (h * tilt) / 2`. With the hat matrix `H`, the objective's Hessian is
+
+    X.T @ diag((weights + h) v) @ X  -  (tilt * X).T @ (diag(h) - H * H) @ (tilt * X) / 2
+
+The first part is positive definite and bounds the whole, so its steps are safe, and on most data they converge fast.
+The second takes `width` times the work, and joins in once they do not.
+"""
+
+import math
+
+import numpy as np
+
+from fastlr._jit import inner, kernel
+from fastlr._kernels import Floats, aligned, newton, rules
+from fastlr._kernels.binary import sweep
+from fastlr._kernels.gram import add_upper, fill_tile
+from fastlr._kernels.linear import add_scores, margins
+from fastlr._kernels.newton import COLLINEAR, CONVERGED, UNDECIDED, cholesky, fill, solve
+from fastlr._kernels.scalar import exp_negative
+from fastlr._lanes import WIDTH, item, load, load_square, splat, store, store_square, where
+
+TOL = 1e-8  # in standard errors
+GRADIENT, TANGENT = 0, 2  # rows of the first array in Newton's workspace
+_MOST_STEPS = 200
+_SLOW = 1e-2  # a step that leaves more than this share of the decrement
+
+Work = tuple[Floats, Floats, Floats]
+
+
+def workspace(rows: int, width: int) -> Work:
+    """What is needed beyond `newton.workspace`, for up to that many rows: whitened columns, row vectors, matrices."""
+    stride = rows + -rows % WIDTH + WIDTH
+    return aligned(width, stride), aligned(3, stride), np.empty((2, width, width))
+
+
+@inner
+def dot(a: Floats, b: Floats) -> float:
+    result = 0.0
+    for j in range(a.size):
+        result += item(a, j) * item(b, j)
+    return result
+
+
+@inner
+def _whiten(factor: Floats, n: int, tile: Floats) -> None:
+    """`tile[:, :n] = inv(factor.T) @ tile[:, :n]`."""
+    width, stride = tile.shape
+    for i in range(0, n, WIDTH * WIDTH):
+        lines = (n - i + WIDTH - 1) // WIDTH
+        for j in range(width):
+            z = load_square(tile, j * stride + i, WIDTH, WIDTH, lines)
+            for k in range(j):
+                z -= load_square(tile, k * stride + i, WIDTH, WIDTH, lines) * splat(item(factor, k * width + j))
+            store_square(tile, j * stride + i, WIDTH, lines, z * splat(1.0 / item(factor, j * width + j)))
+
+
+@inner
+def _add_penalty(
+    X: Floats, offset: Floats, theta: Floats, factor: Floats, curvature: Floats, gradient: Floats, extra: Work
+) -> float:
+    """Return the penalty and add its gradient. Add `h v` to the curvatures, and keep the tilts and `h tilt² / 2`."""
+    whitened, tilts, excess, scores = extra[0], extra[1][0], extra[1][1], extra[1][2]
+    n, (width, stride) = curvature.size, whitened.shape
+    fill_tile(X, None, 0, curvature, whitened)
+    _whiten(factor, n, whitened)
+    margins(X, None, 0, n, theta, tilts)
+    for i in range(0, n, WIDTH):
+        leverage, own = splat(0.0), load(curvature, i, n - i)
+        for j in range(width):
+            z = load(whitened, j * stride + i, WIDTH)
+            leverage += z * z
+        margin = where(own > 0.0, load(tilts, i, WIDTH) + load(offset, i, offset.size - i), 0.0)
+        e = exp_negative(margin)
+        inverse = 1.0 / (1.0 + e)
+        tilt = where(margin >= 0.0, e - 1.0, 1.0 - e) * inverse
+        store(tilts, i, WIDTH, tilt)
+        store(scores, i, WIDTH, -0.5 * leverage * tilt)
+        store(excess, i, WIDTH, 0.5 * leverage * tilt * tilt)
+        store(curvature, i, n - i, own + leverage * e * inverse * inverse)
+    add_scores(X, None, 0, n, scores, gradient)
+    penalty = 0.0
+    for j in range(width):
+        penalty -= math.log(item(factor, j * width + j))
+    return penalty
+
+
+@inner
+def _add_outer(vector: Floats, scale: float, out: Floats) -> None:
+    size = vector.size
+    for j in range(size):
+        for k in range(j, size, WIDTH):
+            term = scale * item(vector, j) * load(vector, k, size - k)
+            store(out, j * size + k, size - k, load(out, j * size + k, size - k) + term)
+
+
+@inner
+def _add_hat_term(X: Floats, extra: Work, sums: Floats, out: Floats) -> None:
+    """`out += (tilt * X).T @ (H * H) @ (tilt * X) / 2`, without forming H."""
+    whitened, tilts, products = extra[0], extra[1][0], extra[1][2]
+    n, (width, stride) = X.shape[0], whitened.shape
+    for j in range(width):
+        for k in range(j + 1):
+            for i in range(0, n, WIDTH):
+                pair = load(whitened, j * stride + i, WIDTH) * load(whitened, k * stride + i, WIDTH)
+                store(products, i, WIDTH, pair * load(tilts, i, WIDTH))
+            fill(sums, 0.0)
+            add_scores(X, None, 0, n, products, sums)
+            _add_outer(sums, 0.5 if j == k else 1.0, out)
+
+
+@inner
+def _add_multiple(source: Floats, scale: float, out: Floats) -> None:
+    for i in range(0, out.size, WIDTH):
+        store(out, i, out.size - i, load(out, i, out.size - i) + scale * load(source, i, out.size - i))
+
+
+@inner
+def _gram(X: Floats, weights: Floats, tile: Floats, out: Floats) -> None:
+    fill(out, 0.0)
+    add_upper(X, None, 0, weights, tile, out)
+
+
+@inner
+def iterate(
+    columns: Floats,
+    y: Floats,
+    weights: Floats,
+    offset: Floats,
+    penalised: bool,
+    held: Floats,
+    tol: float,
+    theta: Floats,
+    work: newton.Work,
+    extra: Work,
+) -> tuple[int, int, float]:
+    """Bring `theta` within `tol` standard errors of the optimum. Return the outcome, the steps and the objective.
+
+    If `held` is present, `held @ theta` keeps its value, and the `TANGENT` is the optimum's change for a unit of it.
+    Without `penalised` the objective is the loss alone, which serves ordinary profiles. On convergence Newton's
+    workspace holds the factor of the information. `UNDECIDED` after -1 steps means that it was ill-conditioned at
+    the start.
+    """
+    vectors, factor, tile = work[0], work[1], work[2]
+    gradient, direction, tangent, trial, sums = vectors[GRADIENT], vectors[1], vectors[TANGENT], vectors[3], vectors[4]
+    X, width, absent = columns.T, theta.size, y[:0]
+    curvature, bound, hessian = work[3][: y.size], extra[2][0], extra[2][1]
+    fill(direction, 0.0)
+    steps, trials, slow, length, decrement, objective = -1, 0, 0, 0.0, math.inf, math.inf
+    while steps < _MOST_STEPS and trials < rules.MOST_TRIALS:
+        for j in range(width):
+            trial[j], gradient[j] = theta[j] - length * direction[j], 0.0
+        loss, _, _ = sweep(X, None, 0, y, weights, offset, trial, absent, gradient, curvature)
+        _gram(X, curvature, tile, factor)
+        if steps < 0:
+            for j in range(width):
+                if factor[j, j] == 0.0:
+                    return COLLINEAR, steps, loss
+        value, usable = math.inf, cholesky(factor) > (rules.TRUSTED_PIVOT if steps < 0 else 1e-14)
+        if usable:
+            value = loss + (_add_penalty(X, offset, trial, factor, curvature, gradient, extra) if penalised else 0.0)
+        if steps < 0 and not value < math.inf:
+            break
+        if steps >= 0:
+            # The rules expect a positive objective, whose size tells its rounding.
+            before, slope = loss + width, -length * dot(gradient, direction)
+            if not (usable and rules.accepts(before, before + (value - objective), -length * decrement, slope)):
+                length *= rules.shorter(objective, value, -length * decrement, slope)
+                trials += 1
+                continue
+        steps, trials, objective = steps + 1, 0, value
+        for j in range(width):
+            theta[j], direction[j], tangent[j] = trial[j], gradient[j], held[j] if held.size else 0.0
+        chosen = factor
+        if penalised:
+            _gram(X, curvature, tile, bound)
+            exact = slow > width // 8
+            if exact:
+                _gram(X, extra[1][1][: y.size], tile, hessian)
+                _add_multiple(hessian, -2.0, hessian)
+                _add_multiple(bound, 1.0, hessian)
+                _add_hat_term(X, extra, sums, hessian)
+                if held.size:  # curvature across the constraint changes no step, and keeps the whole positive
+                    _add_outer(held, bound[0, 0] / dot(held, held), hessian)
+                exact = cholesky(hessian) > 1e-14
+            if not (exact or cholesky(bound) > 0.0):
+                break
+            chosen = hessian if exact else bound
+        solve(chosen, direction)
+        if held.size:
+            solve(chosen, tangent)
+            variance, drift = dot(held, tangent), dot(held, direction)
+            for j in range(width):
+                tangent[j] /= variance
+                direction[j] -= drift * tangent[j]
+        previous, decrement = decrement, dot(gradient, direction)
+        if rules.arrived(decrement, tol, loss):
+            _add_multiple(direction, -1.0, theta)
+            return CONVERGED, steps, objective - 0.5 * decrement
+        slow += 1 if _SLOW * previous < decrement < 0.1 or steps > 12 else 0
+        length = rules.first_length(loss + width, decrement)
+    return UNDECIDED, steps, objective
+
+
+minimise = kernel(iterate)

@@ -1,0 +1,97 @@
+"""Tables of results, for a terminal, a notebook or a data frame."""
+
+import math
+from collections.abc import Mapping, Sequence
+from html import escape
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+
+class Table:
+    """Named columns of equal length. `table["coef"]` is a column, and `to_frame()` gives all as a data frame.
+
+    The first `labels` columns name the rows. A column `log_p_value` is not shown, but supplies the digits of a
+    `p_value` that underflows.
+    """
+
+    def __init__(
+        self,
+        columns: Mapping[str, ArrayLike],
+        title: str = "",
+        heading: Sequence[str] = (),
+        notes: Sequence[str] = (),
+        labels: int = 1,
+    ) -> None:
+        self.columns = {name: np.array(values) for name, values in columns.items()}
+        self.title, self.heading, self.notes, self.labels = title, list(heading), list(notes), labels
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        if name not in self.columns:
+            raise KeyError(f"The table has no column {name!r}. Its columns are {', '.join(self.columns)}.")
+        return self.columns[name]
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def to_frame(self, backend: str = "pandas") -> Any:
+        """A "pandas" frame, indexed by the rows' names, or a "polars" one."""
+        return frame(self.columns, backend, list(self.columns)[: self.labels])
+
+    def __repr__(self) -> str:
+        padded = []
+        for j, cells in enumerate(self._cells()):
+            width = max(map(len, cells))
+            padded.append([cell.ljust(width) if j < self.labels else cell.rjust(width) for cell in cells])
+        header, *body = ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+        parts = [[self.title, *self.heading], [header, "-" * len(header), *body], self.notes]
+        return "\n\n".join(filter(None, ("\n".join(filter(None, lines)) for lines in parts)))
+
+    def _repr_html_(self) -> str:
+        def row(cells: Sequence[str], tag: str) -> str:
+            sides = ["left"] * self.labels + ["right"] * len(cells)
+            pairs = zip(sides, cells, strict=False)
+            return "<tr>" + "".join(f'<{tag} style="text-align: {s}">{escape(c)}</{tag}>' for s, c in pairs) + "</tr>"
+
+        header, *body = zip(*self._cells(), strict=True)
+        above = "<br>".join([f"<strong>{escape(self.title)}</strong>", *map(escape, self.heading)])
+        # The classes keep a notebook from reading text between dollar signs as mathematics.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p>{above}</p><table><thead>{row(header, "th")}</thead>'
+            f"<tbody>{''.join(row(cells, 'td') for cells in body)}</tbody></table>"
+            f"<p>{'<br>'.join(map(escape, self.notes))}</p></div>"
+        )
+
+    def _cells(self) -> list[list[str]]:
+        """The text of each column, under its name."""
+        shown = []
+        for name, values in self.columns.items():
+            if name == "p_value":
+                logs = self.columns.get("log_p_value", np.full(values.shape, np.nan))
+                shown.append([name, *map(_p_text, values.tolist(), logs.tolist())])
+            elif values.dtype.kind != "f":
+                shown.append([name, *map(str, values.tolist())])
+            elif name != "log_p_value":
+                style = ".2f" if name == "z" else "#.4g"
+                shown.append([name, *(format(value, style).removesuffix(".") for value in values.tolist())])
+        return shown
+
+
+def frame(columns: Mapping[str, Any], backend: str, index: Sequence[str] = ()) -> Any:
+    """The columns as a data frame. In pandas, those in `index` become the index."""
+    import narwhals
+
+    if backend not in ("pandas", "polars"):
+        raise ValueError(f"backend must be 'pandas' or 'polars', not {backend!r}.")
+    plain = {name: values.tolist() if values.dtype == object else values for name, values in columns.items()}
+    table = narwhals.from_dict(plain, backend=narwhals.Implementation.from_string(backend)).to_native()
+    return table.set_index(list(index)) if index and backend == "pandas" else table
+
+
+def _p_text(p: float, log_p: float) -> str:
+    if p < 1e-300 and math.isfinite(log_p):
+        exponent, fraction = divmod(log_p / math.log(10), 1)
+        digits, carry = f"{10**fraction:.1e}".split("e")
+        return f"{digits}e{int(exponent) + int(carry)}"
+    return f"{p:.4f}" if p >= 1e-3 else f"{p:.1e}"
