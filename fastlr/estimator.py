@@ -6,21 +6,20 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlr import _messages
+from fastlr import _findings, _messages
+from fastlr._findings import Finding
 from fastlr._classifier import ConvergenceWarning, LinearClassifier
 from fastlr._data import NotFiniteError
-from fastlr._inputs import numbers
+from fastlr._inputs import numbers, penalties
 from fastlr._inputs.training import Training
 from fastlr._kernels import Floats
 from fastlr._solvers import descent
 from fastlr._solvers.choose import solve
 from fastlr._solvers.objective import Settings, Solution
-from fastlr.exceptions import CollinearityWarning, SeparationWarning
 
 _SOLVERS = ("auto", "gd", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 _PENALTIES = ("auto", "l2", "l1", "elasticnet", None)
 
-Finding = tuple[str, type[Warning]]
 
 
 class LogisticRegression(LinearClassifier):
@@ -34,7 +33,7 @@ class LogisticRegression(LinearClassifier):
     C : float
         The inverse of the penalty's strength. `np.inf` means no penalty.
     l1_ratio : float
-        From 0 for ridge to 1 for the lasso.
+        From 0 for ridge to 1 for the lasso. Coefficients that the L1 penalty removes are exactly zero.
     fit_intercept : bool
     class_weight : dict, "balanced" or None
         Multiplies each row's weight by its class's.
@@ -53,6 +52,10 @@ class LogisticRegression(LinearClassifier):
         If set, `"gd"` starts from its standard normal draws, slopes first, and not from zero.
     penalty : str or None
         `"l2"`, `"l1"` and `None` override `l1_ratio` or `C`. `"elasticnet"` and `"auto"` leave them as they are.
+    penalty_factor : array of shape (p,) or None
+        Multiplies each column's penalty, as given. 0 leaves a column unpenalised.
+    bounds : (lower, upper) or None
+        Limits on `coef_`. Each is None, a number, one number for each column, or an array shaped like `coef_`.
     n_jobs : int or None
         The most threads to use. None is all of them.
     verbose : int
@@ -89,6 +92,8 @@ class LogisticRegression(LinearClassifier):
         learning_rate: float | None = None,
         random_state: int | np.random.RandomState | None = None,
         penalty: str | None = "auto",
+        penalty_factor: ArrayLike | None = None,
+        bounds: Any = None,
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
@@ -103,6 +108,8 @@ class LogisticRegression(LinearClassifier):
         self.learning_rate = learning_rate
         self.random_state = random_state
         self.penalty = penalty
+        self.penalty_factor = penalty_factor
+        self.bounds = bounds
         self.n_jobs = n_jobs
         self.verbose = verbose
 
@@ -115,15 +122,14 @@ class LogisticRegression(LinearClassifier):
         a column for each. With no penalty, separated classes give a `SeparationWarning` and collinear columns a
         `CollinearityWarning`, and the model still predicts as well as any could.
         """
-        strength, settings = self._checked_parameters()
+        strength, ratio, settings = self._checked_parameters()
         fitted_on = self._training(X, y, sample_weight, offset)
         data = fitted_on.data
-        ridge = np.zeros(data.width)
-        ridge[: data.n_columns] = strength
+        shape = penalties.shape(fitted_on, self.penalty_factor, self.bounds)
         try:
             with self._threads(), _messages.progress(self.verbose, "step") as report:
                 route = self._descend if self.solver == "gd" else self._solve
-                solution, findings = route(fitted_on, ridge, settings._replace(report=report))
+                solution, findings = route(fitted_on, shape, strength, ratio, settings._replace(report=report))
         except NotFiniteError:
             _messages.raise_not_finite(data.design, fitted_on.names)
         for message, category in findings:
@@ -134,25 +140,23 @@ class LogisticRegression(LinearClassifier):
         self.n_iter_ = np.array([self.loss_curve_.size], np.int32)
         return self
 
-    def _checked_parameters(self) -> tuple[float, Settings]:
-        """The ridge's strength, and the solver's settings."""
+    def _checked_parameters(self) -> tuple[float, float, Settings]:
+        """The penalty's strength, the L1 share of it, and the solver's settings."""
         numbers.choice(self.solver, "solver", _SOLVERS)
         numbers.choice(self.penalty, "penalty", _PENALTIES)
         numbers.flag(self.warm_start, "warm_start")
         C = numbers.positive_number(self.C, "C", infinite=True)
-        ratio = 0.0 if self.l1_ratio is None else numbers.positive_number(self.l1_ratio, "l1_ratio", zero=True)
-        if ratio > 1:
-            raise ValueError(f"l1_ratio must be from 0 to 1, not {ratio}.")
-        ratio = 1.0 if self.penalty == "l1" else 0.0 if self.penalty == "l2" else ratio
-        strength = 0.0 if self.penalty is None else 1 / max(C, 1e-250)
-        if ratio and strength:
-            raise ValueError("An L1 penalty is not available. Use l1_ratio=0.")
+        ratio = 0.0 if self.l1_ratio is None else penalties.ratio(self.l1_ratio)
+        strength = 0.0 if self.penalty is None else min(1 / C, penalties.MOST_STRENGTH)
+        ratio = 0.0 if self.penalty == "l2" or not strength else 1.0 if self.penalty == "l1" else ratio
+        if self.solver == "gd" and (ratio or self.bounds is not None):
+            raise ValueError('solver="gd" takes neither an L1 penalty nor bounds. Use solver="auto".')
         if self.learning_rate is not None:
             numbers.positive_number(self.learning_rate, "learning_rate")
         if not (self.random_state is None or isinstance(self.random_state, np.random.RandomState)):
             numbers.whole_number(self.random_state, "random_state")
         tol = numbers.positive_number(self.tol, "tol", zero=True)
-        return strength, Settings(tol, numbers.whole_number(self.max_iter, "max_iter"))
+        return strength, ratio, Settings(tol, numbers.whole_number(self.max_iter, "max_iter"))
 
     def _warm_start(self, fitted_on: Training) -> Floats | None:
         if not (self.warm_start and hasattr(self, "coef_") and isinstance(fitted_on.present, slice)):
@@ -163,26 +167,23 @@ class LogisticRegression(LinearClassifier):
         theta = np.column_stack([coef, self.intercept_]) if data.intercept else coef
         return np.ascontiguousarray(theta) if np.isfinite(theta).all() else None
 
-    def _solve(self, fitted_on: Training, ridge: Floats, settings: Settings) -> tuple[Solution, list[Finding]]:
-        data, names = fitted_on.data, fitted_on.names
-        solution = solve(data, ridge, settings, self._warm_start(fitted_on))
-        findings: list[Finding] = []
-        if solution.dependent:
-            remedy = "Each of these has a coefficient of 0. Drop them, or share out their effects with a smaller C."
-            findings.append(
-                (_messages.collinearity(solution.dependent, names, data.n_columns, remedy), CollinearityWarning)
-            )
-        elif data.width > data.totals.rows and not ridge.any():
-            findings.append(("X is collinear, as it has more columns than rows. Use a finite C.", CollinearityWarning))
-        if solution.separation is not None:
-            remedy = "The predictions are sound, but those coefficients' sizes mean nothing. Use a finite C."
-            findings.append((_messages.separation(solution.blamed, names, remedy), SeparationWarning))
-        elif not solution.converged:
-            findings.append((_messages.no_convergence(len(solution.history), settings.max_iter), ConvergenceWarning))
-        return solution, findings
+    def _solve(
+        self, fitted_on: Training, shape: penalties.Shape, strength: float, ratio: float, settings: Settings
+    ) -> tuple[Solution, list[Finding]]:
+        data, start = fitted_on.data, self._warm_start(fitted_on)
+        if ratio or self.bounds is not None:
+            from fastlr._solvers import penalised  # it imports SciPy's LAPACK, which a small fit should not wait for
 
-    def _descend(self, fitted_on: Training, ridge: Floats, settings: Settings) -> tuple[Solution, list[Finding]]:
+            solution = penalised.solve(data, shape.penalty(data, ratio), strength, settings, start)
+        else:
+            solution = solve(data, shape.ridge(data, strength), settings, start)
+        return solution, _findings.of(solution, fitted_on, shape, strength, settings.max_iter)
+
+    def _descend(
+        self, fitted_on: Training, shape: penalties.Shape, strength: float, ratio: float, settings: Settings
+    ) -> tuple[Solution, list[Finding]]:
         data = fitted_on.data
+        ridge = shape.ridge(data, strength)
         start = self._warm_start(fitted_on)
         if start is None:
             start = np.zeros((data.outputs, data.width))

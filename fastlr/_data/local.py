@@ -202,7 +202,7 @@ class LocalData:
 
     def subset(self, columns: Indices) -> "LocalData":
         shift = None if self.shift is None else self.shift[columns]
-        return self._like(Design(self.design.X[:, columns]), self.y, self.weights, self.offset, shift)
+        return self._like(self.design.columns(columns), self.y, self.weights, self.offset, shift)
 
     def _like(self, design: Design, y: Floats, weights: Floats, offset: Floats, shift: Floats | None) -> "LocalData":
         return LocalData(design, y, weights, offset, outputs=self.outputs, intercept=self.intercept, shift=shift)

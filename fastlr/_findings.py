@@ -1,0 +1,32 @@
+"""What a classifier warns of, given where its solver stopped."""
+
+import numpy as np
+
+from fastlr import _messages
+from fastlr._classifier import ConvergenceWarning
+from fastlr._inputs.penalties import Shape
+from fastlr._inputs.training import Training
+from fastlr._solvers.objective import Solution
+from fastlr.exceptions import CollinearityWarning, SeparationWarning
+
+Finding = tuple[str, type[Warning]]
+
+
+def of(solution: Solution, fitted_on: Training, shape: Shape, strength: float, max_iter: int) -> list[Finding]:
+    data, names = fitted_on.data, fitted_on.names
+    penalise = "a penalty_factor above 0" if strength else "a finite C"
+    unpenalised = data.width - np.count_nonzero(shape.ridge(data, strength))
+    findings: list[Finding] = []
+    if solution.dependent:
+        remedy = f"Each of these has a coefficient of 0. Drop them, or share out their effects with {penalise}."
+        message = _messages.collinearity(solution.dependent, names, data.n_columns, remedy)
+        findings.append((message, CollinearityWarning))
+    elif unpenalised > data.totals.rows:
+        message = f"X is collinear, as it has more {'unpenalised ' * bool(strength)}columns than rows. Use {penalise}."
+        findings.append((message, CollinearityWarning))
+    if solution.separation is not None:
+        remedy = f"The predictions are sound, but those coefficients' sizes mean nothing. Use {penalise}."
+        findings.append((_messages.separation(solution.blamed, names, remedy), SeparationWarning))
+    elif not solution.converged:
+        findings.append((_messages.no_convergence(len(solution.history), max_iter), ConvergenceWarning))
+    return findings

@@ -1,0 +1,100 @@
+"""Penalty factors, bounds and standardising."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlr._data import Data, NotFiniteError
+from fastlr._data.design import Design
+from fastlr._data.local import LocalData
+from fastlr._inputs import numbers
+from fastlr._inputs.training import Training
+from fastlr._kernels import Floats
+from fastlr._solvers.penalty import Penalty
+
+MOST_STRENGTH = 1e250
+
+
+class Shape(NamedTuple):
+    """All of a penalty that is the same for every fit to some columns."""
+
+    factors: Floats | float
+    lower: Floats | float
+    upper: Floats | float
+
+    def ridge(self, data: Data, strength: float) -> Floats:
+        """For each column and the intercept, where there is no L1 penalty and no bound."""
+        ridge = np.zeros(data.width)
+        ridge[: data.n_columns] = strength * self.factors
+        return ridge
+
+    def penalty(self, data: Data, l1_ratio: float, scales: Floats | float = 1.0) -> Penalty:
+        """At a strength of 1, on the coefficients times `scales`."""
+        sized = self.factors * scales
+        return Penalty.on(data, l1_ratio * sized, (1 - l1_ratio) * sized * scales, self.lower, self.upper)
+
+
+def shape(fitted_on: Training, penalty_factor: Any, bounds: Any) -> Shape:
+    factors: Floats | float = 1.0
+    if penalty_factor is not None:
+        factors = numbers.vector(penalty_factor, "penalty_factor", fitted_on.data.n_columns, "column of X")
+        advice = "Penalty factors must not be negative: use 0 to leave a column unpenalised."
+        numbers.require_within(factors, "penalty_factor", math.inf, advice)
+    return Shape(factors, *((-math.inf, math.inf) if bounds is None else _bounds(fitted_on, bounds)))
+
+
+def ratio(value: Any, name: str = "l1_ratio") -> float:
+    share = numbers.positive_number(value, name, zero=True)
+    if share > 1:
+        raise ValueError(f"{name} must be from 0 to 1, not {share}.")
+    return share
+
+
+def _bounds(fitted_on: Training, bounds: Any) -> tuple[Floats, Floats]:
+    if hasattr(bounds, "lb"):  # scipy.optimize.Bounds
+        bounds = (bounds.lb, bounds.ub)
+    if not isinstance(bounds, tuple | list | np.ndarray) or getattr(bounds, "ndim", 1) == 0 or len(bounds) != 2:
+        raise ValueError(
+            "bounds must be a pair (lower, upper), each None, a number or one number for each column of X. For a pair "
+            "for each column, pass tuple(zip(*pairs))."
+        )
+    classes = fitted_on.classes.size
+    coef_shape = (1 if classes == 2 else classes, fitted_on.data.n_columns)
+    lower, upper = _side(bounds[0], "lower", -math.inf, coef_shape), _side(bounds[1], "upper", math.inf, coef_shape)
+    for row, column in np.argwhere((lower > upper) | (lower == math.inf) | (upper == -math.inf))[:1]:
+        name = column if fitted_on.names is None else repr(fitted_on.names[column])
+        raise ValueError(
+            f"bounds leave no value for column {name}: its lower bound is {lower[row, column]:g} and its upper bound "
+            f"{upper[row, column]:g}. Pass (lower, upper), with each lower bound at most its upper one."
+        )
+    return lower[fitted_on.present], upper[fitted_on.present]
+
+
+def _side(value: Any, side: str, open_end: float, coef_shape: tuple[int, int]) -> Floats:
+    if value is None or isinstance(value, list | tuple):
+        value = open_end if value is None else [open_end if item is None else item for item in value]
+    array = numbers.real_array(value, f"The {side} side of bounds").astype(np.float64)
+    if array.shape not in ((), (1,), coef_shape[1:], coef_shape):
+        raise ValueError(
+            f"The {side} side of bounds has shape {array.shape}, but needs one number, {coef_shape[1]} (one for each "
+            f"column of X), or the shape of coef_, {coef_shape}. The intercept has no bounds."
+        )
+    if np.isnan(array).any():
+        raise ValueError(f"The {side} side of bounds contains NaN. Use {open_end} for no bound.")
+    return np.broadcast_to(array, coef_shape)
+
+
+def deviations(data: LocalData) -> Floats:
+    """The columns' weighted standard deviations, with divisor `sum(w)` as in glmnet; 1 for a constant column."""
+    design = data.design
+    if design.sparse and not design.X.has_canonical_format:  # the parts of an entry must be added before it is squared
+        (X := design.X.copy()).sum_duplicates()
+        design = Design(X)
+    with np.errstate(all="ignore"):
+        centred = LocalData(design, data.y, data.weights, outputs=data.outputs, intercept=True).centred()
+        means, squares = centred.moments()[:, :-1] / data.totals.weight
+        if not np.isfinite(squares.sum()):
+            raise NotFiniteError
+        variances = squares - means**2
+        return np.sqrt(np.where(variances > 1e-13 * squares, variances, 1.0))

@@ -1,0 +1,19 @@
+"""Products of stretches of arrays. Positions are flat."""
+
+from fastlr._jit import inner
+from fastlr._kernels import Floats
+from fastlr._lanes import WIDTH, load, splat, store, total
+
+
+@inner
+def dot(a: Floats, a_at: int, b: Floats, b_at: int, count: int) -> float:
+    even, odd = splat(0.0), splat(0.0)
+    for i in range(0, count, WIDTH):
+        even, odd = odd, even + load(a, a_at + i, count - i) * load(b, b_at + i, count - i)
+    return total(even + odd)
+
+
+@inner
+def add_scaled(factor: float, a: Floats, a_at: int, out: Floats, out_at: int, count: int) -> None:
+    for i in range(0, count, WIDTH):
+        store(out, out_at + i, count - i, load(out, out_at + i, count - i) + factor * load(a, a_at + i, count - i))

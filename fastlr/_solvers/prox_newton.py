@@ -1,0 +1,145 @@
+"""Proximal quasi-Newton on a fixed set of columns. What it learns at one strength of the penalty serves the next."""
+
+import math
+from collections import deque
+
+import numpy as np
+
+from fastlr._data import Curvature, Data, NotFiniteError
+from fastlr._kernels import Floats, rules
+from fastlr._kernels.penalty import compare
+from fastlr._solvers.models import Dense, Limited
+from fastlr._solvers.newton import MOST_PARAMETERS
+from fastlr._solvers.objective import Settings, Solution
+from fastlr._solvers.penalty import Penalty
+
+_STEP_WORK = 150_000  # Python's share of a step
+_STALE = 0.15  # a typical margin's drift at which the curvature no longer fits
+_GOOD_RATE = 0.01  # what a step on a fresh Hessian leaves of the error, roughly
+
+
+def hessian_passes(data: Data) -> float:
+    """What it costs to form and factor the Hessian, in plain steps."""
+    size, one_pass = data.outputs * data.width, data.cost(Curvature.NONE)
+    if size > MOST_PARAMETERS:
+        return math.inf
+    return (data.cost(Curvature.FULL) - one_pass + size * size * (size / 40 + 20)) / (one_pass + _STEP_WORK)
+
+
+class ProxNewton:
+    """It begins on the Hessian's diagonal, and takes up the whole Hessian after `patience` steps."""
+
+    def __init__(self, data: Data, penalty: Penalty, theta: Floats, patience: float) -> None:
+        self.data, self.penalty, self.patience = data, penalty, patience
+        self.price = hessian_passes(data)
+        self.may_escape = bool(penalty.unpenalised[: data.n_columns].any())
+        self.theta = theta.ravel()
+        self.reach = math.inf  # the most that a margin moves, for a step of unit size
+        self.rates = deque([0.5], maxlen=2)  # at which the latest steps shrank
+        self._begin(Limited(penalty) if patience > 0 else Dense(penalty))
+
+    def _begin(self, model: Dense | Limited) -> None:
+        self.model, self.exact = model, isinstance(model, Dense)
+        self.curvature = Curvature.FULL if self.exact else Curvature.MOMENTS
+        self.point = self.data.evaluate(self.theta.reshape(self.penalty.l1.shape), None, self.curvature)
+        if not math.isfinite(self.point.loss + self.point.gradient.sum() + self.point.hessian.trace().sum()):
+            raise NotFiniteError
+        model.renew(self.point.hessian)
+        self.drift = self.waste = 0.0  # since the model was renewed: how far margins went, and how many steps were lost
+
+    def minimise(self, strength: float, settings: Settings) -> Solution:
+        """Go on from the last point to the optimum at this strength."""
+        shape, history = self.penalty.l1.shape, list[float]()
+        last_size, stalls = math.nan, 0
+        while True:
+            if not self.exact and self.patience <= 0:
+                self._begin(Dense(self.penalty))
+            theta, point, target, step = self.theta, self.point, np.empty(self.theta.size), np.empty(self.theta.size)
+            square = self.model.minimise(theta, point.gradient.ravel(), strength, target)
+            penalty, rise, slope = compare(self.penalty.table, strength, theta, target, point.gradient.ravel(), step)
+            value, decrement = point.loss + penalty, -slope - rise
+            if square is None and not decrement > 0 and isinstance(self.model, Limited) and self.model.pairs:
+                self.model.pairs = 0  # cutting the step short at zeros and bounds has turned it uphill
+                continue
+            size = math.sqrt(max(decrement, 0.0) if square is None else square)
+            # The first step follows the change of strength, so the second's share of it is no rate of convergence.
+            if len(history) > 1 or not self.exact:
+                self._note_rate(size / last_size)
+            # Under this, the gradient is rounding, whatever the margins do.
+            if size * size <= 1e-28 * value or (history and self._error(size) <= settings.tol):
+                return Solution(target.reshape(shape), True, [*history, value - max(decrement, 0.0) / 2])
+            if len(history) >= settings.max_iter or stalls > 2:
+                return Solution(theta.reshape(shape).copy(), False, history)
+            length = self._search(target, step, size, penalty, rise, decrement, corrects=bool(history))
+            if length == 0:  # only a fresh model's failure counts for much
+                stalls += 1 if self.drift == 0 and (self.exact or self.price == math.inf) else 0.5
+                self._begin(Dense(self.penalty) if self.price < math.inf else Limited(self.penalty))
+                continue
+            history.append(self.point.loss + penalty + length * rise)
+            settings.report(1)
+            last_size, self.patience = size, self.patience - 1
+            if self.may_escape and (direction := self._escape(length * step, decrement)) is not None:
+                return Solution(self.theta.reshape(shape).copy(), False, history, direction)
+
+    def _note_rate(self, rate: float) -> None:
+        if rate == rate:
+            self.rates.append(rate := min(max(rate, 1e-3), 0.97))
+            self.waste += max(0.0, 1 - math.log(rate) / math.log(_GOOD_RATE))
+
+    def _error(self, size: float) -> float:
+        """The most that a probability will be off after a step of this size."""
+        movement = self.reach * size
+        rate = min(movement, 0.97) if self.exact and self.drift == 0 else max(*self.rates, 0.02 if self.exact else 0.8)
+        return movement * rate / (1 - rate) / 2
+
+    def _search(
+        self, target: Floats, step: Floats, size: float, penalty: float, rise: float, decrement: float, corrects: bool
+    ) -> float:
+        """Move towards the target and return the share of the way gone, or 0.
+
+        The penalty counts as a straight line between its ends, which it never lies above.
+        """
+        start, shape = self.point, self.penalty.l1.shape
+        value = start.loss + penalty
+        length = rules.first_length(value, decrement)
+        drift = self.drift + size / math.sqrt(start.loss + 1e-300)
+        if self.exact:
+            renews = self.waste + 2 >= self.price or drift > _STALE * math.sqrt(self.price)
+        else:
+            renews = drift > _STALE
+        for _ in range(rules.MOST_TRIALS):
+            theta = target if length == 1 else self.penalty.clip((self.theta + length * step).reshape(shape)).ravel()
+            taken = step if length == 1 else length * step
+            curvature = self.curvature if renews else Curvature.NONE
+            trial = self.data.evaluate(theta.reshape(shape), taken.reshape(shape), curvature)
+            last_slope = float(np.dot(trial.gradient.ravel(), taken)) + length * rise
+            ends = (value, trial.loss + penalty + length * rise, -length * decrement, last_slope)
+            if rules.accepts(*ends) or (trial.movement < 1e-7 and self.exact and trial.loss < math.inf):
+                break
+            length *= rules.shorter(*ends)
+        else:
+            return 0.0
+        self.theta, self.point, self.drift = theta, trial, drift
+        self.reach = trial.movement / (length * size)
+        if not (renews and self.exact):
+            change = (trial.gradient - start.gradient).ravel()
+            ratio = self.model.learn(taken, change, length, corrects)
+            if not 0.5 < ratio < 2:
+                self.waste += self.price / 3
+        if renews:
+            self.model.renew(trial.hessian)
+            self.drift = self.waste = 0.0
+        return length
+
+    def _escape(self, step: Floats, decrement: float) -> Floats | None:
+        """The part of the last step that neither penalty nor bound opposes, if it worsens no row."""
+        totals, penalty = self.data.totals, self.penalty
+        if not rules.escaping(self.point.movement, decrement, totals.weight / totals.rows):
+            return None
+        theta, step = self.theta.reshape(penalty.l1.shape), step.reshape(penalty.l1.shape)
+        for way in (step, theta):
+            direction = way * (penalty.unpenalised & np.isinf(np.where(way > 0, penalty.upper, penalty.lower)))
+            along = self.data.evaluate(theta, direction)
+            if along.movement > 0.01 and rules.separates(along.movement, along.setback, along.movement):
+                return np.asarray(direction)
+        return None
