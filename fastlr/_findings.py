@@ -3,7 +3,6 @@
 import numpy as np
 
 from fastlr import _messages
-from fastlr._classifier import ConvergenceWarning
 from fastlr._inputs.penalties import Shape
 from fastlr._inputs.training import Training
 from fastlr._solvers.objective import Solution
@@ -12,7 +11,10 @@ from fastlr.exceptions import CollinearityWarning, SeparationWarning
 Finding = tuple[str, type[Warning]]
 
 
-def of(solution: Solution, fitted_on: Training, shape: Shape, strength: float, max_iter: int) -> list[Finding]:
+def of(
+    solution: Solution, fitted_on: Training, shape: Shape, strength: float, max_iter: int, unconverged: type[Warning]
+) -> list[Finding]:
+    """`unconverged` is the category for a fit that stopped short, since the estimators have one of their own."""
     data, names = fitted_on.data, fitted_on.names
     penalise = "a penalty_factor above 0" if strength else "a finite C"
     unpenalised = data.width - np.count_nonzero(shape.ridge(data, strength))
@@ -28,5 +30,5 @@ def of(solution: Solution, fitted_on: Training, shape: Shape, strength: float, m
         remedy = f"The predictions are sound, but those coefficients' sizes mean nothing. Use {penalise}."
         findings.append((_messages.separation(solution.blamed, names, remedy), SeparationWarning))
     elif not solution.converged:
-        findings.append((_messages.no_convergence(len(solution.history), max_iter), ConvergenceWarning))
+        findings.append((_messages.no_convergence(len(solution.history), max_iter), unconverged))
     return findings

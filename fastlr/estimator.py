@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlr import _findings, _messages
-from fastlr._findings import Finding
 from fastlr._classifier import ConvergenceWarning, LinearClassifier
 from fastlr._data import NotFiniteError
+from fastlr._findings import Finding
 from fastlr._inputs import numbers, penalties
 from fastlr._inputs.training import Training
 from fastlr._kernels import Floats
@@ -19,7 +19,6 @@ from fastlr._solvers.objective import Settings, Solution
 
 _SOLVERS = ("auto", "gd", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 _PENALTIES = ("auto", "l2", "l1", "elasticnet", None)
-
 
 
 class LogisticRegression(LinearClassifier):
@@ -177,7 +176,7 @@ class LogisticRegression(LinearClassifier):
             solution = penalised.solve(data, shape.penalty(data, ratio), strength, settings, start)
         else:
             solution = solve(data, shape.ridge(data, strength), settings, start)
-        return solution, _findings.of(solution, fitted_on, shape, strength, settings.max_iter)
+        return solution, _findings.of(solution, fitted_on, shape, strength, settings.max_iter, ConvergenceWarning)
 
     def _descend(
         self, fitted_on: Training, shape: penalties.Shape, strength: float, ratio: float, settings: Settings

@@ -83,7 +83,9 @@ class Limited:
         penalty = self.penalty
         if strength != self.strength:
             self.strength, self.ridge = strength, strength * penalty.table[RIDGE]
-            diagonal = Diagonal(self.moments, strength * penalty.ridge + 1e-100, penalty.l1.shape[1] > penalty.n_columns)
+            diagonal = Diagonal(
+                self.moments, strength * penalty.ridge + 1e-100, penalty.l1.shape[1] > penalty.n_columns
+            )
             self.inverse = diagonal.inverse
             self.means = np.zeros_like(self.inverse) if diagonal.means is None else diagonal.means
         memory = (self.inverse, self.means, self.steps, self.changes, self.pairs)

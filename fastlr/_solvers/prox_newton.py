@@ -50,7 +50,7 @@ class ProxNewton:
     def minimise(self, strength: float, settings: Settings) -> Solution:
         """Go on from the last point to the optimum at this strength."""
         shape, history = self.penalty.l1.shape, list[float]()
-        last_size, stalls = math.nan, 0
+        last_size, stalls = math.nan, 0.0
         while True:
             if not self.exact and self.patience <= 0:
                 self._begin(Dense(self.penalty))

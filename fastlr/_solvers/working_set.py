@@ -61,7 +61,7 @@ class _Screened:
         ahead = self.gradient if self.trend is None else self.gradient + self.trend * (strengths[-1] - self.solved)
         scores = self.penalty.thresholds(ahead) / strengths[-1]
         scores += 0.5 * self.penalty.thresholds(self.gradient) / self.solved
-        columns = self._choose(scores, suspects, _SPARE + np.count_nonzero(self._used()) // 3)
+        columns = self._choose(scores, suspects, _SPARE + int(self._used().sum()) // 3)
         solutions, found, missed = self._solve(columns, strengths, self.settings, rough=False)
         suspects[:] = missed.any(axis=0)
         count = int(np.append(missed.any(axis=1), True).argmax())
@@ -77,11 +77,10 @@ class _Screened:
         suspects[:], rough, rounds = False, True, 0
         while True:
             scores = self.penalty.thresholds(self.gradient) / strength
-            used = self._used()
-            wanting = np.count_nonzero((scores > 1) & ~used)
-            rough = rough and wanting > 0.1 * np.count_nonzero(used) + 8 and rounds < 12
-            spare = min(max(np.count_nonzero(used), self._first_size()), 2 * wanting + _SPARE + used.sum() // 8)
-            columns = self._choose(scores, suspects, int(spare))
+            used, wanting = int(self._used().sum()), int(((scores > 1) & ~self._used()).sum())
+            rough = rough and wanting > 0.1 * used + 8 and rounds < 12
+            spare = min(max(used, self._first_size()), 2 * wanting + _SPARE + used // 8)
+            columns = self._choose(scores, suspects, spare)
             tol = max(_ROUGH, self.settings.tol) if rough else self.settings.tol
             settings = self.settings._replace(tol=tol, max_iter=max(self.settings.max_iter - len(history), 0))
             (solution,), (self.gradient,), missed = self._solve(columns, np.array([strength]), settings, rough)
