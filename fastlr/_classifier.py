@@ -1,7 +1,9 @@
 """What the estimators share: predicting from `coef_` and `intercept_`, and scikit-learn's conventions."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -44,6 +46,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any, offset: ArrayLike | None = None) -> NDArray[Any]:
         """The likeliest class of each row."""
+        if numbers.is_dask(X):
+            return _lazily(self._frozen(X).predict, X, offset)
         margins = self._predictions(X, offset, MARGINS)
         return self.classes_.take(
             (margins[:, 0] > 0).view(np.int8) if margins.shape[1] == 1 else margins.argmax(axis=1)
@@ -53,24 +57,48 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, offset: ArrayLike | None = None
     ) -> float:
         """The (weighted) share of rows that `predict` gets right."""
-        predicted = self.predict(X, offset)
-        y = labels.label_vector(y, predicted.size)
-        return _mean(labels.matches(y, predicted, self.classes_), sample_weight)
+        return self._mean(LinearClassifier._hits, X, y, sample_weight, offset)
 
     def loss(
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, offset: ArrayLike | None = None
     ) -> float:
         """The (weighted) mean log loss, without the penalty."""
-        logs = self._predictions(X, offset, LOG_PROBABILITIES)
-        own = labels.positions(labels.label_vector(y, len(logs)), self.classes_).astype(np.intp)
-        return -_mean(logs[np.arange(len(logs)), own], sample_weight)
+        return -self._mean(LinearClassifier._log_likelihoods, X, y, sample_weight, offset)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
 
-    def _predictions(self, X: Any, offset: Any, kind: int) -> Floats:
+    def _hits(self, X: Any, y: Any, offset: Any) -> NDArray[np.bool_]:
+        predicted = self.predict(X, offset)
+        return labels.matches(labels.label_vector(y, predicted.size), predicted, self.classes_)
+
+    def _log_likelihoods(self, X: Any, y: Any, offset: Any) -> Floats:
+        logs = self._predictions(X, offset, LOG_PROBABILITIES)
+        own = labels.positions(labels.label_vector(y, len(logs)), self.classes_).astype(np.intp)
+        return logs[np.arange(len(logs)), own]
+
+    def _mean(self, of_rows: Callable[..., NDArray[Any]], X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
+        if numbers.is_dask(X):
+            from fastlr._inputs.dask import rowwise
+
+            return rowwise.mean(partial(of_rows, self._frozen(X)), X, y, sample_weight, offset)
+        values = of_rows(self, X, y, offset)
+        weights = numbers.row_weights(sample_weight, "sample_weight", values.size)
+        return float(np.average(values, weights=weights) if weights.size else values.mean())
+
+    def _frozen(self, X: Any) -> Self:
+        """A copy for Dask's workers, which a later fit will not change. It takes X's names without a second warning."""
+        names, twin = self._checked_names(X), object.__new__(type(self))
+        twin.coef_, twin.intercept_, twin.classes_ = map(np.array, (self.coef_, self.intercept_, self.classes_))
+        twin.n_jobs = None
+        if names is not None:
+            twin.feature_names_in_ = np.array(names, object)
+        return twin
+
+    def _checked_names(self, X: Any) -> list[str] | None:
+        """X's feature names, if this model is fitted and may predict from them."""
         model, state = type(self).__name__, vars(self)
         if "coef_" not in state:
             raise sklearn_exceptions.NotFittedError(f"This {model} is not fitted yet. Call fit first.")
@@ -78,6 +106,12 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         if names is not None or "feature_names_in_" in state:
             fitted = self.feature_names_in_.tolist() if "feature_names_in_" in state else None
             features.require_same_names(names, fitted, model)
+        return names
+
+    def _predictions(self, X: Any, offset: Any, kind: int) -> Floats:
+        if numbers.is_dask(X):
+            return _lazily(partial(self._frozen(X)._predictions, kind=kind), X, offset)
+        model, names = type(self).__name__, self._checked_names(X)
         design = matrices.design(X)
         # Users do set these by hand, and the kernel trusts their shapes.
         coef, intercept = (
@@ -104,7 +138,10 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             _messages.raise_not_finite(design, names)
 
     def _training(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Training:
-        return training(
+        read = training
+        if numbers.is_dask(X):
+            from fastlr._inputs.dask.training import training as read
+        return read(
             X,
             y,
             sample_weight,
@@ -132,6 +169,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         return _threads.at_most(jobs if jobs > 0 else max(1, _threads.get_num_threads() + 1 + jobs))
 
 
-def _mean(values: NDArray[Any], sample_weight: Any) -> float:
-    weights = numbers.row_weights(sample_weight, "sample_weight", values.size)
-    return float(np.average(values, weights=weights) if weights.size else values.mean())
+def _lazily(predict: Callable[..., NDArray[Any]], X: Any, offset: Any) -> Any:
+    from fastlr._inputs.dask import rowwise
+
+    return rowwise.lazily(predict, X, offset)

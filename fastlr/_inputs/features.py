@@ -22,9 +22,9 @@ def require_same_names(given: list[str] | None, fitted: list[str] | None, model:
     if given == fitted:
         return
     if fitted is None:
-        warnings.warn(f"X has feature names, but {model} was fitted without feature names", stacklevel=4)
+        warnings.warn(f"X has feature names, but {model} was fitted without feature names", stacklevel=5)
     elif given is None:
-        warnings.warn(f"X does not have valid feature names, but {model} was fitted with feature names", stacklevel=4)
+        warnings.warn(f"X does not have valid feature names, but {model} was fitted with feature names", stacklevel=5)
     else:
         changes = _bullets("unseen at fit time", set(given) - set(fitted))
         changes += _bullets("seen at fit time, yet now missing", set(fitted) - set(given))

@@ -18,6 +18,7 @@ def label_vector(y: Any, rows: int, column_warning: type[Warning] | None = None)
         raise ValueError("Fitting requires y to be passed, but the target y is None. Pass one label for each row of X.")
     if numbers.is_sparse(y):
         raise ValueError("y is sparse, but must be a dense vector of labels. Pass y.toarray().ravel().")
+    numbers.require_in_memory(y, "y")
     numbers.require_unmasked(y, "y")
     y = np.asarray(y)
     if y.ndim == 2 and y.shape[1] == 1:

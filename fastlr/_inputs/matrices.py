@@ -7,22 +7,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._data.design import Design
-from fastlr._inputs.numbers import is_sparse, real_array, spelled
+from fastlr._inputs.numbers import is_sparse, real_array, require_in_memory, spelled
 
 
 def design(X: Any, name: str = "X") -> Design:
     """X with its shape and any indices checked. Its values are not: a pass shows whether `require_finite` is needed."""
     if type(X) is not np.ndarray or X.dtype.kind not in "biuf":
+        require_in_memory(X, name)
         X = _csr(X, name) if is_sparse(X) else _frame_values(X, name) if hasattr(X, "columns") else real_array(X, name)
-    if X.ndim != 2:
+    require_matrix(X.shape, name)
+    return Design(X)
+
+
+def require_matrix(shape: tuple[float, ...], name: str = "X") -> None:
+    if len(shape) != 2:
         raise ValueError(
-            f"{name} must be 2-dimensional, rows by columns, but has shape {X.shape}. Reshape your data with "
+            f"{name} must be 2-dimensional, rows by columns, but has shape {shape}. Reshape your data with "
             f"{name}.reshape(-1, 1) if it is one column, or {name}.reshape(1, -1) if it is one row."
         )
-    if 0 in X.shape:
-        lacking = "sample" if X.shape[0] == 0 else "feature"
-        raise ValueError(f"{name} is empty: it has 0 {lacking}(s) (shape={X.shape}) while a minimum of 1 is required.")
-    return Design(X)
+    if 0 in shape:
+        lacking = "sample" if shape[0] == 0 else "feature"
+        raise ValueError(f"{name} is empty: it has 0 {lacking}(s) (shape={shape}) while a minimum of 1 is required.")
 
 
 def column_names(X: Any) -> list[Any] | None:

@@ -45,6 +45,18 @@ def is_sparse(value: Any) -> bool:
     return sparse is not None and sparse.issparse(value)
 
 
+def is_dask(value: Any) -> bool:
+    return "dask" in sys.modules and type(value).__module__.startswith("dask.")
+
+
+def require_in_memory(value: Any, name: str) -> None:
+    if is_dask(value):
+        raise TypeError(
+            f"{name} is a Dask collection, but must be in memory here. If it is small enough, pass {name}.compute(). "
+            "LogisticRegression and logit take Dask input, if X is a Dask array or frame."
+        )
+
+
 def require_unmasked(value: Any, name: str) -> None:
     if hasattr(value, "filled") and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries. Drop those rows, or fill them in with {name}.filled(value).")
@@ -54,6 +66,7 @@ def real_array(value: Any, name: str) -> NDArray[Any]:
     """A plain array of booleans, integers or floats, copied only if it was none. Missing values become NaN."""
     if is_sparse(value):
         raise TypeError(f"{name} is sparse, but must be dense here. Pass {name}.toarray().")
+    require_in_memory(value, name)
     require_unmasked(value, name)
     try:
         array = np.asarray(value)
@@ -84,8 +97,8 @@ def vector(value: Any, name: str, size: int, each: str = "row of X") -> Floats:
 
 def require_finite(values: Floats, name: str) -> Floats:
     if not np.isfinite(values).all():
-        at = int(np.argmin(np.isfinite(values)))
-        raise ValueError(f"{name} contains {spelled(values[at])} at position {at}. Replace it with a finite number.")
+        at = tuple(np.argwhere(~np.isfinite(values))[0])
+        raise ValueError(f"{name} contains {spelled(values[at])} at position {at[0]}. Replace it with a finite number.")
     return values
 
 
@@ -102,11 +115,18 @@ def spelled(non_finite: float) -> str:
     return "NaN" if math.isnan(non_finite) else "infinity"
 
 
-def row_weights(value: Any, name: str, rows: int) -> Floats:
+def unsummed_weights(value: Any, name: str, rows: int) -> Floats:
+    """Weights for a part of the rows, which may all be zero."""
     if value is None:
         return ABSENT
     weights = np.full(rows, float(value)) if isinstance(value, Real) else vector(value, name, rows)
-    require_within(weights, name, math.inf, "Negative weights have no meaning: use 0 to leave a row out.")
+    return require_within(weights, name, math.inf, "Negative weights have no meaning: use 0 to leave a row out.")
+
+
+def row_weights(value: Any, name: str, rows: int) -> Floats:
+    if value is None:
+        return ABSENT
+    weights = unsummed_weights(value, name, rows)
     with np.errstate(over="ignore"):
         total = weights.sum()
     if total == 0:
@@ -126,4 +146,4 @@ def row_offsets(value: Any, rows: int, outputs: int = 1) -> Floats:
     offset = real_array(value, "offset")
     if offset.shape != (rows, outputs):
         raise ValueError(f"offset has shape {offset.shape}, but needs {(rows, outputs)}: one column for each class.")
-    return require_finite(np.ascontiguousarray(offset, np.float64).ravel(), "offset")
+    return require_finite(np.ascontiguousarray(offset, np.float64), "offset").ravel()

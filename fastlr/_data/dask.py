@@ -1,0 +1,157 @@
+"""Labelled rows on Dask. Each operation is one round, in which every chunk answers as a `LocalData`.
+
+Nothing is kept on the workers between rounds, so their memory stays flat and Dask can redo whatever a lost one held.
+"""
+
+import dataclasses
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from operator import methodcaller
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fastlr._data import Curvature, Evaluation, Indices, Magnitudes, Totals, stacked_triangle
+from fastlr._data.chunks import Chunks
+from fastlr._data.design import Design
+from fastlr._data.local import LocalData
+from fastlr._data.sampling import centring
+from fastlr._kernels import Floats
+
+Result = TypeVar("Result")
+
+# In the units of `_data.design`, and as if on one core.
+_ROUND_WORK = 1e8  # the trips to the scheduler and back
+_TASK_WORK = 5e6  # to schedule a chunk
+_MAKING_WORK = 20  # to read or compute an element that is not held in memory
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a worker turns a chunk's blocks into its part of the data."""
+
+    build: Callable[..., LocalData]
+    columns: Indices | None = None
+    shift: Floats | None = None
+
+    def __call__(self, ask: Callable[[LocalData], Result], *blocks: Any) -> Result:
+        data = self.build(*blocks)
+        if self.columns is not None:
+            data = data.subset(self.columns)
+        if self.shift is not None and data.design.sparse and not data.design.X.has_canonical_format:
+            (X := data.design.X.copy()).sum_duplicates()  # or an entry stored in two parts would be shifted twice
+            data.design = Design(X)
+        data.shift = self.shift
+        return ask(data)
+
+
+@dataclass(frozen=True, eq=False)
+class DaskData:
+    """`Data` over chunks, none of them empty, that a first round has checked, measured and sampled."""
+
+    chunks: Chunks
+    recipe: Recipe
+    n_rows: int
+    totals: Totals
+    drawn: LocalData  # the sample, of a bounded size
+    shiftable: Floats  # 1 for each column that may be shifted in every chunk, and otherwise 0
+    held: bool  # whether X is in the workers' memory, or must be made again for each round
+
+    n_columns = property(lambda self: self.drawn.n_columns)
+    outputs = property(lambda self: self.drawn.outputs)
+    intercept = property(lambda self: self.drawn.intercept)
+    width = property(lambda self: self.drawn.width)
+    shift = property(lambda self: self.recipe.shift)
+    design = property(lambda self: self)  # for `first_non_finite`, which is all that can be asked of X as a whole
+
+    def reduce(
+        self, ask: Callable[[LocalData], Result], merge: Callable[[Sequence[Result]], Result], floats: int = 0
+    ) -> Result:
+        """One round: every chunk's answer, of about that many `floats`, merged in the order of the rows."""
+        return self.chunks.reduce(functools.partial(self.recipe, ask), merge, floats)
+
+    def total(self, ask: Callable[[LocalData], Floats], floats: int = 0) -> Floats:
+        return self.reduce(ask, added, floats)
+
+    def cost(self, curvature: Curvature, every: int = 1) -> float:
+        making = 0 if self.held else _MAKING_WORK * self.drawn.design.stored
+        work = (self.drawn.cost(curvature, every) + making) * self.n_rows / self.drawn.n_rows
+        traffic = _MAKING_WORK * self._floats(curvature, self.width)
+        return work + _ROUND_WORK + (_TASK_WORK + traffic) * len(self.chunks.blocks)
+
+    def _floats(self, curvature: Curvature, width: int) -> int:
+        size = self.outputs * width
+        return size * {Curvature.NONE: 1, Curvature.MOMENTS: 3, Curvature.BLOCKS: width}.get(curvature, size)
+
+    def evaluate(
+        self,
+        theta: Floats,
+        step: Floats | None = None,
+        curvature: Curvature = Curvature.NONE,
+        *,
+        every: int = 1,
+        basis: Floats | None = None,
+    ) -> Evaluation:
+        ask = methodcaller("evaluate", theta, step, curvature, every=every, basis=basis)
+        return self.reduce(ask, Evaluation.merge, self._floats(curvature, self.width))
+
+    def gram(self) -> Floats:
+        return self.total(LocalData.gram, self.width**2)
+
+    def moments(self) -> Floats:
+        return self.total(LocalData.moments, 2 * self.width)
+
+    def triangle(self, theta: Floats | None = None) -> Floats:
+        return self.reduce(methodcaller("triangle", theta), stacked_triangle, self.width**2)
+
+    def magnitudes(self) -> Magnitudes:
+        return Magnitudes(*self.total(_tally, 2 * self.width))
+
+    def centred(self) -> "DaskData":
+        if not self.intercept or self.shift is not None:
+            return self
+        _, shift = centring(self.drawn.design, self.drawn.weights)
+        if shift is None or not self.shiftable.any():
+            return self
+        return dataclasses.replace(self, recipe=dataclasses.replace(self.recipe, shift=shift * self.shiftable))
+
+    def sample(self, rows: int) -> LocalData:
+        """It comes from the rows drawn in the first round, so it takes no round, and is never larger than those."""
+        return Recipe(self.drawn.sample, shift=self.shift)(lambda data: data, rows)
+
+    def subset(self, columns: Indices) -> "DaskData":
+        build, earlier, shift = self.recipe.build, self.recipe.columns, self.shift
+        recipe = Recipe(build, columns if earlier is None else earlier[columns], None if shift is None else shift[columns])
+        return dataclasses.replace(
+            self, recipe=recipe, drawn=self.drawn.subset(columns), shiftable=self.shiftable[columns]
+        )
+
+    def first_non_finite(self) -> tuple[int, int, float] | None:
+        """The row, column and value of the first NaN or infinity."""
+        return self.reduce(_non_finite, _first)[1]
+
+
+def added(arrays: Sequence[Floats]) -> Floats:
+    return functools.reduce(operator.add, arrays)
+
+
+def _tally(data: LocalData) -> Floats:
+    return np.array(data.magnitudes())
+
+
+_Search = tuple[int, tuple[int, int, float] | None]  # the number of rows, and what was found among them
+
+
+def _non_finite(data: LocalData) -> _Search:
+    return data.n_rows, data.design.first_non_finite()
+
+
+def _first(searches: Sequence[_Search]) -> _Search:
+    rows, first = 0, None
+    for count, found in searches:
+        if found and not first:
+            first = (rows + found[0], *found[1:])
+        rows += count
+    return rows, first

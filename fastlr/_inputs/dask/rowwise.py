@@ -1,0 +1,70 @@
+"""A function of rows in memory, such as a model's prediction, applied to every chunk of Dask input."""
+
+import functools
+import itertools
+import math
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+import dask.array
+import numpy as np
+from dask.task_spec import Task
+from numpy.typing import NDArray
+
+from fastlr._data.chunks import run_alone
+from fastlr._data.dask import added
+from fastlr._inputs import numbers
+from fastlr._inputs.dask.table import Table, native, relocated
+from fastlr._kernels import Floats
+
+Rowwise = Callable[..., NDArray[Any]]
+
+
+def lazily(function: Rowwise, X: Any, offset: Any) -> dask.array.Array:
+    """`function(X, offset)` as a lazy array, with X's chunks of rows. The function must not change later."""
+    table = Table(X, offset=offset)
+    # One made-up row gives the result's type, and raises now whatever the columns alone would raise later.
+    tail = () if offset is None else tuple(offset.dtypes.shape) if hasattr(offset, "columns") else _tail(offset)
+    empty = function(_made_up_row(X), None if offset is None else np.zeros((1, *tail)))[:0]
+    name, (graph, blocks) = f"fastlr-predict-{uuid.uuid4().hex}", table.chunks(keep_empty=True)
+    tops = [None] * len(blocks) if table.lengths is None else itertools.accumulate(table.lengths, initial=0)
+    for i, (top, arguments) in enumerate(zip(tops, blocks, strict=False)):
+        key = (name, i, *[0] * (empty.ndim - 1))
+        graph[key] = Task(key, run_alone, _apply, function, empty, i, top, *arguments)
+    lengths = table.lengths or (math.nan,) * len(blocks)
+    return dask.array.Array(graph, name, (lengths, *((size,) for size in empty.shape[1:])), meta=empty)
+
+
+def mean(function: Rowwise, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
+    """The weighted mean of `function(X, y, offset)`, in one round."""
+    table = Table(X, y=y, sample_weight=sample_weight, offset=offset)
+    total, weight = table.reduce(functools.partial(_sums, function), added, 2)
+    numbers.row_weights(weight, "sample_weight", 1)
+    return float(total / weight)
+
+
+def _tail(offset: Any) -> tuple[int, ...]:
+    return np.shape(offset)[1:] if getattr(offset, "ndim", 2) > 1 else ()
+
+
+def _made_up_row(X: Any) -> Any:
+    return X._meta_nonempty.iloc[:1] if hasattr(X, "columns") else np.zeros((1, X.shape[1]))
+
+
+def _apply(function: Rowwise, empty: NDArray[Any], index: int, top: int | None, X: Any, offset: Any) -> NDArray[Any]:
+    if np.ndim(offset) and len(offset) != X.shape[0]:
+        raise ValueError(
+            f"Chunk {index} has {X.shape[0]} rows in X and {len(offset)} in offset. Where the chunks' lengths are "
+            "unknown and differ, pass arrays whose lengths are known: see Dask's compute_chunk_sizes."
+        )
+    try:
+        return function(native(X), offset) if X.shape[0] else empty
+    except ValueError as error:
+        raise (ValueError(f"In chunk {index}, {error}") if top is None else relocated(error, top)) from None
+
+
+def _sums(function: Rowwise, X: Any, y: Any, sample_weight: Any, offset: Any) -> Floats:
+    values = function(native(X), y, offset)
+    weights = numbers.unsummed_weights(sample_weight, "sample_weight", values.size)
+    return np.array([values @ weights, weights.sum()] if weights.size else [values.sum(), values.size], np.float64)
