@@ -32,25 +32,42 @@ class Chunks(NamedTuple):
 
         The tree's shape depends on the problem alone, so the rounding does not depend on the cluster.
         """
-        token, graph = uuid.uuid4().hex, dict(self.graph)
-
-        def add(name: str, tasks: Sequence[tuple[Any, ...]]) -> list[Any]:
-            keys = [(f"fastlr-{name}-{token}", len(graph) + i) for i in range(len(tasks))]
-            graph.update({key: Task(key, run_alone, *task) for key, task in zip(keys, tasks, strict=True)})
-            return keys
-
+        graph = dict(self.graph)
         request: Any = visit
         if floats > _INLINE_FLOATS:
-            request = TaskRef(f"fastlr-request-{token}")
+            request = TaskRef(f"fastlr-request-{uuid.uuid4().hex}")
             graph[request.key] = DataNode(request.key, visit)
-        keys = add("visit", [(request, *blocks) for blocks in self.blocks])
+        keys = _add(graph, "visit", [(request, *blocks) for blocks in self.blocks])
         fan = min(max(_MERGED_FLOATS // (floats + 1), 2), _MOST_MERGED)
         while len(keys) > fan:
-            keys = add("merge", [(merge, List(*map(TaskRef, keys[i : i + fan]))) for i in range(0, len(keys), fan)])
-        get = get_scheduler() or dask.threaded.get
-        results = get(graph, keys, num_workers=dask.config.get("num_workers", _threads.get_num_threads()))
+            groups = [List(*map(TaskRef, keys[i : i + fan])) for i in range(0, len(keys), fan)]
+            keys = _add(graph, "merge", [(merge, group) for group in groups])
+        results = _get(graph, keys)
         with np.errstate(all="ignore"):
             return merge(results)
+
+    def coded(self, code: Callable[..., Any], keep: bool) -> "Chunks":
+        """The chunks of X and `code(*blocks)`. If that is to be kept, it is computed once, beside its block of X."""
+        graph = dict(self.graph)
+        keys = _add(graph, "code", [(code, *blocks) for blocks in self.blocks])
+        if keep:
+            results = _get(graph, keys, sync=False)  # a cluster gives futures at once, and a local scheduler values
+            graph = {blocks[0].key: graph[blocks[0].key] for blocks in self.blocks}
+            for key, result in zip(keys, results, strict=True):
+                graph[key] = result if isinstance(result, TaskRef) else DataNode(key, result)
+        return Chunks(graph, [(blocks[0], TaskRef(key)) for blocks, key in zip(self.blocks, keys, strict=True)])
+
+
+def _add(graph: dict[Any, Any], name: str, tasks: Sequence[tuple[Any, ...]]) -> list[Any]:
+    token = uuid.uuid4().hex
+    keys = [(f"fastlr-{name}-{token}", i) for i in range(len(tasks))]
+    graph.update({key: Task(key, run_alone, *task) for key, task in zip(keys, tasks, strict=True)})
+    return keys
+
+
+def _get(graph: dict[Any, Any], keys: list[Any], **options: Any) -> Any:
+    get = get_scheduler() or dask.threaded.get
+    return get(graph, keys, num_workers=dask.config.get("num_workers", _threads.get_num_threads()), **options)
 
 
 def run_alone(function: Callable[..., Result], *arguments: Any) -> Result:

@@ -1,6 +1,6 @@
 """Labelled rows on Dask. Each operation is one round, in which every chunk answers as a `LocalData`.
 
-Nothing is kept on the workers between rounds, so their memory stays flat and Dask can redo whatever a lost one held.
+Workers hold no state of ours, only results of tasks, so Dask can redo whatever a lost one held.
 """
 
 import dataclasses
@@ -28,23 +28,7 @@ _TASK_WORK = 5e6  # to schedule a chunk
 _MAKING_WORK = 20  # to read or compute an element that is not held in memory
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """How a worker turns a chunk's blocks into its part of the data."""
-
-    build: Callable[..., LocalData]
-    columns: Indices | None = None
-    shift: Floats | None = None
-
-    def __call__(self, ask: Callable[[LocalData], Result], *blocks: Any) -> Result:
-        data = self.build(*blocks)
-        if self.columns is not None:
-            data = data.subset(self.columns)
-        if self.shift is not None and data.design.sparse and not data.design.X.has_canonical_format:
-            (X := data.design.X.copy()).sum_duplicates()  # or an entry stored in two parts would be shifted twice
-            data.design = Design(X)
-        data.shift = self.shift
-        return ask(data)
+Step = Callable[[LocalData], LocalData]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,25 +36,26 @@ class DaskData:
     """`Data` over chunks, none of them empty, that a first round has checked, measured and sampled."""
 
     chunks: Chunks
-    recipe: Recipe
+    build: Callable[..., LocalData]  # from a chunk's blocks
     n_rows: int
     totals: Totals
     drawn: LocalData  # the sample, of a bounded size
     shiftable: Floats  # 1 for each column that may be shifted in every chunk, and otherwise 0
     held: bool  # whether X is in the workers' memory, or must be made again for each round
+    steps: tuple[Step, ...] = ()  # what is then done to each chunk, and has been done to the sample
 
     n_columns = property(lambda self: self.drawn.n_columns)
     outputs = property(lambda self: self.drawn.outputs)
     intercept = property(lambda self: self.drawn.intercept)
     width = property(lambda self: self.drawn.width)
-    shift = property(lambda self: self.recipe.shift)
+    shift = property(lambda self: self.drawn.shift)
     design = property(lambda self: self)  # for `first_non_finite`, which is all that can be asked of X as a whole
 
     def reduce(
         self, ask: Callable[[LocalData], Result], merge: Callable[[Sequence[Result]], Result], floats: int = 0
     ) -> Result:
         """One round: every chunk's answer, of about that many `floats`, merged in the order of the rows."""
-        return self.chunks.reduce(functools.partial(self.recipe, ask), merge, floats)
+        return self.chunks.reduce(functools.partial(_answer, self.build, self.steps, ask), merge, floats)
 
     def total(self, ask: Callable[[LocalData], Floats], floats: int = 0) -> Floats:
         return self.reduce(ask, added, floats)
@@ -115,22 +100,38 @@ class DaskData:
         _, shift = centring(self.drawn.design, self.drawn.weights)
         if shift is None or not self.shiftable.any():
             return self
-        return dataclasses.replace(self, recipe=dataclasses.replace(self.recipe, shift=shift * self.shiftable))
+        return self._then(functools.partial(_shifted, shift * self.shiftable))
 
     def sample(self, rows: int) -> LocalData:
         """It comes from the rows drawn in the first round, so it takes no round, and is never larger than those."""
-        return Recipe(self.drawn.sample, shift=self.shift)(lambda data: data, rows)
+        return self.drawn.sample(rows)
 
     def subset(self, columns: Indices) -> "DaskData":
-        build, earlier, shift = self.recipe.build, self.recipe.columns, self.shift
-        recipe = Recipe(build, columns if earlier is None else earlier[columns], None if shift is None else shift[columns])
-        return dataclasses.replace(
-            self, recipe=recipe, drawn=self.drawn.subset(columns), shiftable=self.shiftable[columns]
-        )
+        return dataclasses.replace(self._then(methodcaller("subset", columns)), shiftable=self.shiftable[columns])
+
+    def _then(self, step: Step) -> "DaskData":
+        return dataclasses.replace(self, steps=(*self.steps, step), drawn=step(self.drawn))
 
     def first_non_finite(self) -> tuple[int, int, float] | None:
         """The row, column and value of the first NaN or infinity."""
         return self.reduce(_non_finite, _first)[1]
+
+
+def _answer(
+    build: Callable[..., LocalData], steps: Sequence[Step], ask: Callable[[LocalData], Result], *blocks: Any
+) -> Result:
+    data = build(*blocks)
+    for step in steps:
+        data = step(data)
+    return ask(data)
+
+
+def _shifted(shift: Floats, data: LocalData) -> LocalData:
+    design = data.design
+    if design.sparse and not design.X.has_canonical_format:  # an entry stored in two parts would be shifted twice
+        (X := design.X.copy()).sum_duplicates()
+        design = Design(X)
+    return data._like(design, data.y, data.weights, data.offset, shift)
 
 
 def added(arrays: Sequence[Floats]) -> Floats:

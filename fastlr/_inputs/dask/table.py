@@ -15,7 +15,7 @@ import dask.array
 import numpy as np
 from dask.base import collections_to_expr
 from dask.core import flatten
-from dask.task_spec import List, Task, TaskRef
+from dask.task_spec import Alias, List, Task, TaskRef
 from distributed import futures_of
 
 from fastlr._data.chunks import Chunks
@@ -56,7 +56,7 @@ class Table:
         self._columns: dict[str, _Column] = {}
         self._add({name: value for name, value in self._arguments.items() if numbers.is_dask(value)})
         graph, keys = self._graph, self._columns["X"].keys
-        self.held = not any(isinstance(graph[key], Task | tuple) for key in keys)
+        self.held = not any(isinstance(graph[key], Task | Alias | tuple) for key in keys)
         self._local = {
             name: _local_array(value, name)
             for name, value in companions.items()

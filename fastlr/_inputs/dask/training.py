@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from fastlr._data import Totals
-from fastlr._data.dask import DaskData, Recipe
+from fastlr._data.dask import DaskData
 from fastlr._data.design import Design
 from fastlr._data.local import LocalData
 from fastlr._data.sampling import centring, sample_rows
@@ -21,6 +21,8 @@ from fastlr._kernels import ABSENT, Floats
 
 SAMPLE_VALUES = 2**20  # about as many of X's values as ever leave the workers
 _LEAST_ROWS = 64  # however wide they are
+
+Vectors = tuple[Floats, Floats, Floats]
 
 
 class _Sample(NamedTuple):
@@ -52,24 +54,34 @@ class _Survey(NamedTuple):
 
 
 class _Coding(NamedTuple):
-    """Builds a chunk's data, given what only the whole could tell."""
+    """Gives a chunk's codes, weights and offset, given what only the whole could tell."""
 
     classes: labels.Labels
     per_class: LocalData  # a row for each class: its number, and the factor on its weights
     present: Any
 
-    def __call__(self, X: Any, y: Any, weights: Any, offset: Any) -> LocalData:
-        design, classes, per_class = matrices.design(native(X)), self.classes, self.per_class
-        y = labels.label_vector(y, design.n)
+    def __call__(self, X: Any, y: Any, weights: Any, offset: Any) -> Vectors:
+        n, classes, per_class = X.shape[0], self.classes, self.per_class
+        y = labels.label_vector(y, n)
         codes = (y == classes[1]).astype(np.float64) if classes.size == 2 else labels.positions(y, classes)
-        weights = numbers.unsummed_weights(weights, "sample_weight", design.n)
-        offset = numbers.row_offsets(offset, design.n, 1 if classes.size == 2 else classes.size)
+        weights = numbers.unsummed_weights(weights, "sample_weight", n)
+        offset = numbers.row_offsets(offset, n, 1 if classes.size == 2 else classes.size)
         if per_class.weights.size:
             factors = per_class.weights[codes.astype(np.intp)]
             weights = factors * weights if weights.size else factors
         if not isinstance(self.present, slice):
             codes, offset = per_class.y[codes.astype(np.intp)], offset.reshape(-1, classes.size)[:, self.present].ravel()
-        return LocalData(design, codes, weights, offset, outputs=per_class.outputs, intercept=per_class.intercept)
+        return codes, weights, offset
+
+
+def build(n_columns: int, outputs: int, intercept: bool, X: Any, vectors: Vectors) -> LocalData:
+    design = matrices.design(native(X))
+    if (design.n, design.p) != (vectors[0].size, n_columns):
+        raise ValueError(
+            f"A chunk of X has shape {(design.n, design.p)}, where {(vectors[0].size, n_columns)} was expected. "
+            "Give Dask the chunks' true shapes."
+        )
+    return LocalData(design, *vectors, outputs=outputs, intercept=intercept)
 
 
 def training(
@@ -108,8 +120,9 @@ def training(
     per_class.weights = ABSENT if class_weight is None else per_class.weights / divisors
 
     coding = _Coding(classes, per_class, whole.present)
-    drawn = coding(sample.X, sample.y, sample.weights, None if offset is None else sample.offset)
-    data = DaskData(table.chunks(), Recipe(coding), n_rows, totals, drawn, shiftable, table.held)
+    builder = functools.partial(build, table.n_columns, per_class.outputs, intercept)
+    drawn = builder(sample.X, coding(sample.X, sample.y, sample.weights, None if offset is None else sample.offset))
+    data = DaskData(table.chunks().coded(coding, table.held), builder, n_rows, totals, drawn, shiftable, table.held)
     return Training(data, classes, names, whole.present)
 
 
