@@ -19,7 +19,7 @@ from fastlr._inputs.features import feature_names
 from fastlr._inputs.training import Training
 from fastlr._kernels import ABSENT, Floats
 
-SAMPLE_VALUES = 2**20  # about as many of X's values as ever leave the workers
+SAMPLE_VALUES = 2**21  # about as many of X's values as ever leave the workers
 _LEAST_ROWS = 64  # however wide they are
 
 Vectors = tuple[Floats, Floats, Floats]
