@@ -137,9 +137,9 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             numbers.require_finite(np.append(coef, intercept), "coef_ or intercept_")
             _messages.raise_not_finite(design, names)
 
-    def _training(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Training:
-        read = training
-        if numbers.is_dask(X):
+    def _training(self, X: Any, y: Any, sample_weight: Any, offset: Any, takes_dask: bool = False) -> Training:
+        read: Callable[..., Training] = training
+        if takes_dask and numbers.is_dask(X):
             from fastlr._inputs.dask.training import training as read
         return read(
             X,

@@ -122,7 +122,7 @@ class LogisticRegression(LinearClassifier):
         `CollinearityWarning`, and the model still predicts as well as any could.
         """
         strength, ratio, settings = self._checked_parameters()
-        fitted_on = self._training(X, y, sample_weight, offset)
+        fitted_on = self._training(X, y, sample_weight, offset, takes_dask=True)
         data = fitted_on.data
         shape = penalties.shape(fitted_on, self.penalty_factor, self.bounds)
         try:

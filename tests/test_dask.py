@@ -99,7 +99,7 @@ def test_fit_on_a_cluster_takes_few_rounds(client, rounds, classes, C):
     X, y = problem(50_000, 20, classes)
     blocks = client.persist([da.from_array(X, (9000, 20)), da.from_array(y, 9000)])
     assert_same_fit(LogisticRegression(C=C).fit(*blocks), exact(C=C).fit(X, y), X)
-    assert len(rounds) <= 7
+    assert len(rounds) <= (6 if classes == 2 else 10)
 
 
 lengths = st.lists(st.integers(0, 200), max_size=5).map(lambda cuts: tuple(np.diff([0, *sorted(cuts), 200]).tolist()))
@@ -197,6 +197,17 @@ def test_class_without_weight():
 def test_numbers_as_weight_and_offset():
     X, y = problem()
     assert_same_fit(LogisticRegression(C=0.01).fit(cut(X), cut(y), 3, 0.5), exact(C=0.01).fit(X, y, 3, 0.5), X)
+
+
+@pytest.mark.parametrize(("p", "classes"), [(5, 2), (5, 3), (400, 2)])
+@pytest.mark.parametrize("options", [{"l1_ratio": 1}, {"l1_ratio": 0.5, "bounds": (-0.01, None)}])
+def test_penalties(p, classes, options):
+    X, y = problem(p=p, classes=classes)
+    options = {"C": 0.002, "penalty_factor": np.arange(p) != 2, **options}
+    model, expected = LogisticRegression(**options).fit(cut(X), cut(y)), exact(**options).fit(X, y)
+    assert_same_fit(model, expected, X)
+    assert_array_equal(model.coef_ == 0, expected.coef_ == 0)
+    assert not model.coef_.all()
 
 
 def test_descent_and_warm_start(rounds):

@@ -31,7 +31,7 @@ _MAKING_WORK = 20  # to read or compute an element that is not held in memory
 Step = Callable[[LocalData], LocalData]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class DaskData:
     """`Data` over chunks, none of them empty, that a first round has checked, measured and sampled."""
 
@@ -44,12 +44,15 @@ class DaskData:
     held: bool  # whether X is in the workers' memory, or must be made again for each round
     steps: tuple[Step, ...] = ()  # what is then done to each chunk, and has been done to the sample
 
-    n_columns = property(lambda self: self.drawn.n_columns)
-    outputs = property(lambda self: self.drawn.outputs)
-    intercept = property(lambda self: self.drawn.intercept)
-    width = property(lambda self: self.drawn.width)
-    shift = property(lambda self: self.drawn.shift)
-    design = property(lambda self: self)  # for `first_non_finite`, which is all that can be asked of X as a whole
+    def __post_init__(self) -> None:
+        drawn = self.drawn
+        self.n_columns, self.width, self.shift = drawn.n_columns, drawn.width, drawn.shift
+        self.outputs, self.intercept = drawn.outputs, drawn.intercept
+
+    @property
+    def design(self) -> "DaskData":
+        """For `first_non_finite`, which is all that can be asked of X as a whole."""
+        return self
 
     def reduce(
         self, ask: Callable[[LocalData], Result], merge: Callable[[Sequence[Result]], Result], floats: int = 0

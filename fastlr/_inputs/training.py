@@ -1,9 +1,10 @@
 """Everything that a classifier is fitted on, as one data object."""
 
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from fastlr._data import Data
 from fastlr._data.local import LocalData
 from fastlr._inputs import labels, matrices, numbers
 from fastlr._inputs.features import feature_names
@@ -11,9 +12,11 @@ from fastlr._kernels import Floats
 
 _NEVER = -1e30  # the intercept of a class with no weight, whose optimum is minus infinity
 
+Rows = TypeVar("Rows", bound=Data)
 
-class Training(NamedTuple):
-    data: LocalData
+
+class Training(NamedTuple, Generic[Rows]):
+    data: Rows
     classes: labels.Labels
     names: list[str] | None
     present: Any = slice(None)  # which outputs the data has: with an intercept, a class without weight is left out
@@ -38,7 +41,7 @@ def training(
     class_weight: Any = None,
     intercept: bool = True,
     column_warning: type[Warning] | None = None,
-) -> Training:
+) -> Training[LocalData]:
     design = matrices.design(X)
     classes, codes = labels.encode(labels.label_vector(y, design.n, column_warning))
     if classes.size < 2:

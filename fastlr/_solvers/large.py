@@ -46,6 +46,9 @@ def _route(objective: Objective, settings: Settings, start: Floats | None, rough
         return first
     # Without a penalty, only an exact Hessian can show that the optimum exists and is unique.
     checked = settings.precise or not (objective.penalised or alone or rough)
+    # Where reaching the rows costs far more than using them, as on a cluster, the fewest passes are the fastest.
+    if not alone and _hessian_work(data, Curvature.FULL, 1) < (0.5 if checked else 0.2) * data.cost(Curvature.NONE):
+        return newton.minimise(objective, start, settings)
     tol = 1e-7 if settings.precise else settings.tol ** (1 / 3) / 30 if checked else settings.tol
     first = lbfgs.minimise(objective, start, _ladder(objective, rare), settings._replace(tol=tol), alone)
     if alone or rough or (first.converged and not checked):

@@ -102,7 +102,7 @@ class Table:
         return outcome.results[0]
 
     def _add(self, collections: dict[str, Any]) -> None:
-        """Frames are optimised together, so that they share one read of a file and one order of rows after a shuffle."""
+        """Frames are optimised together, so that they share one read of a file and one shuffle of the rows."""
         for frames in (True, False):
             group = {name: value for name, value in collections.items() if _is_frame(value) == frames}
             if not group:

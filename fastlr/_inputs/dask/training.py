@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,7 +54,8 @@ class _Survey(NamedTuple):
     sample: _Sample
 
 
-class _Coding(NamedTuple):
+@dataclass(frozen=True)
+class _Coding:
     """Gives a chunk's codes, weights and offset, given what only the whole could tell."""
 
     classes: labels.Labels
@@ -70,7 +72,10 @@ class _Coding(NamedTuple):
             factors = per_class.weights[codes.astype(np.intp)]
             weights = factors * weights if weights.size else factors
         if not isinstance(self.present, slice):
-            codes, offset = per_class.y[codes.astype(np.intp)], offset.reshape(-1, classes.size)[:, self.present].ravel()
+            codes, offset = (
+                per_class.y[codes.astype(np.intp)],
+                offset.reshape(-1, classes.size)[:, self.present].ravel(),
+            )
         return codes, weights, offset
 
 
@@ -93,7 +98,7 @@ def training(
     class_weight: Any = None,
     intercept: bool = True,
     column_warning: type[Warning] | None = None,
-) -> Training:
+) -> Training[DaskData]:
     if y is None:
         labels.label_vector(y, 0)
     names = feature_names(X)
@@ -115,7 +120,6 @@ def training(
         np.zeros((classes.size, 1)), classes, sums, means, class_weight=class_weight, intercept=intercept
     )
     per_class = whole.data
-    assert isinstance(per_class, LocalData)
     totals = per_class.totals._replace(rows=int(counts[per_class.weights > 0].sum()))
     per_class.weights = ABSENT if class_weight is None else per_class.weights / divisors
 
