@@ -10,12 +10,15 @@ from fastlr.functional import gradient, gradient_descent, hessian, log_loss, log
 if TYPE_CHECKING:
     from fastlr import plot as plot  # Not in __all__, since `import *` must work without matplotlib.
     from fastlr.estimator import LogisticRegression
+    from fastlr.inference import LogitResult, logit
     from fastlr.persist import load, save
 
 # These load on first use, since some of them import scikit-learn or matplotlib.
 _LAZY = {
     "LogisticRegression": "estimator",
+    "LogitResult": "inference",
     "load": "persist",
+    "logit": "inference",
     "plot": "plot",
     "save": "persist",
 }
@@ -24,6 +27,7 @@ __all__ = [
     "CollinearityWarning",
     "ConvergenceWarning",
     "LogisticRegression",
+    "LogitResult",
     "SeparationWarning",
     "get_num_threads",
     "gradient",
@@ -32,6 +36,7 @@ __all__ = [
     "load",
     "log_loss",
     "log_sigmoid",
+    "logit",
     "loss_and_gradient",
     "save",
     "set_num_threads",

@@ -85,6 +85,28 @@ def _check_classifier(model: Any) -> None:
         _require_array(model, "feature_names_in_", int(features), floats=False)
 
 
+def _check_logit(fit: Any) -> None:
+    estimate, coding = fit.estimate, fit.coding
+    contrasts, width = _require_array(fit.response, "totals", None)[0] - 1, len(coding.names) + coding.intercept
+    _require_array(estimate, "theta", contrasts, width)
+    _require_array(estimate, "root", contrasts * width, None)
+    if estimate.direction is not None:
+        _require_array(estimate, "direction", contrasts, width)
+    if fit.robust_root is not None:
+        _require_array(fit, "robust_root", contrasts * width, None)
+    if contrasts < 1 or estimate.theta.dtype != np.float64 or type(coding.intercept) is not bool:
+        raise ValueError("the estimate does not suit the model")
+    if not (
+        set(estimate.unbounded) <= set(range(contrasts * width)) and estimate.dependent.keys() <= set(range(width))
+    ):
+        raise ValueError("the separated or collinear terms are not the model's")
+    coding.check()
+
+
+def _checked_by_owner(part: Any) -> None:
+    pass
+
+
 class _Kind(NamedTuple):
     where: str  # Imported only when met, so that a result without an estimator loads without scikit-learn.
     check: Callable[[Any], None]  # Raises ValueError unless the arrays agree: kernels have no bounds checks.
@@ -92,6 +114,11 @@ class _Kind(NamedTuple):
 
 _KINDS = {
     "LogisticRegression": _Kind("fastlr.estimator:LogisticRegression", _check_classifier),
+    "LogitResult": _Kind("fastlr.inference.result:LogitResult", _check_logit),
+    "Estimate": _Kind("fastlr._solvers.estimate:Estimate", _checked_by_owner),
+    "Response": _Kind("fastlr.inference.sample:Response", _checked_by_owner),
+    "Coding": _Kind("fastlr.inference.coding:Coding", _checked_by_owner),
+    "Variable": _Kind("fastlr.inference.coding:Variable", _checked_by_owner),
 }
 
 
@@ -107,8 +134,9 @@ def _encode_object(value: Any) -> dict[str, Any]:
     cls = type(value)
     kind = _KINDS.get(cls.__name__)
     if kind is None or cls is not pkgutil.resolve_name(kind.where):
+        models = ", ".join(name for name, other in _KINDS.items() if other.check is not _checked_by_owner)
         raise TypeError(
-            f"Cannot save a {cls.__module__}.{cls.__qualname__}: fastlr.save writes fastlr's own {', '.join(_KINDS)} "
+            f"Cannot save a {cls.__module__}.{cls.__qualname__}: fastlr.save writes fastlr's own {models} "
             "and plain values within. Use pickle for anything else."
         )
     try:

@@ -6,9 +6,9 @@ the slopes and then the intercept, if any. They apply to `X - shift`, so only th
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import Enum, auto
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -82,6 +82,19 @@ class Magnitudes(NamedTuple):
         return np.exp(self.logs / np.maximum(self.counts, 1))
 
 
+class Block(NamedTuple):
+    """Some rows, along the last axis of each array. Those without weight have columns of zeros."""
+
+    columns: Floats  # `[X - shift, 1].T`
+    y: Floats
+    weights: Floats
+    offset: Floats  # a row for each output; one column of zeros if there is none
+    extra: Floats  # a vector that the caller sent along, or empty
+
+
+Measure = Callable[[Block], Floats]  # see `measures`
+
+
 class Data(Protocol):
     """Labelled rows, with their weights and offsets."""
 
@@ -124,6 +137,15 @@ class Data(Protocol):
 
     def magnitudes(self) -> Magnitudes:
         """Of the columns of `[X - shift, 1]`."""
+
+    def total(self, measure: Measure, extra: Any = ABSENT) -> Floats:
+        """The sum of a measure over all blocks. `extra` has a value for each row, and lives where the rows do."""
+
+    def group_totals(self, measure: Measure, groups: Any, shape: tuple[int, int]) -> Floats:
+        """For each group, numbered from zero like `extra`, the sum of a measure that has a column for each row."""
+
+    def reweighted(self, measure: Measure) -> "Data":
+        """The same rows with the weights, and under them the offsets, that a measure gives."""
 
     def centred(self) -> "Data":
         """The same rows with a `shift` that brings the columns near zero, if there is an intercept to absorb it."""

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastlr._data import Curvature, Evaluation, Indices, Magnitudes, Totals, stacked_triangle
+from fastlr._data import Curvature, Evaluation, Indices, Magnitudes, Measure, Totals, blocks, stacked_triangle
 from fastlr._data.design import ROW_WORK, Design, Piece
 from fastlr._data.sampling import centring, sample_rows
 from fastlr._kernels import ABSENT, Floats, aligned, binary, gram, multinomial
@@ -101,9 +101,9 @@ class LocalData:
         if basis is None:
             hessian = self.design.whole_gram(hessian)
         if across:
-            blocks, hessian = hessian, whole.hessian[outputs:].reshape(outputs, width, outputs, width)
+            within, hessian = hessian, whole.hessian[outputs:].reshape(outputs, width, outputs, width)
             # Computed apart, since p - p² would lose the curvature of a class that is nearly certain.
-            hessian[np.arange(outputs), :, np.arange(outputs)] = blocks
+            hessian[np.arange(outputs), :, np.arange(outputs)] = within
         if curvature is Curvature.FULL:
             hessian = hessian.reshape(outputs * width, -1)
         return whole._replace(hessian=hessian)
@@ -186,6 +186,16 @@ class LocalData:
                 gram.magnitudes(np.ascontiguousarray(tile), tile.shape[1], ABSENT, *tally)
 
         return Magnitudes(*self.design.total(add, (2, self.width), self.n_rows * self.width))
+
+    def total(self, measure: Measure, extra: Floats = ABSENT) -> Floats:
+        return blocks.total(self, measure, extra)
+
+    def group_totals(self, measure: Measure, groups: Floats, shape: tuple[int, int]) -> Floats:
+        return blocks.group_totals(self, measure, groups, shape)
+
+    def reweighted(self, measure: Measure) -> "LocalData":
+        found = blocks.by_row(self, measure)
+        return self._like(self.design, self.y, np.ascontiguousarray(found[0]), found[1:].T.ravel(), self.shift)
 
     def centred(self) -> "LocalData":
         if not self.intercept or self.shift is not None:

@@ -93,3 +93,12 @@ def add_magnitudes(tile: Floats, rows: int, weights: Floats, logs: Floats, count
 
 
 magnitudes = kernel(add_magnitudes)
+
+
+@kernel
+def add_by_group(values: Floats, groups: Floats, out: Floats) -> None:
+    """Add each column of `values` to the row of `out` that its group numbers."""
+    for i in range(groups.size):
+        row = out[int(groups[i])]
+        for j in range(row.size):
+            row[j] += values[j, i]

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from fastlr._data import stacked_triangle
+from fastlr._data import Indices, stacked_triangle
 from fastlr._kernels import Floats, rules
 from fastlr._solvers.objective import Objective, Point
 
@@ -46,6 +46,13 @@ def dependent_columns(triangle: Floats, shift: Floats | None, intercept: bool) -
         threshold = _NEGLIGIBLE * norms[j] + 100 * (noise[j] + np.abs(shares) @ noise[kept])
         dependent[int(order[j])] = order[kept][np.abs(shares) * norms[kept] > threshold].tolist()
     return dependent
+
+
+def whitening(triangle: Floats, kept: Indices) -> Floats:
+    """The combinations of the kept columns that are orthonormal."""
+    basis = np.zeros((len(triangle), kept.size))
+    basis[kept] = solve_triangular(stacked_triangle([triangle[:, kept]]), np.eye(kept.size), check_finite=False)
+    return basis
 
 
 class SeparationTest:

@@ -16,15 +16,21 @@ def suits(data: Data) -> bool:
     return isinstance(data, LocalData) and data.outputs == 1 and size < _MOST_WORK and data.width**3 < _MOST_WORK
 
 
-def minimise(objective: Objective, start: Floats | None, settings: Settings) -> Solution | None:
-    """The solution for X as given, or None if the problem needs more care."""
-    data = objective.data
-    assert isinstance(data, LocalData)
+def centred_columns(data: LocalData) -> tuple[Floats, Floats | None]:
+    """A copy of X as the compiled fits read it, and the shift that was taken from it."""
     X = data.design.X
     columns = np.array((X.toarray() if data.design.sparse else X).T, np.float64, order="C")
     shift = None
     if data.intercept:
         newton.centre(columns, data.weights, shift := np.empty(data.n_columns))
+    return columns, shift
+
+
+def minimise(objective: Objective, start: Floats | None, settings: Settings) -> Solution | None:
+    """The solution for X as given, or None if the problem needs more care."""
+    data = objective.data
+    assert isinstance(data, LocalData)
+    columns, shift = centred_columns(data)
     theta = objective.null() if start is None else shifted(start, shift)
     history, work = np.empty(min(settings.max_iter, _MOST_STEPS)), newton.workspace(data.n_rows, data.width)
     mean_weight = 0.0 if objective.penalised else objective.mean_weight

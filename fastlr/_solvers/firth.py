@@ -1,0 +1,62 @@
+"""Firth's fit, for two classes."""
+
+import numpy as np
+
+from fastlr._data import Data
+from fastlr._data.local import LocalData
+from fastlr._kernels import ABSENT, firth, newton
+from fastlr._solvers import small, surface
+from fastlr._solvers.choose import solve
+from fastlr._solvers.estimate import Estimate, shifted_root
+from fastlr._solvers.objective import Objective, Settings, shifted
+
+_MOST_WORK = 6e7  # rows * width * (width + 24): some tens of milliseconds in one call
+
+
+def compiled_suits(data: Data) -> bool:
+    size = data.n_rows * data.width * (data.width + 24)
+    return isinstance(data, LocalData) and data.outputs == 1 and size < _MOST_WORK and data.width <= 64
+
+
+def fit(data: Data) -> Estimate:
+    """Both classes must have weight. Raises `NotFiniteError`."""
+    if compiled_suits(data) and (estimate := _compiled(data)):
+        return estimate
+    with np.errstate(all="ignore"):
+        return _general(data.centred())
+
+
+def _compiled(data: Data) -> Estimate | None:
+    assert isinstance(data, LocalData)
+    columns, shift = small.centred_columns(data)
+    back = None if shift is None else -shift
+    theta = Objective(data, np.zeros(data.width)).null()
+    work = newton.workspace(data.n_rows, data.width), firth.workspace(data.n_rows, data.width)
+    problem = columns, data.y, data.weights, data.offset
+    outcome, _, value = firth.minimise(*problem, True, ABSENT, firth.TOL, theta[0], *work)
+    if outcome != newton.CONVERGED:
+        return None
+    factor = np.triu(work[0][1])
+    penalty = -float(np.log(factor.diagonal()).sum())
+    return Estimate(shifted(theta, back), shifted_root(np.linalg.inv(factor), back), value - penalty, penalty=penalty)
+
+
+def _general(data: Data) -> Estimate:
+    from fastlr._solvers import diagnose  # it imports SciPy's LAPACK
+
+    # A weak ridge gives a start that exists, and is near.
+    ridge = 0.1 * min(1.0, data.totals.weight / data.totals.rows) * data.magnitudes().typical ** 2
+    ridge[data.n_columns :] = 0
+    start = shifted(solve(data, np.nan_to_num(ridge), Settings(tol=1e-4)).theta, data.shift)
+    triangle = data.triangle()
+    dependent = diagnose.dependent_columns(triangle, data.shift, data.intercept)
+    kept = np.setdiff1d(np.arange(data.width), list(dependent))
+    basis = diagnose.whitening(triangle, kept)
+    problem = surface.Surface(data, np.zeros(start.shape), basis, True)
+    position = (triangle @ basis).T @ (triangle @ start[0])
+    optimum = surface.minimise(problem, position, np.empty((0, kept.size)), firth.TOL)
+    spot, back = optimum.spot, None if data.shift is None else -data.shift
+    root = np.full(basis.shape, np.nan) if spot.root is None else shifted_root(spot.root, back)
+    penalty = spot.value - spot.loss + np.log(np.abs(basis[kept].diagonal())).sum()  # for X's own columns
+    theta = shifted(problem.theta(optimum.position), back)
+    return Estimate(theta, root, spot.loss, optimum.converged, dependent, float(penalty))

@@ -1,0 +1,113 @@
+"""The loss, with or without Firth's penalty, over the combinations of a basis, and its least value under constraints.
+
+This is the route for any data. `_kernels.firth` does the same for small data in one call.
+"""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlr._data import Curvature, Data, measures
+from fastlr._kernels import Floats, rules
+from fastlr._solvers.estimate import for_outputs
+
+_MOST_STEPS = 500
+_MEMORY = 20
+
+
+class Spot(NamedTuple):
+    position: Floats
+    loss: float
+    value: float  # with the penalty
+    gradient: Floats
+    bound: Floats | None = None  # under Firth's penalty, a Hessian that is never too small
+    root: Floats | None = None  # and the root of the inverse information, for the parameters
+
+
+class Surface(NamedTuple):
+    """A position stands for the shifted contrasts `origin + basis @ position`.
+
+    Without the penalty, the basis must whiten the information at the origin: the Hessian is then close to the identity,
+    and need never be formed.
+    """
+
+    data: Data
+    origin: Floats
+    basis: Floats
+    penalised: bool
+
+    def theta(self, position: Floats) -> Floats:
+        return self.origin + (self.basis @ position).reshape(self.origin.shape)
+
+    def at(self, position: Floats) -> Spot:
+        theta = self.theta(position)
+        if not self.penalised:
+            loss, gradient, *_ = self.data.evaluate(for_outputs(theta))
+            return Spot(position, loss, loss, gradient[-len(theta) :].ravel() @ self.basis)
+        loss, gradient, _, _, information = self.data.evaluate(theta, None, Curvature.FULL, basis=self.basis)
+        try:
+            lower = np.linalg.cholesky(information)
+        except np.linalg.LinAlgError:
+            return Spot(position, loss, math.inf, np.full(position.size, np.nan))
+        root = self.basis @ np.linalg.inv(lower.T)
+        terms = self.data.total(partial(measures.firth_terms, theta=theta, root=root))
+        value, bound = loss - np.log(lower.diagonal()).sum(), information + lower @ terms[:-1] @ lower.T
+        return Spot(position, loss, value, gradient[0] @ self.basis + lower @ terms[-1], bound, root)
+
+
+class Optimum(NamedTuple):
+    spot: Spot  # a last small step short of `position`
+    position: Floats
+    value: float
+    tangents: Floats  # the optimum's change for a unit of each constraint, in columns
+    converged: bool
+
+
+def minimise(surface: Surface, start: Floats, held: Floats, tol: float) -> Optimum:
+    """By BFGS, keeping `held @ position` as it is at the start, to within `tol` standard errors."""
+    spot, count = surface.at(start), len(held)
+    pairs: list[tuple[Floats, Floats]] = []
+    tangents = held.T
+    for _ in range(_MOST_STEPS if math.isfinite(spot.value) else 0):
+        solved = _inverse_times(spot.bound, pairs, np.column_stack([held.T, spot.gradient]))
+        tangents = solved[:, :count] @ np.linalg.inv(held @ solved[:, :count])
+        step = tangents @ (held @ solved[:, count]) - solved[:, count]
+        step -= tangents @ (held @ step)  # the gradient may be far larger across the constraints than along them
+        decrement = -float(spot.gradient @ step)
+        if rules.arrived(decrement, tol, spot.loss):
+            return Optimum(spot, spot.position + step, spot.value - decrement / 2, tangents, True)
+        if (found := _search(surface, spot, step, decrement)) is None:
+            break
+        moved, change = found.position - spot.position, found.gradient - spot.gradient
+        # The bound follows the curvature wherever it goes, so long steps have nothing to add to it.
+        stale = surface.penalised and decrement > 0.1
+        pairs = [] if stale else pairs[-_MEMORY:] + [(moved, change)] * bool(moved @ change > 1e-10 * decrement)
+        spot = found
+    return Optimum(spot, spot.position, spot.value, tangents, False)
+
+
+def _inverse_times(hessian: Floats | None, pairs: list[tuple[Floats, Floats]], vectors: Floats) -> Floats:
+    """The inverse Hessian, corrected by the steps and their changes in the gradient, times each column."""
+    shares = []
+    for moved, change in reversed(pairs):
+        shares.append(moved @ vectors / (moved @ change))
+        vectors = vectors - np.outer(change, shares[-1])
+    if hessian is not None:
+        vectors = np.linalg.solve(hessian, vectors)
+    for moved, change in pairs:
+        vectors = vectors + np.outer(moved, shares.pop() - change @ vectors / (moved @ change))
+    return vectors
+
+
+def _search(surface: Surface, spot: Spot, step: Floats, decrement: float) -> Spot | None:
+    scale = spot.loss + step.size  # the rules expect a positive objective, whose size tells its rounding
+    length = rules.first_length(scale, decrement)
+    for _ in range(rules.MOST_TRIALS):
+        trial = surface.at(spot.position + length * step)
+        slopes = -length * decrement, length * float(trial.gradient @ step)
+        if rules.accepts(scale, scale + (trial.value - spot.value), *slopes):
+            return trial
+        length *= rules.shorter(spot.value, trial.value, *slopes)
+    return None

@@ -1,0 +1,212 @@
+"""A frame's columns, and other vectors, as numbers or as categories."""
+
+from collections.abc import Iterator, Mapping
+from numbers import Number
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlr._data import Indices
+from fastlr._inputs import numbers
+from fastlr._kernels import Floats
+
+Rows = NDArray[np.bool_] | slice
+ALL = slice(None)
+
+
+class Categories(NamedTuple):
+    levels: list[Any]
+    codes: Indices  # each row's level, or -1 if it is missing
+
+    def among(self, rows: Rows) -> "Categories":
+        """For these rows, which must be complete, with only the levels that they have."""
+        codes = self.codes[rows]
+        used = np.bincount(codes, minlength=len(self.levels)) > 0
+        if used.all():
+            return Categories(self.levels, codes)
+        return Categories([self.levels[k] for k in np.flatnonzero(used)], (np.cumsum(used) - 1)[codes])
+
+    def coded_as(self, levels: list[Any], name: str) -> "Categories":
+        """With these levels instead. A row with any other is an error."""
+        known = {level: code for code, level in enumerate(levels)}
+        lookup = np.array([*(known.get(level, -2) for level in self.levels), -1], np.intp)
+        codes = lookup[self.codes]
+        if codes.min() == -2:
+            from fastlr._messages import listed
+
+            raise ValueError(
+                f"{name} has the level {self.levels[self.codes[codes.argmin()]]!r}, which the model does not know. Its "
+                f"levels are {listed([repr(level) for level in levels])}. Drop or recode those rows."
+            )
+        return Categories(levels, codes)
+
+
+class Frame(Mapping[Any, Any]):
+    """The columns of a pandas frame or a dict, as they are, or of any other frame as narwhals series."""
+
+    def __init__(self, data: Any) -> None:
+        if not (hasattr(data, "iloc") or isinstance(data, Mapping)):
+            import narwhals
+
+            data = narwhals.from_native(data, eager_only=True)
+        self.data, self.names = data, list(data if isinstance(data, Mapping) else data.columns)
+
+    def __getitem__(self, name: Any) -> Any:
+        if name not in self.names:
+            raise KeyError(name)
+        if self.names.count(name) > 1:
+            raise ValueError(f"The frame has more than one column named {name!r}. Rename them.")
+        return self.data[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.names
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def column(self, name: Any) -> Any:
+        if name not in self.names:
+            from fastlr._messages import listed
+
+            raise ValueError(f"The frame has no column {name!r}. It has {listed(list(map(repr, self.names)))}.")
+        return self[name]
+
+    def is_numeric(self) -> bool:
+        """Whether every column's type is one of numbers or booleans."""
+        if hasattr(self.data, "iloc"):
+            return all(dtype.kind in "biuf" for dtype in self.data.dtypes.tolist())
+        return all(_kind(self[name]) in "biuf" for name in self.names)
+
+
+def is_frame(value: Any) -> bool:
+    return isinstance(value, Mapping) or hasattr(value, "columns")
+
+
+def read(column: Any, name: str, booleans_as_levels: bool = False) -> Floats | Categories:
+    """Categories for text or a categorical type, and otherwise floats, with NaN where one is missing."""
+    column = _series(column, name)
+    kind = _kind(column)
+    if kind in "iuf" or (kind == "b" and not booleans_as_levels):
+        return _floats(column)
+    if kind in "mMc":
+        raise ValueError(
+            f"{name} has type {column.dtype}. Convert it to numbers, such as days since a date, or to text."
+        )
+    found = categories(column, name)
+    if not has_order(column) and found.levels and all(isinstance(level, Number) for level in found.levels):
+        if not (booleans_as_levels and all(isinstance(level, bool) for level in found.levels)):
+            return np.array([*found.levels, np.nan], np.float64)[found.codes]
+    return found
+
+
+def categories(column: Any, name: str) -> Categories:
+    """Any column's distinct values: in its own order if it has one, and otherwise sorted."""
+    column = _series(column, name)
+    if isinstance(column, np.ndarray) or (_is_narwhals(column) and _kind(column) == "f"):
+        levels, codes = _distinct(np.asarray(column), name)
+    elif _is_narwhals(column):
+        levels = list(column.dtype.categories) if has_order(column) else column.drop_nulls().unique().to_list()
+        column = column.cast(_narwhals().String) if _kind(column) == "O" and isinstance(levels[0], str) else column
+        codes = column.replace_strict(levels, range(len(levels)), return_dtype=_narwhals().Int64).fill_null(-1)
+    elif has_order(column):
+        levels, codes = column.array.categories.tolist(), column.array.codes
+    else:
+        codes, distinct = column.factorize()
+        levels = distinct.tolist()
+    codes = np.asarray(codes, np.intp)
+    if not has_order(column):
+        try:
+            order = sorted(range(len(levels)), key=levels.__getitem__)
+        except TypeError:
+            kinds = " and ".join(sorted({type(level).__name__ for level in levels}))
+            raise ValueError(f"{name} mixes {kinds}. Convert its values to one type.") from None
+        if order != list(range(len(order))):
+            levels, codes = [levels[k] for k in order], np.append(np.argsort(order), -1)[codes]
+    return Categories([_plain(level) for level in levels], codes)
+
+
+def has_order(column: Any) -> bool:
+    """Whether its type lists its levels: a pandas categorical, or a Polars enum."""
+    return hasattr(getattr(column, "dtype", None), "categories") and type(column.dtype).__name__ != "Categorical"
+
+
+def missing(values: Floats | Categories) -> NDArray[np.bool_]:
+    if isinstance(values, Categories):
+        return values.codes < 0
+    return np.isnan(values) if values.ndim == 1 else np.isnan(values).any(axis=1)
+
+
+def require_complete(values: Floats | Categories, name: str) -> None:
+    if (absent := missing(values)).any():
+        raise ValueError(
+            f"{name} has a missing value (NaN) at row {absent.argmax()}. Drop that row or impute a value. When fitting, "
+            "a formula drops such rows for you."
+        )
+
+
+def _narwhals() -> Any:
+    import narwhals
+
+    return narwhals
+
+
+def _is_narwhals(column: Any) -> bool:
+    return hasattr(column, "to_native")
+
+
+def _series(column: Any, name: str) -> Any:
+    """A pandas series, a narwhals one or an array."""
+    if hasattr(column, "iloc") or _is_narwhals(column):
+        return column
+    if type(column).__module__.partition(".")[0] in ("polars", "pyarrow") and not hasattr(column, "columns"):
+        return _narwhals().from_native(column, series_only=True)
+    if hasattr(column, "factorize"):  # a pandas index or extension array
+        import pandas
+
+        return pandas.Series(column)
+    numbers.require_unmasked(column, name)
+    array = np.asarray(column)
+    # Among text in a list, NumPy would turn NaN into "nan".
+    return np.array(column, object) if array.dtype.kind == "U" and isinstance(column, list | tuple) else array
+
+
+def _kind(column: Any) -> str:
+    """NumPy's letter for the type, with "O" for text and categories."""
+    if not _is_narwhals(column):
+        return str(column.dtype.kind)
+    dtype = column.dtype
+    if dtype.is_numeric():
+        return "i" if dtype.is_integer() else "f"
+    return "b" if dtype == _narwhals().Boolean else "M" if dtype.is_temporal() else "O"
+
+
+def _floats(column: Any) -> Floats:
+    if _is_narwhals(column):
+        return np.asarray(column.cast(_narwhals().Float64).to_numpy())
+    return column.to_numpy(np.float64, na_value=np.nan) if hasattr(column, "iloc") else np.asarray(column, np.float64)
+
+
+def _distinct(values: NDArray[Any], name: str) -> tuple[list[Any], Any]:
+    if values.ndim != 1:
+        raise ValueError(f"{name} must have one value for each row, but has shape {values.shape}.")
+    if values.dtype != object:
+        levels, codes = np.unique(values, return_inverse=True)
+        if levels.dtype.kind in "fmM" and levels.size and np.isnan(levels[-1]):
+            return levels[:-1].tolist(), np.where(codes == levels.size - 1, -1, codes)
+        return levels.tolist(), codes
+    items = values.tolist()
+    known = [item for item in set(items) if not (item is None or type(item).__name__ == "NAType" or item != item)]
+    lookup = {level: code for code, level in enumerate(known)}
+    return known, [lookup.get(item, -1) for item in items]
+
+
+def _plain(level: Any) -> Any:
+    """A level as a value that can be saved, and that reads the same whichever type a frame gave it."""
+    level = level.item() if isinstance(level, np.generic) else level
+    if isinstance(level, float) and level.is_integer():
+        return int(level)
+    return level if isinstance(level, Number | str | bytes) else str(level)

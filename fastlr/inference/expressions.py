@@ -1,0 +1,146 @@
+"""The Python in a formula. formulaic runs it, and remembers what `scale`, `poly` and the splines learn."""
+
+import ast
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from formulaic.transforms import TRANSFORMS
+from formulaic.utils.code import sanitize_variable_names
+from formulaic.utils.layered_mapping import LayeredMapping
+from formulaic.utils.stateful_transforms import stateful_eval
+
+from fastlr.inference import columns
+from fastlr.inference.columns import ALL, Frame, Rows
+
+
+class Category(NamedTuple):
+    """`C(data, contrasts, levels=...)`"""
+
+    data: Any
+    contrasts: Any = None
+    levels: Any = None
+
+
+class Offset(NamedTuple):
+    """`offset(data)`"""
+
+    data: Any
+
+
+class Counts(NamedTuple):
+    """`cbind(successes, failures)`"""
+
+    successes: Any
+    failures: Any
+
+
+class Found(NamedTuple):
+    """An expression's value."""
+
+    data: Any
+    column: Any = None  # the frame's column, if the data is just that
+    suffixes: list[str] | None = None
+    mark: Category | Offset | Counts | None = None
+
+
+class _Columns(Mapping[str, Any]):
+    """Some rows of a frame, as pandas series or arrays, which NumPy's functions take."""
+
+    def __init__(self, frame: Frame, rows: Rows) -> None:
+        self.frame, self.rows = frame, rows
+        self.used: dict[str, Any] = {}
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self.used:
+            column = self.frame[name]
+            column = column if hasattr(column, "iloc") else np.asarray(column)
+            self.used[name] = column if self.rows is ALL else column[self.rows]
+        return self.used[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.frame
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.frame)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+
+class Expressions:
+    """Evaluates a formula's expressions, at the fit and afterwards."""
+
+    def __init__(self) -> None:
+        self.context: dict[str, Any] = {}  # what they use of the caller's variables
+        self.state: dict[str, Any] = {}
+        self.sources: dict[str, list[str]] = {}  # the columns that each one reads
+
+    def learn(self, expression: str, frame: Frame, caller: Mapping[str, Any]) -> Found:
+        """The value on the rows to be fitted."""
+        aliases: dict[str, str] = {}
+        tree = ast.parse(sanitize_variable_names(expression, {}, aliases).strip(), mode="eval")
+        called = {node.func for node in ast.walk(tree) if isinstance(node, ast.Call)}
+        sources, learns = [], False
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Name):
+                name = aliases.get(node.id, node.id)
+                if name in frame and node not in called:
+                    sources.append(name)
+                elif name in caller and (node not in called or (callable(caller[name]) and name not in _OURS)):
+                    self.context[name] = caller[name]
+                learns |= hasattr(self.context.get(name, TRANSFORMS.get(name)), "__is_stateful_transform__")
+        self.sources[expression] = sources
+        # One missing value would spoil what a transform learns for every row.
+        absent = [columns.missing(columns.categories(frame[name], name)) for name in sources if learns]
+        if not np.any(absent):
+            return self.find(expression, frame)
+        complete = ~np.any(absent, axis=0)
+        found = self.find(expression, frame, complete)
+        part = np.asarray(found.data)
+        data = np.full((complete.size, *part.shape[1:]), np.nan, np.float64 if part.dtype.kind in "iuf" else object)
+        data[complete] = part
+        return found._replace(data=data, column=None)
+
+    def __call__(self, expression: str, frame: Frame) -> Any:
+        """The value on new rows."""
+        for name in self.sources[expression]:
+            frame.column(name)
+        return self.find(expression, frame).data
+
+    def find(self, expression: str, frame: Frame, rows: Rows = ALL) -> Found:
+        given = _Columns(frame, rows)
+        # A column named like a function, such as `offset` or `scale`, hides it only where it is used as a value.
+        functions = {name: f for name, f in {**TRANSFORMS, **_OURS}.items() if name not in self.sources[expression]}
+        scope = LayeredMapping(self.context, functions, LayeredMapping(given, name="data"))
+        for name in set(self.sources[expression]) & _OURS.keys():
+            if f"{name}({name})" == expression:
+                return Found(frame[name], name, mark=_OURS[name](None))
+        try:
+            with np.errstate(all="ignore"):  # NaN counts as missing, and infinity is reported by name
+                data = stateful_eval(expression, scope, None, self.state, None)
+        except Exception as error:
+            raise ValueError(f"Cannot evaluate {expression} in the formula: {type(error).__name__}: {error}") from error
+        self.sources[expression] = list(given.used)
+        mark = data if isinstance(data, Category | Offset | Counts) else None
+        data = data if mark is None else mark[0]
+        for name, column in given.used.items():
+            if data is column and rows is ALL:
+                return Found(frame[name], name, mark=mark)
+        return Found(*_unpacked(data), mark=mark)
+
+
+def _unpacked(data: Any) -> tuple[Any, None, list[str] | None]:
+    """As a vector, or as a matrix with its columns' names."""
+    names = getattr(getattr(data, "__formulaic_metadata__", None), "column_names", None)
+    data = getattr(data, "__wrapped__", data)
+    if isinstance(data, dict):
+        names = [name for name in data if not str(name).startswith("__")]
+        data = np.column_stack([data[name] for name in names])
+    if np.ndim(data) != 2:
+        return data, None, None
+    names = names or list(getattr(data, "columns", range(np.shape(data)[1])))
+    return np.asarray(data, np.float64), None, list(map(str, names))
+
+
+_OURS: dict[str, Any] = {"C": Category, "offset": Offset, "cbind": Counts}

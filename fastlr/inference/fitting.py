@@ -1,0 +1,154 @@
+"""`logit`: from the user's arguments to a result, with a warning for whatever has no single finite estimate."""
+
+import math
+import sys
+import warnings
+from collections import ChainMap
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from fastlr import _messages
+from fastlr._data import NotFiniteError
+from fastlr._inputs import numbers
+from fastlr._kernels import Floats
+from fastlr._solvers.estimate import Estimate, maximum_likelihood
+from fastlr.exceptions import CollinearityWarning, ConvergenceWarning, SeparationWarning
+from fastlr.inference import source
+from fastlr.inference.coding import from_matrix
+from fastlr.inference.result import COVARIANCES, LogitResult
+from fastlr.inference.sample import Sample, sample
+
+
+def logit(
+    X: Any,
+    y: Any = None,
+    *,
+    data: Any = None,
+    weights: ArrayLike | None = None,
+    trials: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
+    intercept: bool = True,
+    cov: str = "model",
+    groups: ArrayLike | None = None,
+    firth: bool = False,
+) -> LogitResult:
+    """Fit a logistic regression without a penalty, for its standard errors, tests and odds ratios.
+
+    Parameters
+    ----------
+    X : array, sparse matrix, data frame or formula
+        The predictors, without a column of ones. A frame's text and categorical columns get a term for each level but
+        the first. A formula, such as ``"admit ~ gre + C(rank)"``, drops incomplete rows. It is Python code, and is run.
+    y : array
+        Labels of any type. With two, the later in sorted order (or in a categorical's own order) is the event. With
+        more, each is compared with the first. With ``trials``, the number of successes.
+    data : data frame or dict
+        The formula's columns. The next three arguments, and ``groups``, may then name one.
+    weights : array, optional
+        Frequency weights: the result is that of repeating each row so many times.
+    trials : array or number, optional
+        The number of trials in each row.
+    offset : array, optional
+        Added to the log-odds. With three or more classes, it has a column for each.
+    intercept : bool
+        Whether the model has one.
+    cov : {"model", "HC0", "HC1", "cluster"}
+        The covariance: the inverse information, the sandwich, the sandwich times n / (n - k), or the sandwich over
+        ``groups`` times G / (G - 1).
+    groups : array, optional
+        Each row's cluster, for ``cov="cluster"``.
+    firth : bool
+        Whether to use Firth's correction, whose estimates are finite under separation and less biased in small
+        samples. It needs two classes and ``cov="model"``.
+
+    Warns
+    -----
+    SeparationWarning
+        Some labels are predicted perfectly. The infinite coefficients read ±inf, and the rest are their limits.
+    CollinearityWarning
+        A term is a combination of earlier ones, and reads NaN.
+    """
+    _check_options(cov, groups, numbers.flag(firth, "firth"))
+    intercept = numbers.flag(intercept, "intercept")
+    reading = None
+    if isinstance(X, str):
+        from fastlr.inference import effects, formula
+
+        if y is not None and data is not None:
+            raise TypeError("A formula names its own response. Pass the frame as data=, and no y.")
+        caller = sys._getframe(1)
+        given = {"weights": weights, "trials": trials, "offset": offset, "groups": groups}
+        scope = ChainMap(dict(caller.f_locals), caller.f_globals)
+        reading = formula.read(X, y if data is None else data, intercept, given, scope)
+        design, coding, borrowed = reading.design, reading.coding, False
+        rows = sample(design, coding.intercept, **reading.vectors)
+        rows.response.name, rows.response.dropped = reading.response, reading.dropped
+    elif data is not None:
+        raise TypeError("data= goes with a formula, such as logit('y ~ x', data=frame). With X and y, leave it out.")
+    else:
+        shared, coding = from_matrix(X, intercept)
+        design = source.private(shared)
+        borrowed = design is shared
+        rows = sample(design, intercept, y, weights, trials, offset, groups)
+        rows.response.name = name if isinstance(name := getattr(y, "name", None), str) and name else "y"
+    coding.require_room(design.p, rows.response.totals.size)
+
+    names = coding.names if coding.variables else None
+    try:
+        estimate, remaining = (_firth(rows), rows.data) if firth else maximum_likelihood(rows.data)
+    except NotFiniteError:
+        _messages.raise_not_finite(design, names)
+    origin = source.Source(rows, remaining, estimate, borrowed)
+    if reading:
+        origin.variables = effects.tangled(reading, y if data is None else data)
+    result = LogitResult(estimate, coding, rows.response, cov, None if cov == "model" else _robust_root(origin, cov))
+    result.source = origin
+    _warn(result, estimate, names, design.p)
+    return result
+
+
+def _check_options(cov: Any, groups: Any, firth: bool) -> None:
+    numbers.choice(cov, "cov", COVARIANCES)
+    if cov == "cluster" and groups is None:
+        raise ValueError("cov='cluster' needs groups, with each row's cluster.")
+    if cov != "cluster" and groups is not None:
+        raise ValueError(f"groups is for cluster errors, but cov is {cov!r}. Pass cov='cluster' too, or no groups.")
+    if firth and cov != "model":
+        raise ValueError(f"firth=True takes its errors from the Fisher information, so cov cannot be {cov!r}.")
+
+
+def _firth(rows: Sample) -> Estimate:
+    from fastlr._solvers import firth
+
+    if rows.data.outputs > 1:
+        raise ValueError(f"firth=True needs two classes, but y has {rows.data.outputs}. Fit one class against another.")
+    return firth.fit(rows.data)
+
+
+def _robust_root(origin: source.Source, cov: str) -> Floats:
+    from fastlr._solvers.sandwich import robust_root
+
+    rows, estimate = origin.sample, origin.estimate
+    n, k, groups = rows.response.n_obs, estimate.rank, rows.response.n_groups
+    if cov == "HC1" and n <= k:
+        raise ValueError(f"cov='HC1' needs more observations than parameters, but has {n:g} and {k}. Use cov='HC0'.")
+    scale = n / (n - k) if cov == "HC1" else groups / (groups - 1) if groups else 1.0
+    return robust_root(origin.remaining, estimate, rows.trials, rows.groups, groups) * math.sqrt(scale)
+
+
+def _warn(result: LogitResult, estimate: Estimate, names: _messages.Names, n_columns: int) -> None:
+    if estimate.dependent:
+        remedy = "Such a term is left out of the fit, and reads NaN. Drop it, or one of its partners."
+        message = _messages.collinearity(estimate.dependent, names, n_columns, remedy)
+        warnings.warn(message, CollinearityWarning, stacklevel=3)
+    if estimate.direction is not None:
+        remedy = "Use firth=True for finite estimates." if len(estimate.theta) == 1 else "Merge rare levels or classes."
+        infinite = f"Infinite, with no p-value: {_messages.listed(result.infinite_terms)}. {remedy}"
+        warnings.warn(_messages.separation(estimate.blamed, names, infinite), SeparationWarning, stacklevel=3)
+    if not estimate.converged:
+        message = (
+            "The fit did not converge: rounding hid any further progress, so its estimates and errors are in doubt. "
+            "Some columns are nearly collinear, or nearly separate the classes. Drop some."
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)

@@ -1,0 +1,158 @@
+"""A formula and its frame as a design, a response and the rows that are complete."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, NamedTuple
+
+import formulaic
+import numpy as np
+from formulaic.errors import FormulaicError
+from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
+
+from fastlr._data.design import Design
+from fastlr._inputs import numbers
+from fastlr.inference import columns
+from fastlr.inference.coding import Coding, Values, Variable, same_length
+from fastlr.inference.columns import ALL, Categories, Frame, Rows
+from fastlr.inference.expressions import Category, Counts, Expressions, Found, Offset
+
+
+class Reading(NamedTuple):
+    design: Design
+    coding: Coding
+    values: list[Values]  # each variable's
+    response: str
+    vectors: dict[str, Any]  # y, weights, trials, offset and groups
+    rows: Rows
+    dropped: int
+
+
+def read(formula: str, data: Any, intercept: bool, given: dict[str, Any], caller: Mapping[str, Any]) -> Reading:
+    """`given` holds the weights, trials, offset and groups, each as a vector, a column's name or None."""
+    if not columns.is_frame(data):
+        raise TypeError(f"A formula needs data=, a data frame or a dict of columns, not {type(data).__name__}.")
+    frame, expressions = Frame(data), Expressions()
+    named = {name: value for name, value in given.items() if isinstance(value, str)}
+    response, terms = _parse(formula, [name for name in frame if name not in named.values()])
+
+    def find(factor: Any) -> Found:
+        if factor.eval_method.value == "python":
+            return expressions.learn(factor.expr, frame, caller)
+        return Found(frame.column(factor.expr), factor.expr)
+
+    found = {factor.expr: find(factor) for factor in dict.fromkeys(factor for term in terms for factor in term)}
+    offsets = {name: found.pop(name) for name in list(found) if isinstance(found[name].mark, Offset)}
+    if any(len(term) > 1 and factor.expr in offsets for term in terms for factor in term):
+        raise ValueError("An offset cannot be part of an interaction. Put the product inside offset().")
+    if "offset" in named:
+        offsets[named["offset"]] = Found(frame.column(named["offset"]), named["offset"])
+    given = {**given, **{name: frame.column(column) for name, column in named.items()}}
+    values = [_values(name, each) for name, each in found.items()]
+    vectors = _vectors(find(response), given, list(offsets.values()), "offset" in named)
+
+    everything = [*values, *(vector for vector in vectors.values() if not isinstance(vector, Real | None))]
+    absent = np.zeros(same_length(everything), bool)
+    for each in everything:
+        absent |= columns.missing(each)
+    if absent.all():
+        raise ValueError("Every row has a missing value in some variable of the formula, so none is left to fit.")
+    dropped = int(np.count_nonzero(absent))
+    rows = ~absent if dropped else ALL
+    values = [_among(each, rows) for each in values]
+
+    variables = [_variable(name, each, own) for (name, each), own in zip(found.items(), values, strict=True)]
+    places = {name: v for v, name in enumerate(found)}
+    products = [[places[factor.expr] for factor in term] for term in terms if term and term[0].expr in places]
+    coding = Coding.of(variables, products, intercept and [] in terms)
+    if not (products or coding.intercept):
+        raise ValueError(f"The formula {formula!r} has no terms, not even an intercept.")
+    coding.formula, coding.evaluate = formula, expressions
+    coding.offsets = [Variable(name, each.column) for name, each in offsets.items()]
+    design = Design(coding.matrix(values, absent.size - dropped))
+    vectors = {name: _among(vector, rows) for name, vector in vectors.items()}
+    return Reading(design, coding, values, response.expr, vectors, rows, dropped)
+
+
+def _parse(formula: str, available: list[Any]) -> tuple[Any, list[list[Any]]]:
+    """The response, and each term's factors. The intercept has none."""
+    try:
+        parsed = formulaic.Formula(formula, _context={"__formulaic_variables_available__": available})
+    except (FormulaicError, SyntaxError) as error:
+        raise ValueError(f"Cannot read the formula {formula!r}: {str(error).splitlines()[0]}") from error
+    left, right = getattr(parsed, "lhs", None), getattr(parsed, "rhs", None)
+    simple = formulaic.SimpleFormula
+    if not (isinstance(left, simple) and isinstance(right, simple) and len(left) == 1 == len(left[0].factors)):
+        raise ValueError(f"The formula {formula!r} must have one response and then its terms, as in 'y ~ x1 + x2'.")
+    if any(f.eval_method.value == "literal" and f.expr != "1" for term in right for f in term.factors):
+        raise ValueError(f"The formula {formula!r} has a number as a factor. Put arithmetic inside I().")
+    return left[0].factors[0], [[factor for factor in term.factors if factor.expr != "1"] for term in right]
+
+
+def _values(name: str, found: Found) -> Values:
+    if np.ndim(found.data) == 0:
+        raise ValueError(f"{name} in the formula is a single value, but needs one for each row.")
+    if not isinstance(found.mark, Category):
+        return columns.read(found.data, repr(name), booleans_as_levels=True)
+    values = columns.categories(found.data, name)
+    return values if found.mark.levels is None else values.coded_as(list(found.mark.levels), name)
+
+
+def _vectors(response: Found, given: dict[str, Any], offsets: list[Found], offset_named: bool) -> dict[str, Any]:
+    def floats(value: Any, name: str) -> Any:
+        if value is None or isinstance(value, Real):
+            return value
+        found = columns.read(value, name)
+        if isinstance(found, Categories):
+            raise ValueError(f"{name} must be numeric, but holds text or categories.")
+        return found[:, 0] if found.shape[1:] == (1,) else found
+
+    vectors = {name: floats(given[name], name) for name in ("weights", "trials")}
+    parts = [floats(each.data, "offset") for each in offsets]
+    if given["offset"] is not None and not offset_named:
+        parts.append(
+            numbers.real_array(given["offset"], "offset") if np.ndim(given["offset"]) == 2 else given["offset"]
+        )
+        parts[-1] = floats(parts[-1], "offset")
+    vectors["offset"] = sum(parts[1:], parts[0]) if parts else None
+    vectors["groups"] = None if given["groups"] is None else columns.categories(given["groups"], "groups")
+    if isinstance(response.mark, Counts):
+        if given["trials"] is not None:
+            raise ValueError("cbind(successes, failures) already gives the trials. Leave trials= out.")
+        vectors["trials"] = floats(response.data, "y") + floats(response.mark.failures, "y")
+    counted = vectors["trials"] is not None
+    vectors["y"] = floats(response.data, "y") if counted else _labels(response)
+    return vectors
+
+
+def _labels(response: Found) -> Values:
+    if isinstance(response.mark, Category):
+        return _values("y", response)
+    return columns.read(response.data, "y", booleans_as_levels=True)
+
+
+def _among(values: Any, rows: Rows) -> Any:
+    if isinstance(values, Categories):
+        return values.among(rows)
+    return values[rows] if isinstance(values, np.ndarray) else values
+
+
+def _variable(expression: str, found: Found, values: Values) -> Variable:
+    if not isinstance(values, Categories):
+        numbered = None if values.ndim == 1 else list(map(str, range(values[0].size)))
+        return Variable(expression, found.column, suffixes=found.suffixes or numbered)
+    variable = Variable(expression if found.column is None else found.column, found.column, values.levels)
+    contrasts = found.mark.contrasts if isinstance(found.mark, Category) else None
+    if contrasts is None:
+        return variable
+    try:
+        contrasts = contrasts() if isinstance(contrasts, type) else contrasts
+        contrasts = contrasts if isinstance(contrasts, Contrasts) else CustomContrasts(contrasts)
+        matrix = contrasts.get_coding_matrix(values.levels)
+    except (ValueError, TypeError, IndexError) as error:
+        raise ValueError(f"The contrasts in {expression} do not suit its levels: {error}") from error
+    if isinstance(contrasts, TreatmentContrasts):
+        variable.reference = int(np.asarray(matrix).any(axis=1).argmin())
+    else:
+        variable.contrasts = np.array(matrix, np.float64)
+        variable.suffixes = [f"{type(contrasts).__name__.removesuffix('Contrasts')}.{name}" for name in matrix.columns]
+    return variable

@@ -1,0 +1,54 @@
+"""Probabilities for new rows, and their intervals."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastlr import _messages, _wald
+from fastlr._data import NotFiniteError, blocks, measures
+from fastlr._data.local import LocalData
+from fastlr._data.prediction import PROBABILITIES, predictions
+from fastlr._inputs import numbers
+from fastlr._kernels import Floats
+from fastlr._solvers.estimate import Estimate, for_outputs
+from fastlr._solvers.objective import shifted
+from fastlr.functional import sigmoid
+from fastlr.inference.coding import Coding
+
+
+def predictor(estimate: Estimate, shift: Floats | None = None) -> measures.Predictor:
+    direction = None if estimate.direction is None else shifted(estimate.direction, shift)
+    return measures.Predictor(shifted(estimate.theta, shift), direction, estimate.tolerance)
+
+
+def probabilities(estimate: Estimate, coding: Coding, X: Any, offset: Any) -> Floats:
+    rows, chances = _finite_part(estimate, coding, X, offset)
+    if estimate.direction is not None:
+        chances = blocks.by_row(rows, partial(measures.probabilities, predictor=predictor(estimate))).T
+    return np.ascontiguousarray(chances[:, 1] if rows.outputs == 1 else chances)
+
+
+def intervals(estimate: Estimate, root: Floats, coding: Coding, X: Any, offset: Any, level: Any) -> Floats:
+    rows, _ = _finite_part(estimate, coding, X, offset)
+    log_odds, std_err = blocks.by_row(rows, partial(measures.log_odds, predictor=predictor(estimate), root=root))
+    limits = _wald.interval(log_odds.T, std_err.T, level)
+    return np.asarray(sigmoid(limits[:, 1] if rows.outputs == 1 else limits))
+
+
+def _finite_part(estimate: Estimate, coding: Coding, X: Any, offset: Any) -> tuple[LocalData, Floats]:
+    """The rows, and their probabilities under `theta` alone. That pass also shows that they are finite."""
+    design, own = coding.design(X)
+    theta = for_outputs(estimate.theta)
+    if coding.offsets and not own.size and offset is None:
+        raise ValueError(f"The model has the offset {coding.offsets[0].name}, which X does not hold. Pass offset=.")
+    offset = numbers.row_offsets(offset, design.n, len(theta))
+    if own.size:
+        offset = numbers.require_finite(own + offset if offset.size else own, "offset")
+    intercept = theta[:, -1].copy() if coding.intercept else np.zeros(len(theta))
+    try:
+        chances = predictions(design, np.ascontiguousarray(theta[:, : design.p]), intercept, offset, PROBABILITIES)
+    except NotFiniteError:
+        _messages.raise_not_finite(design, coding.names if coding.variables else None)
+    rows = LocalData(design, np.zeros(design.n), offset=offset, outputs=len(theta), intercept=coding.intercept)
+    return rows, chances

@@ -1,0 +1,121 @@
+"""A result's tables."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastlr import _wald
+from fastlr._kernels import Floats
+from fastlr._messages import listed
+from fastlr._tables import Table
+from fastlr.inference.result import LogitResult
+
+if TYPE_CHECKING:
+    from fastlr.inference.effects import Effects
+
+
+def summary(fit: LogitResult, level: float) -> Table:
+    method = _usual_method(fit)
+    columns = {"coef": fit.coef, "std_err": fit.std_err, "z": fit.z, **_tests(fit, method)}
+    heading = [
+        _response(fit),
+        _observations(fit),
+        f"Log-likelihood {fit.log_likelihood:.2f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}",
+        f"Deviance {fit.deviance:.2f} on {fit.df_resid:,.10g} degrees of freedom, null deviance {fit.null_deviance:.2f}",
+    ]
+    title = ("Firth's logistic" if fit.firth else "Logistic") + " regression"
+    title += f": {fit.coding.formula}" if fit.coding.formula else ""
+    columns |= _limits(fit.conf_int(level, method))
+    return _table(fit, fit.terms, fit.classes[1:], columns, title, heading, _notes(fit, level, method))
+
+
+def odds_ratios(fit: LogitResult, level: float, method: str | None) -> Table:
+    method = _usual_method(fit) if method is None else method
+    with np.errstate(over="ignore"):
+        columns = {"odds_ratio": np.exp(fit.coef), **_limits(np.exp(fit.conf_int(level, method)))}
+    columns |= _tests(fit, method)
+    return _table(fit, fit.terms, fit.classes[1:], columns, "Odds ratios", [_response(fit)], _notes(fit, level, method))
+
+
+def marginal_effects(fit: LogitResult, effects: "Effects", level: float) -> Table:
+    shown = 1 if len(fit.estimate.theta) == 1 else slice(None)
+    values, std_err = effects.values.T[shown], effects.std_err.T[shown]
+    with np.errstate(all="ignore"):
+        z = values / std_err
+    columns = {"effect": values, "std_err": std_err, "z": z, **_p_values(z)}
+    columns |= _limits(_wald.interval(values, std_err, level))
+    heading = [_response(fit)] if shown == 1 else []
+    title = "Average marginal effects on the probability"
+    return _table(fit, effects.names, fit.classes, columns, title, heading, _notes(fit, level, "wald"))
+
+
+def _usual_method(fit: LogitResult) -> str:
+    return "profile" if fit.firth and fit.source else "wald"
+
+
+def _tests(fit: LogitResult, method: str) -> dict[str, Floats]:
+    """The p-values that agree with the intervals."""
+    return _p_values(np.sqrt(fit.profile_statistics()) if method == "profile" else fit.z)
+
+
+def _p_values(z: Floats) -> dict[str, Floats]:
+    return {"p_value": _wald.p_value(z), "log_p_value": _wald.log_p_value(z)}
+
+
+def _limits(intervals: Floats) -> dict[str, Floats]:
+    return {"low": intervals[..., 0], "high": intervals[..., 1]}
+
+
+def _table(
+    fit: LogitResult,
+    terms: list[str],
+    classes: Any,
+    columns: dict[str, Floats],
+    title: str,
+    heading: list[str],
+    notes: list[str],
+) -> Table:
+    labels: dict[str, Any] = {"term": np.array(terms, object)}
+    if len(fit.estimate.theta) > 1:
+        labels = {"class": np.repeat(classes, len(terms)), "term": np.tile(labels["term"], len(classes))}
+    flat = {name: values.ravel() for name, values in columns.items()}
+    return Table(labels | flat, title, heading, notes, len(labels))
+
+
+def _response(fit: LogitResult) -> str:
+    name, totals = fit.response.name, fit.response.totals
+    classes = [int(label) if isinstance(label, float) else label for label in fit.classes.tolist()]
+    if not classes:
+        return f"Event: a success in {name} ({totals[1]:,.10g} of {totals.sum():,.10g} trials)"
+    if len(classes) == 2:
+        return f"Event: {name} = {classes[1]!r} ({totals[1]:,.10g} of {totals.sum():,.10g}), against {classes[0]!r}"
+    return f"Each of {len(classes) - 1} classes against {name} = {classes[0]!r}"
+
+
+def _observations(fit: LogitResult) -> str:
+    dropped = f", after dropping {fit.n_dropped:,} incomplete row{'s' * (fit.n_dropped != 1)}" * bool(fit.n_dropped)
+    return f"{fit.n_obs:,.10g} observations{dropped}"
+
+
+def _notes(fit: LogitResult, level: float, method: str) -> list[str]:
+    kind = "Wald's" if method == "wald" else f"from the {'penalised ' * fit.firth}profile likelihood"
+    notes = [f"{100 * level:.10g}% intervals and p-values are {kind}."]
+    if fit.firth and fit.source is None:
+        notes.append("Profiles need the data, which a loaded fit does not hold.")
+    if fit.cov_type == "cluster":
+        notes.append(f"Errors are clustered, over {fit.response.n_groups:,} groups.")
+    elif fit.cov_type != "model":
+        notes.append(f"Errors are robust ({fit.cov_type}).")
+    if references := [
+        f"{each.name} = {each.levels[each.reference]!r}"
+        for v, each in enumerate(fit.coding.variables)
+        if each.levels is not None and each.contrasts is None and any((v, True) in term for term in fit.coding.terms)
+    ]:
+        notes.append(f"Reference levels: {listed(references)}.")
+    if fit.estimate.dependent:
+        notes.append(f"Collinear, and left out: {listed([fit.coding.names[j] for j in fit.estimate.dependent])}.")
+    if fit.infinite_terms:
+        notes.append(f"Separated, with infinite coefficients: {listed(fit.infinite_terms)}.")
+    if not fit.converged:
+        notes.append("The fit did not converge.")
+    return notes

@@ -1,0 +1,307 @@
+"""The result of `logit`. It holds the estimate, and derives the rest on request."""
+
+import math
+import warnings
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastlr._inputs import numbers
+from fastlr._kernels import Floats
+from fastlr._solvers.estimate import Estimate
+from fastlr.exceptions import ConvergenceWarning
+from fastlr.inference.coding import Coding
+from fastlr.inference.sample import Response
+from fastlr.inference.source import Source
+
+if TYPE_CHECKING:
+    from fastlr._solvers.profile import Profiles
+    from fastlr._tables import Table
+
+COVARIANCES = ("model", "HC0", "HC1", "cluster")
+
+
+class LikelihoodRatioTest(NamedTuple):
+    statistic: float
+    df: int
+    p_value: float
+
+
+class LogitResult:
+    """A fitted logistic regression, from `fastlr.logit`.
+
+    Arrays follow `terms`, with the intercept first. With three or more classes they gain a leading axis, for the
+    classes after the first. A collinear term reads NaN. A separated one reads ±inf, and its errors and tests NaN.
+    """
+
+    def __init__(
+        self,
+        estimate: Estimate,
+        coding: Coding,
+        response: Response,
+        cov_type: str = "model",
+        robust_root: Floats | None = None,
+        null_deviance: float | None = None,
+    ) -> None:
+        self.estimate, self.coding, self.response = estimate, coding, response
+        self.cov_type, self.robust_root, self._null_deviance = cov_type, robust_root, null_deviance
+        self.source: Source | None = None  # a loaded fit has none
+
+    def __repr__(self) -> str:
+        return f"<LogitResult: {len(self.terms)} terms, {self.n_obs:,} observations. See summary().>"
+
+    @property
+    def terms(self) -> list[str]:
+        """The names of the coefficients."""
+        return ["Intercept"] * self.coding.intercept + self.coding.names
+
+    @property
+    def classes(self) -> NDArray[Any]:
+        """The labels: the reference, and then the event or the other classes. It is empty with `trials`."""
+        return self.response.classes.copy()
+
+    @property
+    def firth(self) -> bool:
+        """Whether the fit has Firth's correction."""
+        return self.estimate.penalty is not None
+
+    @property
+    def converged(self) -> bool:
+        """Whether the fit reached its optimum or, under separation, its limit."""
+        return self.estimate.converged
+
+    @property
+    def n_separated(self) -> int:
+        """The number of rows whose label the limit predicts with certainty."""
+        return self.estimate.separated
+
+    @property
+    def infinite_terms(self) -> list[str]:
+        """The terms that separation leaves without a finite coefficient."""
+        width = self.estimate.theta.shape[1]
+        places = {(parameter + self.coding.intercept) % width for parameter in self.estimate.unbounded}
+        return [self.terms[j] for j in sorted(places)]
+
+    @property
+    def coef(self) -> Floats:
+        """The coefficients, in log-odds."""
+        estimate = self.estimate
+        values = self._finite_only(estimate.theta.flatten())
+        if estimate.direction is not None:
+            signs = estimate.direction.ravel()[estimate.unbounded]
+            values[estimate.unbounded] = np.where(signs < 0, -np.inf, np.inf)
+        return self._arranged(values)
+
+    @property
+    def std_err(self) -> Floats:
+        """The standard errors."""
+        root = self._root
+        return self._arranged(self._finite_only(np.sqrt(np.vecdot(root, root))))
+
+    @property
+    def cov(self) -> Floats:
+        """The covariance of `coef`, with shape `coef.shape * 2`."""
+        root = self._arranged(self._finite_only(np.column_stack([self._root, np.zeros(len(self._root))])))
+        return np.tensordot(root, root, (-1, -1))
+
+    @property
+    def z(self) -> Floats:
+        """Each coefficient over its standard error."""
+        with np.errstate(all="ignore"):
+            return self.coef / self.std_err
+
+    @property
+    def p_value(self) -> Floats:
+        """Wald's two-sided p-values."""
+        from fastlr import _wald
+
+        return _wald.p_value(self.z)
+
+    @property
+    def log_p_value(self) -> Floats:
+        """Their natural logs, which stay finite where `p_value` underflows."""
+        from fastlr import _wald
+
+        return _wald.log_p_value(self.z)
+
+    @property
+    def n_obs(self) -> float:
+        """The number of rows, each counted as often as its weight says."""
+        n = self.response.n_obs
+        return int(n) if float(n).is_integer() else n
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of incomplete rows that a formula dropped."""
+        return self.response.dropped
+
+    @property
+    def df_resid(self) -> float:
+        """`n_obs` less the number of parameters that are not collinear."""
+        return self.n_obs - self.estimate.rank
+
+    @property
+    def log_likelihood(self) -> float:
+        """Without Firth's penalty. With `trials`, it includes the binomial coefficients."""
+        return self.response.log_choices - self.estimate.loss
+
+    @property
+    def penalised_log_likelihood(self) -> float:
+        """What the fit maximises: `log_likelihood`, plus half the log determinant of the information under Firth."""
+        return self.log_likelihood - (self.estimate.penalty or 0.0)
+
+    @property
+    def deviance(self) -> float:
+        """Twice the log-likelihood that is lost against a model with a parameter for each row."""
+        return max(0.0, 2 * (self.estimate.loss - self.response.saturated_loss))
+
+    @property
+    def null_deviance(self) -> float:
+        """The deviance with only the intercept, if any, and the offset."""
+        if self._null_deviance is None:
+            assert self.source
+            self._null_deviance = max(0.0, 2 * (self.source.null_loss() - self.response.saturated_loss))
+        return self._null_deviance
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion."""
+        return 2 * self.estimate.rank - 2 * self.log_likelihood
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion, for `n_obs` observations."""
+        return math.log(self.n_obs) * self.estimate.rank - 2 * self.log_likelihood
+
+    def conf_int(self, level: float = 0.95, method: str = "wald") -> Floats:
+        """Confidence intervals, with shape `(*coef.shape, 2)`.
+
+        "wald" is the coefficient give or take some standard errors. "profile" solves for where the likelihood ratio
+        test would reject, with Firth's penalty if the fit has it. It is better in small samples, and needs
+        `cov="model"`.
+        """
+        from fastlr import _wald
+
+        numbers.choice(method, "method", ("wald", "profile"))
+        if method == "wald":
+            return _wald.interval(self.coef, self.std_err, level)
+        critical, finite = _wald.critical_value(level), self._finite_parameters()
+        limits = np.full((self.estimate.theta.size, 2), np.nan)
+        profiles = self._profiles("A profile interval")
+        if finite:
+            limits[finite] = _reached(profiles.intervals(finite, critical))
+        return self._arranged(limits)
+
+    def profile_statistics(self) -> Floats:
+        """For each coefficient, the likelihood-ratio statistic against zero, with Firth's penalty if the fit has it."""
+        profiles, finite = self._profiles("A profile test"), self._finite_parameters()
+        statistics = np.full(self.estimate.theta.size, np.nan)
+        statistics[finite] = _reached(np.array([profiles.ratio_statistic([parameter]) for parameter in finite]))
+        return self._arranged(statistics)
+
+    def summary(self, level: float = 0.95) -> "Table":
+        """The model, and a row for each coefficient. Under Firth, its intervals and p-values are the profile's."""
+        from fastlr.inference import reports
+
+        return reports.summary(self, level)
+
+    def odds_ratios(self, level: float = 0.95, method: str | None = None) -> "Table":
+        """`exp(coef)`, with intervals by `method`: by default Wald's or, under Firth, the profile's."""
+        from fastlr.inference import reports
+
+        return reports.odds_ratios(self, level, method)
+
+    def marginal_effects(self, discrete: bool = True, level: float = 0.95) -> "Table":
+        """The average change in probability for each predictor, with errors by the delta method.
+
+        A number's effect is a derivative, and a level's is the difference from its category's reference. Where a
+        formula uses a variable in several terms, its effect goes through all of them. `discrete=False` instead
+        differentiates each column of the design alone. With three or more classes, every class has its rows.
+        """
+        from fastlr.inference import effects, reports
+
+        source = self.require_source("marginal_effects")
+        found = effects.marginal_effects(source, self.coding, self._root, numbers.flag(discrete, "discrete"))
+        return reports.marginal_effects(self, found, level)
+
+    def lr_test(self, smaller_fit: "LogitResult") -> LikelihoodRatioTest:
+        """The likelihood-ratio test of this model against one that is nested in it, on the same rows.
+
+        Under Firth it is the penalised test, in which the smaller model keeps this one's penalty.
+        """
+        from scipy.special import chdtrc
+
+        from fastlr.inference import comparison
+
+        df = comparison.degrees_of_freedom(self, smaller_fit)
+        if self.firth:
+            profiles = self._profiles("A penalised likelihood-ratio test")
+            statistic = float(_reached(np.array(profiles.ratio_statistic(comparison.left_out(self, smaller_fit)))))
+        else:
+            statistic = comparison.ratio_statistic(self, smaller_fit)
+        return LikelihoodRatioTest(statistic, df, float(chdtrc(df, statistic)))
+
+    def predict(self, X_new: Any, offset: ArrayLike | None = None) -> Floats:
+        """The probability of the event, with shape `(n,)`, or of each of three or more classes: `(n, classes)`.
+
+        `X_new` is a frame, whose columns are found by name and coded as in the fit, or a design with a column for each
+        term after the intercept. An offset that the model names is read from the frame, and `offset` adds to it.
+        """
+        from fastlr.inference import prediction
+
+        return prediction.probabilities(self.estimate, self.coding, X_new, offset)
+
+    def predict_interval(self, X_new: Any, offset: ArrayLike | None = None, level: float = 0.95) -> Floats:
+        """Confidence limits for `predict`, along a new last axis: Wald's for the log-odds, as probabilities.
+
+        They are NaN where separation makes a probability exactly 0 or 1.
+        """
+        from fastlr.inference import prediction
+
+        return prediction.intervals(self.estimate, self._root, self.coding, X_new, offset, level)
+
+    def require_source(self, purpose: str) -> Source:
+        """The rows that were fitted, if they are at hand and unchanged."""
+        if self.source is None:
+            raise ValueError(f"{purpose} needs the data, which a loaded fit does not hold. Fit the model again.")
+        self.source.require_unchanged()
+        return self.source
+
+    @property
+    def _root(self) -> Floats:
+        return self.estimate.root if self.robust_root is None else self.robust_root
+
+    def _profiles(self, purpose: str) -> "Profiles":
+        from fastlr._solvers.profile import Profiles
+
+        if self.cov_type != "model":
+            raise ValueError(
+                f"{purpose} trusts the likelihood, which cov={self.cov_type!r} does not. Use Wald's, or cov='model'."
+            )
+        return Profiles(self.require_source(purpose).remaining, self.estimate)
+
+    def _finite_parameters(self) -> list[int]:
+        return np.flatnonzero(self._finite_only(np.zeros(self.estimate.theta.size)) == 0).tolist()
+
+    def _finite_only(self, values: Floats) -> Floats:
+        """Put NaN, in place, in the rows of the flattened parameters that have no finite estimate."""
+        if self.estimate.unbounded:
+            values[self.estimate.unbounded] = np.nan
+        for column in self.estimate.dependent:
+            values[column :: self.estimate.theta.shape[1]] = np.nan
+        return values
+
+    def _arranged(self, values: Floats) -> Floats:
+        """From a row for each flattened parameter to the user's shape and order."""
+        values = values.reshape(self.estimate.theta.shape + values.shape[1:])
+        if self.coding.intercept:
+            values = np.concatenate([values[:, -1:], values[:, :-1]], axis=1)
+        return values[0] if len(values) == 1 else values
+
+
+def _reached(values: Floats) -> Floats:
+    if np.isnan(values).any():
+        message = "Some profiles could not be followed as far as needed, so their results are NaN. Use Wald's there."
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    return values
