@@ -85,7 +85,7 @@ def frame(columns: Mapping[str, Any], backend: str, index: Sequence[str] = ()) -
     if backend not in ("pandas", "polars"):
         raise ValueError(f"backend must be 'pandas' or 'polars', not {backend!r}.")
     plain = {name: values.tolist() if values.dtype == object else values for name, values in columns.items()}
-    table = narwhals.from_dict(plain, backend=narwhals.Implementation.from_string(backend)).to_native()
+    table = narwhals.from_dict(plain, backend="pandas" if backend == "pandas" else "polars").to_native()
     return table.set_index(list(index)) if index and backend == "pandas" else table
 
 

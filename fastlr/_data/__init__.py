@@ -138,10 +138,10 @@ class Data(Protocol):
     def magnitudes(self) -> Magnitudes:
         """Of the columns of `[X - shift, 1]`."""
 
-    def total(self, measure: Measure, extra: Any = ABSENT) -> Floats:
+    def sum_blocks(self, measure: Measure, extra: Any = ABSENT) -> Floats:
         """The sum of a measure over all blocks. `extra` has a value for each row, and lives where the rows do."""
 
-    def group_totals(self, measure: Measure, groups: Any, shape: tuple[int, int]) -> Floats:
+    def sum_groups(self, measure: Measure, groups: Any, shape: tuple[int, int]) -> Floats:
         """For each group, numbered from zero like `extra`, the sum of a measure that has a column for each row."""
 
     def reweighted(self, measure: Measure) -> "Data":

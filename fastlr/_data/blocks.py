@@ -44,12 +44,12 @@ def _map(data: "LocalData", visit: Callable[[Iterator[Block]], Result], extra: F
         return data.design.map_chunks(lambda pieces: visit(blocks(pieces)), work, floats)
 
 
-def total(data: "LocalData", measure: Measure, extra: Floats) -> Floats:
+def sum_blocks(data: "LocalData", measure: Measure, extra: Floats) -> Floats:
     parts = _map(data, lambda blocks: sum(map(measure, blocks)), extra, (data.width * data.outputs) ** 2)
     return np.asarray(sum(parts))
 
 
-def group_totals(data: "LocalData", measure: Measure, groups: Floats, shape: tuple[int, int]) -> Floats:
+def sum_groups(data: "LocalData", measure: Measure, groups: Floats, shape: tuple[int, int]) -> Floats:
     def visit(blocks: Iterator[Block]) -> Floats:
         out = np.zeros(shape)
         for block in blocks:

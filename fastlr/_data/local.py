@@ -187,11 +187,11 @@ class LocalData:
 
         return Magnitudes(*self.design.total(add, (2, self.width), self.n_rows * self.width))
 
-    def total(self, measure: Measure, extra: Floats = ABSENT) -> Floats:
-        return blocks.total(self, measure, extra)
+    def sum_blocks(self, measure: Measure, extra: Floats = ABSENT) -> Floats:
+        return blocks.sum_blocks(self, measure, extra)
 
-    def group_totals(self, measure: Measure, groups: Floats, shape: tuple[int, int]) -> Floats:
-        return blocks.group_totals(self, measure, groups, shape)
+    def sum_groups(self, measure: Measure, groups: Floats, shape: tuple[int, int]) -> Floats:
+        return blocks.sum_groups(self, measure, groups, shape)
 
     def reweighted(self, measure: Measure) -> "LocalData":
         found = blocks.by_row(self, measure)

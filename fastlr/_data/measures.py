@@ -56,7 +56,7 @@ def scores(block: Block, *, theta: Floats, root: Floats) -> Floats:
 
 
 def score_products(block: Block, *, theta: Floats, root: Floats) -> Floats:
-    """The whitened middle of the sandwich. A row's trials, if any, are `extra`: they score as one, and repeats apart."""
+    """The whitened middle of the sandwich. `extra` holds any trials: they score as one, where repeats do not."""
     whitened = _scores(block, theta, root, np.sqrt(block.weights * block.extra if block.extra.size else block.weights))
     return whitened @ whitened.T
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fastlr._data import Curvature, Data
+from fastlr._data import Data, stacked_triangle
 from fastlr._data.measures import with_first
 from fastlr._kernels import Floats
 from fastlr._solvers.choose import solve
@@ -52,10 +52,10 @@ def from_solution(solution: Solution, data: Data) -> Estimate:
         # The classes' parameters sum to zero, and contrasts take away the variance that fixing their sum was given.
         root = contrasts(root.reshape(data.outputs, data.width, -1)).reshape((data.outputs - 1) * data.width, -1)
         kept = root.any(axis=1)
-        square = np.linalg.qr(root[kept].T, mode="r").T
+        square = stacked_triangle([root[kept].T]).T
         root = np.zeros((len(root), len(square)))
         root[kept] = square
-    loss = solution.history[-1] if solution.history else data.evaluate(solution.theta, None, Curvature.NONE).loss
+    loss = solution.history[-1] if solution.history else data.evaluate(solution.theta).loss
     return Estimate(contrasts(solution.theta), root, loss, solution.converged, solution.dependent)
 
 

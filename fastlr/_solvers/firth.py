@@ -38,7 +38,8 @@ def _compiled(data: Data) -> Estimate | None:
         return None
     factor = np.triu(work[0][1])
     penalty = -float(np.log(factor.diagonal()).sum())
-    return Estimate(shifted(theta, back), shifted_root(np.linalg.inv(factor), back), value - penalty, penalty=penalty)
+    root = shifted_root(np.asarray(np.linalg.inv(factor), np.float64), back)
+    return Estimate(shifted(theta, back), root, value - penalty, penalty=penalty)
 
 
 def _general(data: Data) -> Estimate:

@@ -4,7 +4,9 @@ A separating step takes some rows to certainty. They are set aside and the rest 
 The parameters that they do not determine are the ones that grow without bound.
 """
 
+from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,29 +15,36 @@ from fastlr._kernels import Floats
 from fastlr._solvers import diagnose
 from fastlr._solvers.choose import solve
 from fastlr._solvers.estimate import PRECISE, Estimate, contrasts, for_outputs, shifted_root
-from fastlr._solvers.objective import Solution, shifted
+from fastlr._solvers.line_search import search
+from fastlr._solvers.objective import Objective, Solution, shifted
 
 _NEGLIGIBLE = 1e-7  # a parameter with less than this share in a direction takes no part in it
+_SETTLED = 1e-5  # a Newton step that moves no margin by more than this leaves an error of about its square
+
+
+class _Fit(NamedTuple):
+    """Of the rows that remain, in shifted contrasts."""
+
+    theta: Floats
+    separation: Floats | None
+    converged: bool
+    root: Floats
+    free: Floats  # in columns, the directions that change none of their probabilities
 
 
 def follow(data: Data, first: Solution) -> tuple[Estimate, Data]:
     """The estimate for centred data whose `first` fit was separated, and the rows that remain."""
     shift, aliased = data.shift, list(first.dependent)
     back = None if shift is None else -shift
-    remaining, last, direction, open_rows = _set_aside(data, first)
     kept = np.setdiff1d(np.arange(data.width), aliased)
+    refit = partial(_refit_binary, aliased) if data.outputs == 1 else partial(_refit_softmax, _orthonormal(data, kept))
+    remaining, last, direction, open_rows = _set_aside(data, first, refit)
     theta, root, loss = np.zeros(direction.shape), np.zeros((direction.size, 0)), 0.0
-    if not open_rows:
-        free = np.kron(np.eye(len(theta)), np.eye(data.width)[:, kept])
-    elif data.outputs == 1:
-        free = _free_columns(remaining, aliased)
-        theta = shifted(last.theta, shift)
-        root = root if last.root is None else shifted_root(last.root, shift)
-    else:
-        theta = contrasts(shifted(last.theta, shift))
-        free, root = _free_contrasts(data, remaining, theta, kept)
     if open_rows:
+        theta, root, free = last.theta, last.root, last.free
         loss = remaining.evaluate(for_outputs(theta)).loss
+    else:
+        free = np.eye(theta.size)[:, np.isin(np.arange(theta.size) % data.width, kept)]
 
     typical = np.tile(data.magnitudes().typical, len(theta))
     free = np.linalg.qr(free * typical[:, None])[0]  # orthonormal in units of the columns' typical sizes
@@ -62,36 +71,22 @@ def follow(data: Data, first: Solution) -> tuple[Estimate, Data]:
     return estimate, remaining
 
 
-def _set_aside(data: Data, solution: Solution) -> tuple[Data, Solution, Floats, int]:
+def _set_aside(data: Data, first: Solution, refit: Callable[[Data], _Fit]) -> tuple[Data, _Fit, Floats, int]:
     """The rows that remain, their fit, one direction that separates all the others, and the number that remain."""
-    remaining, direction, rivals = data, None, np.inf
-    open_rows = data.totals.rows
-    while solution.separation is not None:
-        theta, step = (contrasts(shifted(part, data.shift)) for part in (solution.theta, solution.separation))
-        fewer = remaining.reweighted(partial(measures.without_separated, theta=theta, direction=step))
-        rows, left = fewer.total(measures.open_choices)
+    assert first.separation is not None
+    theta, step = (contrasts(shifted(part, data.shift)) for part in (first.theta, first.separation))
+    fit = _Fit(theta, step, False, *np.zeros((2, theta.size, 0)))
+    remaining, direction, open_rows, rivals = data, step, data.totals.rows, np.inf
+    while fit.separation is not None and open_rows:
+        fewer = remaining.reweighted(partial(measures.without_separated, theta=fit.theta, direction=fit.separation))
+        rows, left = fewer.sum_blocks(measures.open_choices)
         if left >= rivals:
-            solution.converged = False
             break
-        direction = step if direction is None else _combined(data, direction, step)
+        if remaining is not data:
+            direction = _combined(data, direction, fit.separation)
         remaining, open_rows, rivals = fewer, int(rows), left
-        if open_rows:
-            solution = _refit(remaining)
-        else:
-            break
-    assert direction is not None
-    return remaining, solution, direction, open_rows
-
-
-def _refit(data: Data) -> Solution:
-    theta = np.zeros((data.outputs, data.width))
-    if data.outputs > 1:  # the usual start would answer the offsets that rule classes out
-        return solve(data, theta[0], PRECISE, theta)
-    if data.intercept and not data.totals.classes.all():
-        step = theta.copy()
-        step[0, -1] = 1.0 if data.totals.classes[1] else -1.0
-        return Solution(theta, False, [], step)
-    return solve(data, theta[0], PRECISE)
+        fit = refit(remaining) if open_rows else fit
+    return remaining, fit, direction, open_rows
 
 
 def _combined(data: Data, earlier: Floats, later: Floats) -> Floats:
@@ -103,29 +98,51 @@ def _combined(data: Data, earlier: Floats, later: Floats) -> Floats:
     return np.asarray(2 * scale * earlier + later)
 
 
-def _free_columns(remaining: Data, aliased: list[int]) -> Floats:
-    """The directions that move no remaining row, for two classes."""
-    triangle = remaining.triangle()
-    dependent = list(diagnose.dependent_columns(triangle, remaining.shift, remaining.intercept))
-    basis = diagnose.whitening(triangle, np.setdiff1d(np.arange(remaining.width), dependent))
-    own = np.eye(remaining.width)[:, np.setdiff1d(dependent, aliased).astype(np.intp)]
-    return own - basis @ ((triangle @ basis).T @ (triangle @ own))
+def _refit_binary(aliased: list[int], data: Data) -> _Fit:
+    zero, none = np.zeros((1, data.width)), np.zeros((data.width, 0))
+    if data.intercept and not data.totals.classes.all():
+        return _Fit(zero, np.eye(data.width)[-1:] * (1 if data.totals.classes[1] else -1), False, none, none)
+    solution = solve(data, zero[0], PRECISE)
+    triangle = data.triangle()
+    dependent = list(diagnose.dependent_columns(triangle, data.shift, data.intercept))
+    basis = diagnose.whitening(triangle, np.setdiff1d(np.arange(data.width), dependent))
+    own = np.eye(data.width)[:, np.setdiff1d(dependent, aliased).astype(np.intp)]
+    return _Fit(
+        shifted(solution.theta, data.shift),
+        None if solution.separation is None else shifted(solution.separation, data.shift),
+        solution.converged,
+        none if solution.root is None else shifted_root(solution.root, data.shift),
+        own - basis @ ((triangle @ basis).T @ (triangle @ own)),
+    )
 
 
-def _free_contrasts(data: Data, remaining: Data, theta: Floats, kept: Indices) -> tuple[Floats, Floats]:
-    """The directions that move no class that is open to a row against another, and the root of the others."""
-    basis = diagnose.whitening(data.reweighted(measures.evened).triangle(), kept)
-    after_first = slice(kept.size, None)
+def _orthonormal(data: Data, kept: Indices) -> Floats:
+    return diagnose.whitening(data.reweighted(measures.evened).triangle(), kept)
 
-    def information(rows: Data, at: Floats) -> Floats:
-        return rows.evaluate(for_outputs(at), None, Curvature.FULL, basis=basis).hessian[after_first, after_first]
 
+def _refit_softmax(basis: Floats, data: Data) -> _Fit:
+    """What is free may now mix the classes, which the solvers do not foresee. This is Newton's method on the rest."""
+    zero, after_first = np.zeros((data.outputs, data.width)), slice(basis.shape[1], None)
     # With the open classes equally likely, an eigenvalue is about the share of a direction's rows that remain.
-    shares, directions = np.linalg.eigh(information(remaining.reweighted(measures.evened), np.zeros(theta.shape)))
-    free, fixed = directions[:, shares < 1e-12], directions[:, shares >= 1e-12]
-    values, vectors = np.linalg.eigh(fixed.T @ information(remaining, theta) @ fixed)
-    whole = np.kron(np.eye(len(theta)), basis)
-    return whole @ free, whole @ fixed @ (vectors / np.sqrt(np.maximum(values, 1e-16 * values.max())))
+    even = data.reweighted(measures.evened).evaluate(zero, None, Curvature.FULL, basis=basis)
+    shares, directions = np.linalg.eigh(even.hessian[after_first, after_first])
+    whole, fixed = np.kron(np.eye(data.outputs - 1), basis), directions[:, shares >= 1e-12]
+    objective = Objective(data, zero[0])
+    test, at = diagnose.SeparationTest(objective), partial(objective.at, curvature=Curvature.FULL, basis=basis)
+    point, proof, converged = at(zero), None, False
+    for _ in range(PRECISE.max_iter):
+        values, vectors = np.linalg.eigh(fixed.T @ point.hessian[after_first, after_first] @ fixed)
+        root = whole @ fixed @ (vectors / np.sqrt(np.maximum(values, 1e-16 * values.max())))
+        whitened = point.gradient[1:].ravel() @ root
+        step = for_outputs(-(root @ whitened).reshape(-1, data.width))
+        if converged or not (found := search(at, point, step, lambda trial: trial.movement < _SETTLED)):
+            break
+        point, length = found
+        converged = length == 1 and point.movement < _SETTLED
+        if not converged and (proof := test.proof(point, length * step, whitened @ whitened)) is not None:
+            break
+    free = whole @ directions[:, shares < 1e-12]
+    return _Fit(point.theta[1:], None if proof is None else proof[1:], converged, root, free)
 
 
 def _unshifted(directions: Floats, typical: Floats, back: Floats | None) -> Floats:

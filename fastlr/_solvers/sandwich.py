@@ -13,11 +13,11 @@ from fastlr._solvers.objective import shifted
 
 def robust_root(data: Data, estimate: Estimate, trials: Any, groups: Any, n_groups: int) -> Floats:
     """The root of the HC0 covariance, clustered if there are groups, on centred data."""
-    bound = {"theta": shifted(estimate.theta, data.shift), "root": shifted_root(estimate.root, data.shift)}
+    theta, root = shifted(estimate.theta, data.shift), shifted_root(estimate.root, data.shift)
     if n_groups:
-        sums = data.group_totals(partial(measures.scores, **bound), groups, (n_groups, estimate.root.shape[1]))
+        sums = data.sum_groups(partial(measures.scores, theta=theta, root=root), groups, (n_groups, root.shape[1]))
         middle = sums.T @ sums
     else:
-        middle = data.total(partial(measures.score_products, **bound), trials)
+        middle = data.sum_blocks(partial(measures.score_products, theta=theta, root=root), trials)
     values, vectors = np.linalg.eigh(middle)
     return estimate.root @ (vectors * np.sqrt(np.maximum(values, 0)))

@@ -52,7 +52,7 @@ class Surface(NamedTuple):
         except np.linalg.LinAlgError:
             return Spot(position, loss, math.inf, np.full(position.size, np.nan))
         root = self.basis @ np.linalg.inv(lower.T)
-        terms = self.data.total(partial(measures.firth_terms, theta=theta, root=root))
+        terms = self.data.sum_blocks(partial(measures.firth_terms, theta=theta, root=root))
         value, bound = loss - np.log(lower.diagonal()).sum(), information + lower @ terms[:-1] @ lower.T
         return Spot(position, loss, value, gradient[0] @ self.basis + lower @ terms[-1], bound, root)
 
@@ -95,7 +95,7 @@ def _inverse_times(hessian: Floats | None, pairs: list[tuple[Floats, Floats]], v
         shares.append(moved @ vectors / (moved @ change))
         vectors = vectors - np.outer(change, shares[-1])
     if hessian is not None:
-        vectors = np.linalg.solve(hessian, vectors)
+        vectors = np.asarray(np.linalg.solve(hessian, vectors), np.float64)
     for moved, change in pairs:
         vectors = vectors + np.outer(moved, shares.pop() - change @ vectors / (moved @ change))
     return vectors

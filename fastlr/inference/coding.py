@@ -136,7 +136,8 @@ class Coding:
         for k, (at, value) in enumerate(slots):
             indices[:, k], data[:, k] = at, value
         starts = np.arange(rows + 1, dtype=np.int32 if data.size < 2**31 else np.int64) * len(slots)
-        stored = sparse.csr_array((data.ravel(), indices.ravel(), starts), (rows, len(self.names)))
+        parts: Any = data.ravel(), indices.ravel(), starts
+        stored = sparse.csr_array(parts, (rows, len(self.names)))
         stored.eliminate_zeros()
         return stored
 

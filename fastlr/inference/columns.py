@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from fastlr._data import Indices
 from fastlr._inputs import numbers
 from fastlr._kernels import Floats
+from fastlr._messages import listed
 
 Rows = NDArray[np.bool_] | slice
 ALL = slice(None)
@@ -33,8 +34,6 @@ class Categories(NamedTuple):
         lookup = np.array([*(known.get(level, -2) for level in self.levels), -1], np.intp)
         codes = lookup[self.codes]
         if codes.min() == -2:
-            from fastlr._messages import listed
-
             raise ValueError(
                 f"{name} has the level {self.levels[self.codes[codes.argmin()]]!r}, which the model does not know. Its "
                 f"levels are {listed([repr(level) for level in levels])}. Drop or recode those rows."
@@ -70,8 +69,6 @@ class Frame(Mapping[Any, Any]):
 
     def column(self, name: Any) -> Any:
         if name not in self.names:
-            from fastlr._messages import listed
-
             raise ValueError(f"The frame has no column {name!r}. It has {listed(list(map(repr, self.names)))}.")
         return self[name]
 
@@ -97,28 +94,29 @@ def read(column: Any, name: str, booleans_as_levels: bool = False) -> Floats | C
             f"{name} has type {column.dtype}. Convert it to numbers, such as days since a date, or to text."
         )
     found = categories(column, name)
-    if not has_order(column) and found.levels and all(isinstance(level, Number) for level in found.levels):
-        if not (booleans_as_levels and all(isinstance(level, bool) for level in found.levels)):
-            return np.array([*found.levels, np.nan], np.float64)[found.codes]
+    flags = booleans_as_levels and all(isinstance(level, bool) for level in found.levels)
+    if not (has_order(column) or flags) and all(isinstance(level, Number) for level in found.levels):
+        return np.array([*found.levels, np.nan], np.float64)[found.codes]
     return found
 
 
 def categories(column: Any, name: str) -> Categories:
     """Any column's distinct values: in its own order if it has one, and otherwise sorted."""
     column = _series(column, name)
+    ordered = has_order(column)
     if isinstance(column, np.ndarray) or (_is_narwhals(column) and _kind(column) == "f"):
         levels, codes = _distinct(np.asarray(column), name)
     elif _is_narwhals(column):
-        levels = list(column.dtype.categories) if has_order(column) else column.drop_nulls().unique().to_list()
-        column = column.cast(_narwhals().String) if _kind(column) == "O" and isinstance(levels[0], str) else column
+        levels = list(column.dtype.categories) if ordered else column.drop_nulls().unique().to_list()
+        column = column.cast(_narwhals().String) if levels and isinstance(levels[0], str) else column
         codes = column.replace_strict(levels, range(len(levels)), return_dtype=_narwhals().Int64).fill_null(-1)
-    elif has_order(column):
+    elif ordered:
         levels, codes = column.array.categories.tolist(), column.array.codes
     else:
         codes, distinct = column.factorize()
         levels = distinct.tolist()
     codes = np.asarray(codes, np.intp)
-    if not has_order(column):
+    if not ordered:
         try:
             order = sorted(range(len(levels)), key=levels.__getitem__)
         except TypeError:
@@ -131,20 +129,20 @@ def categories(column: Any, name: str) -> Categories:
 
 def has_order(column: Any) -> bool:
     """Whether its type lists its levels: a pandas categorical, or a Polars enum."""
-    return hasattr(getattr(column, "dtype", None), "categories") and type(column.dtype).__name__ != "Categorical"
+    return type(getattr(column, "dtype", None)).__name__ in ("CategoricalDtype", "Enum")
 
 
 def missing(values: Floats | Categories) -> NDArray[np.bool_]:
     if isinstance(values, Categories):
         return values.codes < 0
-    return np.isnan(values) if values.ndim == 1 else np.isnan(values).any(axis=1)
+    return np.isnan(values) if values.ndim == 1 else np.asarray(np.isnan(values).any(axis=1))
 
 
 def require_complete(values: Floats | Categories, name: str) -> None:
     if (absent := missing(values)).any():
         raise ValueError(
-            f"{name} has a missing value (NaN) at row {absent.argmax()}. Drop that row or impute a value. When fitting, "
-            "a formula drops such rows for you."
+            f"{name} has a missing value (NaN) at row {absent.argmax()}. Drop that row or impute a value. When "
+            "fitting, a formula drops such rows for you."
         )
 
 

@@ -45,10 +45,8 @@ def left_out(larger: LogitResult, smaller: LogitResult) -> list[int]:
     """The parameters that the smaller fit lacks. Columns are matched by their values, since arrays have no names."""
     ours, theirs = (_signatures(fit.require_source("lr_test").sample.data) for fit in (larger, smaller))
     theirs = np.delete(theirs, list(smaller.estimate.dependent), axis=0)
-    shared = np.isclose(ours[:, None], theirs, rtol=1e-9, atol=1e-12 * np.abs(ours).max(axis=1)[:, None, None])
-    lacking = [
-        j for j, found in enumerate(shared.all(axis=2).any(axis=1)) if not (found or j in larger.estimate.dependent)
-    ]
+    shared = np.abs(ours[:, None] - theirs).sum(axis=2).min(axis=1) <= 1e-9 * np.abs(ours).sum(axis=1)
+    lacking = [j for j in np.flatnonzero(~shared).tolist() if j not in larger.estimate.dependent]
     if len(lacking) != larger.estimate.rank - smaller.estimate.rank:
         raise ValueError("Under Firth's correction, smaller_fit must have some of this fit's terms and no others.")
     return lacking
@@ -56,4 +54,6 @@ def left_out(larger: LogitResult, smaller: LogitResult) -> list[int]:
 
 def _signatures(data: Data) -> Floats:
     """Each column's products with some irregular vectors over the rows."""
-    return data.total(lambda block: block.columns @ np.cos(block.extra * [[1], [2.3]]).T, np.arange(data.n_rows) ** 1.5)
+    return data.sum_blocks(
+        lambda block: block.columns @ np.cos(block.extra * [[1], [2.3]]).T, np.arange(data.n_rows) ** 1.5
+    )

@@ -82,7 +82,7 @@ def _by_column(source: Source, coding: Coding, discrete: bool) -> Floats:
     categories = [span for term, span in terms if discrete and coding.variables[term[0][0]].levels is not None]
     shift = np.zeros(data.n_columns) if data.shift is None else data.shift
     bound = predictor(source.estimate, data.shift)
-    return data.total(partial(measures.column_effects, predictor=bound, shift=shift, categories=categories))
+    return data.sum_blocks(partial(measures.column_effects, predictor=bound, shift=shift, categories=categories))
 
 
 def _by_variable(source: Source, coding: Coding, variables: Variables) -> tuple[list[str], Floats, list[list[int]]]:
@@ -95,7 +95,7 @@ def _by_variable(source: Source, coding: Coding, variables: Variables) -> tuple[
     def over(X: Any, measure: Any) -> Floats:
         X = X.toarray() if data.shift is not None and not isinstance(X, np.ndarray) else X
         like = {"outputs": data.outputs, "intercept": data.intercept, "shift": data.shift}
-        return LocalData(Design(X), data.y, data.weights, data.offset, **like).total(measure)  # type: ignore[arg-type]
+        return LocalData(Design(X), data.y, data.weights, data.offset, **like).sum_blocks(measure)  # type: ignore[arg-type]
 
     def with_level(v: int, level: int) -> Any:
         values = list(variables.values)
@@ -156,7 +156,7 @@ def _derivative(data: LocalData, bound: measures.Predictor, slopes: Any) -> Floa
         rows = block.extra.astype(np.intp)
         return measures.with_gradient(*measures.rates(chances[:, rows], margin_slopes[:, rows]), block)
 
-    sums = data.total(measure, np.arange(data.n_rows, dtype=np.float64))
+    sums = data.sum_blocks(measure, np.arange(data.n_rows, dtype=np.float64))
     weighted = measures.sensitivities(chances) * data.row_weights(slice(0, data.n_rows))
     direct = np.zeros((*weighted.shape[:2], data.width))
     direct[..., : data.n_columns] = (weighted.reshape(-1, data.n_rows) @ slopes).reshape(*weighted.shape[:2], -1)

@@ -21,7 +21,7 @@ def summary(fit: LogitResult, level: float) -> Table:
         _response(fit),
         _observations(fit),
         f"Log-likelihood {fit.log_likelihood:.2f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}",
-        f"Deviance {fit.deviance:.2f} on {fit.df_resid:,.10g} degrees of freedom, null deviance {fit.null_deviance:.2f}",
+        f"Deviance {fit.deviance:.2f} on {fit.df_resid:,.10g} degrees of freedom (null {fit.null_deviance:.2f})",
     ]
     title = ("Firth's logistic" if fit.firth else "Logistic") + " regression"
     title += f": {fit.coding.formula}" if fit.coding.formula else ""

@@ -60,7 +60,7 @@ def sample(design: Design, intercept: bool, y: Any, weights: Any, trials: Any, o
 
 def _labels(y: Any, weights: Floats, n: int) -> tuple[labels.Labels, Floats, Any]:
     """The classes with weight, each row's number among them, and which of y's classes those are."""
-    if type(y) is not np.ndarray and (hasattr(y, "cat") or columns.has_order(y)) and _is_categorical(y):
+    if columns.has_order(y):
         y = columns.categories(y, "y")
         columns.require_complete(y, "y")
         y = y.among(columns.ALL)
@@ -77,10 +77,6 @@ def _labels(y: Any, weights: Floats, n: int) -> tuple[labels.Labels, Floats, Any
             "of at least 2 classes."
         )
     return classes, codes, kept
-
-
-def _is_categorical(y: Any) -> bool:
-    return type(y.dtype).__name__ in ("CategoricalDtype", "Enum")
 
 
 def _counts(y: Any, trials: Any, weights: Floats, n: int) -> tuple[Response, Floats, Floats, Floats]:

@@ -163,11 +163,11 @@ def test_firth_solves_its_score_equations(seed, n, p, signal):
 def test_shifted_columns_keep_their_digits():
     _, X, y = problem(300, 2)
     X = np.round(X * 64)
-    near, far = (fastlr.logit(X + [shift, 0], y, cov="HC0") for shift in (0, 1.7e9))
+    near, far = (fastlr.logit(np.add(X, [shift, 0]), y, cov="HC0") for shift in (0, 1.7e9))
     assert_allclose(far.std_err[1:], near.std_err[1:], rtol=1e-7)
-    assert_allclose(far.predict_interval(X + [1.7e9, 0]), near.predict_interval(X), rtol=1e-6)
+    assert_allclose(far.predict_interval(np.add(X, [1.7e9, 0])), near.predict_interval(X), rtol=1e-6)
     assert_allclose(far.marginal_effects()["std_err"], near.marginal_effects()["std_err"], rtol=1e-6)
-    near, far = (fastlr.logit(X + [shift, 0], y, firth=True).conf_int(method="profile") for shift in (0, 1.7e9))
+    near, far = (fastlr.logit(np.add(X, [shift, 0]), y, firth=True).conf_int(method="profile") for shift in (0, 1.7e9))
     assert_allclose(far[1:], near[1:], rtol=1e-6)
 
 
