@@ -9,16 +9,22 @@ from fastlr.functional import gradient, gradient_descent, hessian, log_loss, log
 
 if TYPE_CHECKING:
     from fastlr import plot as plot  # Not in __all__, since `import *` must work without matplotlib.
+    from fastlr.cv import LogisticRegressionCV
     from fastlr.estimator import LogisticRegression
     from fastlr.inference import LogitResult, logit
+    from fastlr.path import LogisticPath, logistic_path
     from fastlr.persist import load, save
 
 # These load on first use, since some of them import scikit-learn or matplotlib.
 _LAZY = {
+    "LogisticPath": "path",
     "LogisticRegression": "estimator",
     "LogitResult": "inference",
     "load": "persist",
     "logit": "inference",
+    "LogisticRegressionCV": "cv",
+    "load": "persist",
+    "logistic_path": "path",
     "plot": "plot",
     "save": "persist",
 }
@@ -26,8 +32,10 @@ _LAZY = {
 __all__ = [
     "CollinearityWarning",
     "ConvergenceWarning",
+    "LogisticPath",
     "LogisticRegression",
     "LogitResult",
+    "LogisticRegressionCV",
     "SeparationWarning",
     "get_num_threads",
     "gradient",
@@ -37,6 +45,7 @@ __all__ = [
     "log_loss",
     "log_sigmoid",
     "logit",
+    "logistic_path",
     "loss_and_gradient",
     "save",
     "set_num_threads",

@@ -48,8 +48,8 @@ def path(data: Data, penalty: Penalty, strengths: Floats, settings: Settings) ->
     return solutions
 
 
-def first_strength(data: Data, penalty: Penalty) -> float:
-    """The least strength at which every coefficient with an L1 penalty is as near to zero as its bounds allow."""
+def thresholds(data: Data, penalty: Penalty) -> Floats:
+    """The strength at which each column would enter a fit of the unpenalised ones. Above the largest, none does."""
     with serial_blas(), np.errstate(all="ignore"):
         problem = _Problem(data, penalty)
         data, theta, held = problem.data, problem.null, penalty.l1[0] > 0
@@ -62,7 +62,7 @@ def first_strength(data: Data, penalty: Penalty) -> float:
         gradient = data.evaluate(theta).gradient
         if not np.isfinite(gradient.sum()):
             raise NotFiniteError
-        return float(penalty.thresholds(gradient).max())
+        return penalty.thresholds(gradient)
 
 
 def _path(data: Data, penalty: Penalty, strengths: Floats, settings: Settings) -> Iterator[Solution]:

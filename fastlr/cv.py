@@ -1,0 +1,186 @@
+"""`LogisticRegressionCV`: the penalty chosen by cross-validation."""
+
+import itertools
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlr import _folds, _messages, _threads
+from fastlr._classifier import ConvergenceWarning, LinearClassifier
+from fastlr._data import NotFiniteError
+from fastlr._inputs import labels, numbers, penalties
+from fastlr._kernels import Floats
+from fastlr._paths import Paths, checked_Cs, checked_min_ratio
+from fastlr._solvers.objective import Settings, Solution
+from fastlr.path import path_of
+
+_THREADED_WORK = 300_000  # in a pass. Below it a fit is mostly Python, and threads would queue for the GIL.
+
+
+class LogisticRegressionCV(LinearClassifier):
+    """`LogisticRegression` at the C and `l1_ratio` that score best on held-out rows.
+
+    Parameters
+    ----------
+    Cs, min_ratio, standardize
+        As for `logistic_path`. All folds use the grid of the whole data, but each is standardised on its own rows.
+    l1_ratios : float or list of floats
+        Each from 0 for ridge to 1 for the lasso.
+    cv : int, splitter or list of (train, test)
+        A number means that many stratified folds, unshuffled.
+    scoring : str or callable
+        A scikit-learn scorer, or its name. Higher is better.
+    rule : "best" or "1se"
+        `"1se"` takes the strongest penalty whose mean score is within one standard error of the best, at the best
+        `l1_ratio`.
+    penalty_factor, bounds, fit_intercept, class_weight, tol, max_iter, n_jobs
+        As for `LogisticRegression`.
+    verbose : int
+        Above 0, a progress bar counts the fits.
+
+    Attributes
+    ----------
+    C_, l1_ratio_ : float
+        The choice.
+    coef_, intercept_, classes_, n_iter_, converged_, n_features_in_, feature_names_in_
+        As for `LogisticRegression`, fitted to all rows at that choice.
+    l1_ratios_ : array of shape (ratios,)
+    Cs_ : array of shape (ratios, k)
+        The grid for each of them.
+    scores_ : array of shape (folds, ratios, k)
+    mean_scores_, std_errors_ : arrays of shape (ratios, k)
+        The mean over the folds, and its standard error.
+    path_ : LogisticPath
+        The path on all rows, at `l1_ratio_`.
+    """
+
+    def __init__(
+        self,
+        Cs: int | ArrayLike = 100,
+        *,
+        l1_ratios: ArrayLike = (0.0,),
+        cv: Any = 5,
+        scoring: Any = "neg_log_loss",
+        rule: str = "best",
+        min_ratio: float | None = None,
+        standardize: bool = False,
+        penalty_factor: ArrayLike | None = None,
+        bounds: Any = None,
+        fit_intercept: bool = True,
+        class_weight: dict[Any, float] | str | None = None,
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.Cs = Cs
+        self.l1_ratios = l1_ratios
+        self.cv = cv
+        self.scoring = scoring
+        self.rule = rule
+        self.min_ratio = min_ratio
+        self.standardize = standardize
+        self.penalty_factor = penalty_factor
+        self.bounds = bounds
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Choose the penalty, and fit all rows with it.
+
+        `sample_weight` and `offset` apply to the fits and to the scores. `groups` goes to the splitter.
+        """
+        ratios, wanted, min_ratio, settings = self._checked_parameters()
+        fitted_on = self._training(X, y, sample_weight, offset)
+        data, shape = fitted_on.data, penalties.shape(fitted_on, self.penalty_factor, self.bounds)
+        codes = labels.encode(labels.label_vector(y, data.n_rows))[1].astype(np.intp)
+        weights = numbers.row_weights(sample_weight, "sample_weight", data.n_rows)
+        offsets = numbers.row_offsets(offset, data.n_rows, 1 if data.outputs == 1 else fitted_on.classes.size)
+        scorer = _folds.Scorer(self.scoring, fitted_on, codes, weights, offsets)
+        folds = _folds.folds(self.cv, fitted_on, codes, weights, groups)
+        fits = len(ratios) * (len(folds) + 1) * (wanted if isinstance(wanted, int) else wanted.size)
+        try:
+            with self._threads(), _threads.serial_blas(), _messages.progress(self.verbose, "fit", fits) as report:
+                paths = Paths(fitted_on, shape, bool(self.standardize), settings._replace(report=report))
+                scales = paths.scales(data)
+                grids = np.array([paths.grid(wanted, ratio, min_ratio, scales) for ratio in ratios])
+                solutions, scores = _cross_validate(paths, folds, scorer, ratios, grids)
+        except NotFiniteError:
+            _messages.raise_not_finite(data.design, fitted_on.names)
+        for fold in np.flatnonzero(~np.isfinite(scores).all(axis=(1, 2)))[:1]:
+            raise ValueError(
+                f"scoring={self.scoring!r} has no finite value on fold {fold}, whose held-out rows may lack a class. "
+                'Use a stratified cv with fewer folds, or scoring="neg_log_loss".'
+            )
+        means = scores.mean(axis=0)
+        errors = scores.std(axis=0) / np.sqrt(max(len(folds) - 1, 1))
+        which, at = _choice(grids, means, errors, self.rule)
+        everything = [solution for path in solutions for solution in path]
+        for message, category in paths.findings(everything, np.resize(grids, len(everything)), ConvergenceWarning):
+            warnings.warn(message, category, stacklevel=2)
+        self._adopt(fitted_on, solutions[which][at].theta)
+        self.C_, self.l1_ratio_ = float(grids[which, at]), ratios[which]
+        self.Cs_, self.l1_ratios_ = grids, np.array(ratios)
+        self.scores_, self.mean_scores_, self.std_errors_ = scores, means, errors
+        self.path_ = path_of(paths, solutions[which], grids[which], ratios[which])
+        self.converged_, self.n_iter_ = bool(self.path_.converged[at]), self.path_.n_iter[at : at + 1].copy()
+        return self
+
+    def _checked_parameters(self) -> tuple[list[float], int | Floats, float | None, Settings]:
+        numbers.choice(self.rule, "rule", ("best", "1se"))
+        numbers.flag(self.standardize, "standardize")
+        ratios = [penalties.ratio(ratio, "Each of l1_ratios") for ratio in np.ravel(self.l1_ratios).tolist()]
+        if not ratios:
+            raise ValueError("l1_ratios is empty. Pass [0] for ridge, [1] for the lasso, or several values to try.")
+        tol = numbers.positive_number(self.tol, "tol", zero=True)
+        settings = Settings(tol, numbers.whole_number(self.max_iter, "max_iter"))
+        return ratios, checked_Cs(self.Cs), checked_min_ratio(self.min_ratio), settings
+
+
+def _cross_validate(
+    paths: Paths, folds: list[_folds.Fold], scorer: _folds.Scorer, ratios: list[float], grids: Floats
+) -> tuple[list[list[Solution]], Floats]:
+    """The paths, first on all rows and then on each fold, for each ratio in turn; and the folds' scores."""
+    whole, threads = paths.fitted_on.data, _threads.get_num_threads()
+    jobs = list(itertools.product([None, *folds], range(len(ratios))))
+    at_once = min(threads, len(jobs)) if whole.design.work * whole.outputs > _THREADED_WORK else 1
+
+    def run(job: tuple[_folds.Fold | None, int]) -> tuple[list[Solution], Floats | None]:
+        fold, which = job
+        data = whole if fold is None else fold.data(whole)
+        with _threads.at_most(threads // at_once):
+            solutions = paths.fit(data, grids[which], ratios[which], paths.scales(data))
+            if fold is None:
+                return solutions, None
+            scores = scorer(fold.test, *paths.coefficients(solutions))
+        for solution in solutions:  # only its findings are still needed
+            solution.theta = np.empty(0)
+        return solutions, scores
+
+    results = _threads.parallel_map(run, jobs) if at_once > 1 else list(map(run, jobs))
+    solutions, scores = zip(*results, strict=True)
+    return list(solutions), np.reshape(scores[len(ratios) :], (len(folds), *grids.shape))
+
+
+def _choice(grids: Floats, means: Floats, errors: Floats, rule: str) -> tuple[int, int]:
+    """Of the ratio and of C. Among equal scores, the strongest penalty wins."""
+
+    def strongest(which: int, score: float) -> int:
+        return int(min(np.flatnonzero(means[which] >= score), key=lambda at: grids[which, at]))
+
+    which = int(means.max(axis=1).argmax())
+    best = strongest(which, means[which].max())
+    return which, strongest(which, means[which, best] - errors[which, best]) if rule == "1se" else best

@@ -1,0 +1,138 @@
+"""Fits along a grid of penalties."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastlr import _messages
+from fastlr._data import NotFiniteError
+from fastlr._data.prediction import PROBABILITIES, predictions
+from fastlr._inputs import features, matrices, numbers, penalties
+from fastlr._inputs.training import training
+from fastlr._kernels import Floats
+from fastlr._paths import Paths, checked_Cs, checked_min_ratio
+from fastlr._solvers.objective import Settings, Solution
+from fastlr.exceptions import ConvergenceWarning
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LogisticPath:
+    """The optimum at each of `k` values of C, on the scale of the columns as given.
+
+    Attributes
+    ----------
+    Cs : array of shape (k,)
+        glmnet's `lambda` is `1 / (Cs * sum(w))`.
+    coef, intercept : arrays of shape (k, p) and (k,)
+        For three or more classes, `(k, classes, p)` and `(k, classes)`.
+    classes : array
+        The sorted labels.
+    l1_ratio : float
+    converged, n_iter : arrays of shape (k,)
+        Whether each fit is at its optimum, and the steps that it took.
+    feature_names : list or None
+        Present if X was a frame with text labels.
+    """
+
+    Cs: Floats
+    coef: Floats
+    intercept: Floats
+    classes: NDArray[Any]
+    l1_ratio: float
+    converged: NDArray[np.bool_]
+    n_iter: NDArray[np.int32]
+    feature_names: list[str] | None
+
+    @property
+    def n_nonzero(self) -> NDArray[np.intp]:
+        """The number of columns in use at each C."""
+        return np.asarray(self.coef.reshape(len(self.coef), -1, self.coef.shape[-1]).any(axis=1).sum(axis=1))
+
+    def predict_proba(self, X: Any, offset: ArrayLike | None = None) -> Floats:
+        """The probability of each class at each C, with shape `(k, n, classes)`."""
+        features.require_same_names(features.feature_names(X), self.feature_names, "the path")
+        design, p = matrices.design(X), self.coef.shape[-1]
+        if design.p != p:
+            raise ValueError(f"X has {design.p} columns, but the path was fitted on {p}. Pass those columns.")
+        coefs = np.ascontiguousarray(self.coef, np.float64).reshape(len(self.coef), -1, p)
+        intercepts = np.ascontiguousarray(self.intercept, np.float64).reshape(coefs.shape[:2])
+        offsets = numbers.row_offsets(offset, design.n, coefs.shape[1])
+        try:
+            models = zip(coefs, intercepts, strict=True)
+            return np.array([predictions(design, *model, offsets, PROBABILITIES) for model in models])
+        except NotFiniteError:
+            _messages.raise_not_finite(design, self.feature_names)
+
+    def __repr__(self) -> str:
+        return (
+            f"<LogisticPath: {self.Cs.size} values of C from {self.Cs[0]:.3g} to {self.Cs[-1]:.3g}, l1_ratio="
+            f"{self.l1_ratio:g}, {self.n_nonzero[0]} to {self.n_nonzero[-1]} of {self.coef.shape[-1]} columns in use>"
+        )
+
+
+def logistic_path(
+    X: Any,
+    y: ArrayLike,
+    *,
+    l1_ratio: float = 1.0,
+    Cs: int | ArrayLike = 100,
+    min_ratio: float | None = 0.01,
+    standardize: bool = False,
+    penalty_factor: ArrayLike | None = None,
+    bounds: Any = None,
+    fit_intercept: bool = True,
+    sample_weight: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
+    class_weight: dict[Any, float] | str | None = None,
+    tol: float = 1e-6,
+    max_iter: int = 1000,
+    verbose: int = 0,
+) -> LogisticPath:
+    """Fit `LogisticRegression`'s objective at each of many values of C, in far less time than as many separate fits.
+
+    Parameters
+    ----------
+    l1_ratio : float
+        From 0 for ridge to 1 for the lasso.
+    Cs : int or array
+        A count gives a geometric grid that starts at the weakest penalty that zeroes every penalised coefficient (with
+        `l1_ratio` at least 0.001 for this). An array keeps its order.
+    min_ratio : float or None
+        The grid's last penalty, as a share of its first. None goes far enough to fit columns of typical spread freely.
+    standardize : bool
+        Whether to penalise each coefficient times its column's standard deviation, as glmnet does. X is not changed,
+        and the coefficients and `bounds` are on its own scale.
+    penalty_factor, bounds, fit_intercept, sample_weight, offset, class_weight, tol, max_iter
+        As for `LogisticRegression`. `max_iter` applies to each value of C.
+    verbose : int
+        Above 0, a progress bar counts the fits.
+    """
+    l1_ratio, wanted, min_ratio = penalties.ratio(l1_ratio), checked_Cs(Cs), checked_min_ratio(min_ratio)
+    settings = Settings(numbers.positive_number(tol, "tol", zero=True), numbers.whole_number(max_iter, "max_iter"))
+    intercept, standardize = numbers.flag(fit_intercept, "fit_intercept"), numbers.flag(standardize, "standardize")
+    fitted_on = training(X, y, sample_weight, offset, class_weight=class_weight, intercept=intercept)
+    shape = penalties.shape(fitted_on, penalty_factor, bounds)
+    try:
+        with _messages.progress(verbose, "fit", wanted if isinstance(wanted, int) else wanted.size) as report:
+            paths = Paths(fitted_on, shape, standardize, settings._replace(report=report))
+            scales = paths.scales(fitted_on.data)
+            grid = paths.grid(wanted, l1_ratio, min_ratio, scales)
+            solutions = paths.fit(fitted_on.data, grid, l1_ratio, scales)
+    except NotFiniteError:
+        _messages.raise_not_finite(fitted_on.data.design, fitted_on.names)
+    for message, category in paths.findings(solutions, grid, ConvergenceWarning):
+        warnings.warn(message, category, stacklevel=2)
+    return path_of(paths, solutions, grid, l1_ratio)
+
+
+def path_of(paths: Paths, solutions: Sequence[Solution], Cs: Floats, l1_ratio: float) -> LogisticPath:
+    coef, intercept = paths.coefficients(solutions)
+    if coef.shape[1] == 1:
+        coef, intercept = coef[:, 0], intercept[:, 0]
+    converged = np.array([solution.converged for solution in solutions], bool)
+    steps = np.array([len(solution.history) for solution in solutions], np.int32)
+    return LogisticPath(Cs, coef, intercept, paths.fitted_on.classes, l1_ratio, converged, steps, paths.fitted_on.names)
