@@ -58,13 +58,16 @@ class Entry:
         self.result.seconds = min(seconds for _, seconds in runs)
         return runs[0][0]
 
-    def calibrate(self, gap_at: Callable[[float], float], problem: str, version: str) -> float:
-        """The loosest tolerance that reaches GAP, just tried. A peer that has none is noted as such and skipped."""
+    def calibrate(self, gap_at: Callable[[float], float], problem: str, version: str, start_up: float = 0) -> float:
+        """The loosest tolerance that reaches GAP, just tried. A peer that has none is noted as such and skipped.
+
+        Each try is allowed `start_up` seconds more, for a peer in another process.
+        """
 
         def search() -> float | str:
             gap_at(TOLERANCES[0])  # Compilation must not count against the patience.
             fastest = self.job.fastest()
-            return loosest_tolerance(gap_at, patience=max(1, 4 * fastest[1]) if fastest else 60)
+            return loosest_tolerance(gap_at, patience=start_up + (max(1, 4 * fastest[1]) if fastest else 60))
 
         self.result.version = version
         for afresh in (False, True):

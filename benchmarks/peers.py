@@ -67,14 +67,14 @@ def _glum(problem: Problem) -> Fit:
     return fit
 
 
-def _liblinear(problem: Problem) -> Fit:
+def liblinear(problem: Problem, lasso: bool = False) -> Fit:
     from liblinear.liblinearutil import train
 
     X = sparse.csr_matrix(problem.X)  # It would convert a dense array row by row, in Python.
 
     def fit(tol: float) -> Solution:
         # -R leaves the intercept unpenalised.
-        model = train(problem.y, X, f"-q -s 0 -B 1 -R -c {problem.C} -e {tol} -m {os.cpu_count()}")
+        model = train(problem.y, X, f"-q -s {6 if lasso else 0} -B 1 -R -c {problem.C} -e {tol} -m {os.cpu_count()}")
         weights = np.ctypeslib.as_array(model.w, (X.shape[1] + 1,)) * (1 if model.label[0] == 1 else -1)
         return weights[:-1], weights[-1:]
 
@@ -107,5 +107,5 @@ PEERS = {
     "intelex newton-cg": Peer("scikit-learn-intelex", partial(_scikit_learn, "sklearnex", "newton-cg")),
     "statsmodels": Peer("statsmodels", _statsmodels, lambda p: p.classes == 2 and math.isinf(p.C)),
     "glum": Peer("glum", _glum, lambda p: p.classes == 2 and _hessian_fits(p)),
-    "liblinear-multicore": Peer("liblinear-multicore", _liblinear, lambda p: p.classes == 2 and math.isfinite(p.C)),
+    "liblinear-multicore": Peer("liblinear-multicore", liblinear, lambda p: p.classes == 2 and math.isfinite(p.C)),
 }
