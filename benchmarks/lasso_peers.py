@@ -59,7 +59,10 @@ def skglm(problem: Problem) -> Fit:
 
     def fit(tol: float) -> Solution:
         alpha = 1 / (problem.C * len(problem.y))
-        model = SparseLogisticRegression(alpha=alpha, tol=tol, max_iter=100).fit(X, problem.y)
+        try:
+            model = SparseLogisticRegression(alpha=alpha, tol=tol, max_iter=100).fit(X, problem.y)
+        except SystemError as error:  # what Numba makes of the calibration's time limit
+            raise TimeoutError from error
         return model.coef_, np.atleast_1d(model.intercept_)
 
     return fit

@@ -72,7 +72,7 @@ def time_elsewhere(entry, fit, problem, Cs, l1_ratio, version):
     entry.time_elsewhere(functools.partial(fit, tol))
 
 
-@pytest.mark.parametrize("contender", [OURS, SKGLM, LIBLINEAR])
+@pytest.mark.parametrize("contender", [OURS, LIBLINEAR, SKGLM])
 @pytest.mark.parametrize(("name", "share"), [("wide", 0.3), ("wide", 0.05), ("sparse", 0.01), ("sparse", 0.001)])
 def test_one_fit(enter, name, share, contender):
     title = f"lasso, {PROBLEMS[name][0]}, at {share:.1%} of the first penalty"

@@ -25,7 +25,7 @@ class Fold(NamedTuple):
     test: Indices
 
     def data(self, whole: LocalData) -> LocalData:
-        weights = np.bincount(self.train, minlength=whole.n_rows) * (whole.weights if whole.weights.size else 1.0)
+        weights = whole.row_weights(slice(0, whole.n_rows)) * np.bincount(self.train, minlength=whole.n_rows)
         return LocalData(whole.design, whole.y, weights, whole.offset, outputs=whole.outputs, intercept=whole.intercept)
 
 

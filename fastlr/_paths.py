@@ -59,7 +59,8 @@ class Paths(NamedTuple):
         if min_ratio is None:
             # Weak enough for the columns of typical spread, whatever their units. A ridge feels the units twice.
             spreads = penalties.deviations(data) / scales
-            last = _DEPTH * floored * (thresholds / spreads).max() * np.median(spreads) ** (2 - l1_ratio)
+            typical = np.median(spreads)
+            last = _DEPTH * floored * (thresholds / spreads).max() / (l1_ratio / typical + (1 - l1_ratio) / typical**2)
             min_ratio = min(last / first or 1.0, _DEPTH * floored)
         return np.geomspace(1, 1 / min_ratio, Cs) / first
 
@@ -82,11 +83,8 @@ class Paths(NamedTuple):
                 for message, category in _findings.of(solution, *context):
                     found.setdefault(category, []).append((message, C))
         return [
-            (
-                f"{cases[0][0]} This arose in {len(cases)} of {len(solutions)} fits, first at C={cases[0][1]:g}.",
-                category,
-            )
-            for category, cases in found.items()
+            (f"{message} This arose in {1 + len(rest)} of {len(solutions)} fits, first at C={C:g}.", category)
+            for category, ((message, C), *rest) in found.items()
         ]
 
     def coefficients(self, solutions: Sequence[Solution]) -> tuple[Floats, Floats]:

@@ -1,8 +1,8 @@
 """Save and load fitted models as versioned JSON.
 
-A file can name only the classes in ``_KINDS``, so loading runs no code of its own. An object is stored as its
-constructor's arguments and its fitted attributes (such as ``coef_``), which suits estimators and dataclasses alike.
-To add a kind, give it a row in ``_KINDS`` and a function that checks its arrays.
+A file can name only the classes in ``_KINDS`` and ``_ARGUMENTS``, so loading runs no code of its own. An object is
+stored as its constructor's arguments and its fitted attributes (such as ``coef_``), which suits estimators and
+dataclasses alike. To add a kind, give it a row in ``_KINDS`` and a function that checks its arrays.
 """
 
 import hashlib
@@ -105,6 +105,24 @@ def _check_logit(fit: Any) -> None:
 
 def _checked_by_owner(part: Any) -> None:
     pass
+def _check_path(path: Any) -> None:
+    (count,), (classes,) = _require_array(path, "Cs", None), _require_array(path, "classes", None, floats=False)
+    leading = (count,) if classes == 2 else (count, classes)
+    columns = _require_array(path, "coef", *leading, None)[-1]
+    _require_array(path, "intercept", *leading)
+    _require_array(path, "converged", count, floats=False)
+    _require_array(path, "n_iter", count, floats=False)
+    if path.feature_names is not None and len(path.feature_names) != columns:
+        raise ValueError(f"the path has {len(path.feature_names)} names for {columns} columns")
+
+
+def _check_cross_validated(model: Any) -> None:
+    _check_classifier(model)
+    grid = _require_array(model, "Cs_", *_require_array(model, "l1_ratios_", None), None)
+    _require_array(model, "scores_", None, *grid)
+    _require_array(model, "mean_scores_", *grid)
+    _require_array(model, "std_errors_", *grid)
+    _check_path(model.path_)
 
 
 class _Kind(NamedTuple):
@@ -119,6 +137,18 @@ _KINDS = {
     "Response": _Kind("fastlr.inference.sample:Response", _checked_by_owner),
     "Coding": _Kind("fastlr.inference.coding:Coding", _checked_by_owner),
     "Variable": _Kind("fastlr.inference.coding:Variable", _checked_by_owner),
+    "LogisticRegressionCV": _Kind("fastlr.cv:LogisticRegressionCV", _check_cross_validated),
+    "LogisticPath": _Kind("fastlr.path:LogisticPath", _check_path),
+}
+
+
+# Arguments of the above that are wholly described by their own arguments.
+_ARGUMENTS = {
+    name: _Kind(f"sklearn.model_selection:{name}", lambda splitter: None)
+    for name in (
+        *("KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold", "TimeSeriesSplit", "PredefinedSplit"),
+        *("ShuffleSplit", "StratifiedShuffleSplit", "GroupShuffleSplit", "LeaveOneOut", "LeaveOneGroupOut"),
+    )
 }
 
 
@@ -132,7 +162,7 @@ def _is_fitted_attribute(name: str) -> bool:
 
 def _encode_object(value: Any) -> dict[str, Any]:
     cls = type(value)
-    kind = _KINDS.get(cls.__name__)
+    kind = (_KINDS | _ARGUMENTS).get(cls.__name__)
     if kind is None or cls is not pkgutil.resolve_name(kind.where):
         models = ", ".join(name for name, other in _KINDS.items() if other.check is not _checked_by_owner)
         raise TypeError(
@@ -161,9 +191,9 @@ def _encode_fields(owner: Any, names: list[str]) -> dict[str, Any]:
 
 
 def _decode_object(data: dict[str, Any]) -> Any:
-    if data["type"] not in _KINDS:
+    kind = (_KINDS | _ARGUMENTS).get(data["type"])
+    if kind is None:
         raise _UnknownName(f"a {data['type']!r}")
-    kind = _KINDS[data["type"]]
     cls = pkgutil.resolve_name(kind.where)
     if unknown := data["arguments"].keys() - inspect.signature(cls).parameters.keys():
         raise _UnknownName(f"the argument {min(unknown)!r}")

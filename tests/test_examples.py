@@ -109,3 +109,12 @@ def test_data_files_are_what_their_script_writes(run, tmp_path):
     run("data/make.py", tmp_path)
     for name in ("exams_synthetic.csv", "anes96.csv"):
         assert (tmp_path / name).read_text() == (ROOT / "data" / name).read_text()
+
+
+def test_lasso_path(run, tmp_path):
+    output = run("examples/lasso_path.py")
+    best, simpler = row(output, "best"), row(output, "1se")
+    assert simpler[0] < best[0]
+    assert output.count("  column ") == simpler[1] <= best[1] < 30
+    assert min(best[3], simpler[3]) > 90
+    assert_pictures(tmp_path / "figures", 1)

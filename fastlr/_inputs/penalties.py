@@ -52,8 +52,6 @@ def ratio(value: Any, name: str = "l1_ratio") -> float:
 
 
 def _bounds(fitted_on: Training, bounds: Any) -> tuple[Floats, Floats]:
-    if hasattr(bounds, "lb"):  # scipy.optimize.Bounds
-        bounds = (bounds.lb, bounds.ub)
     if not isinstance(bounds, tuple | list | np.ndarray) or getattr(bounds, "ndim", 1) == 0 or len(bounds) != 2:
         raise ValueError(
             "bounds must be a pair (lower, upper), each None, a number or one number for each column of X. For a pair "

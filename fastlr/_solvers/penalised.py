@@ -51,18 +51,7 @@ def path(data: Data, penalty: Penalty, strengths: Floats, settings: Settings) ->
 def thresholds(data: Data, penalty: Penalty) -> Floats:
     """The strength at which each column would enter a fit of the unpenalised ones. Above the largest, none does."""
     with serial_blas(), np.errstate(all="ignore"):
-        problem = _Problem(data, penalty)
-        data, theta, held = problem.data, problem.null, penalty.l1[0] > 0
-        columns = np.flatnonzero((~held | theta.any(axis=0))[: data.n_columns])
-        columns = np.union1d(columns, [0])  # a subset needs one
-        pinned, positions = problem.penalty.pinned(held, theta).subset(columns), penalty.positions(columns)
-        part = data.subset(columns)
-        solver = ProxNewton(part, pinned, theta.take(positions, axis=1), working_set.patience(part, 1, False))
-        theta[:, positions] = solver.minimise(0.0, Settings(_LEAST_TOL)).theta
-        gradient = data.evaluate(theta).gradient
-        if not np.isfinite(gradient.sum()):
-            raise NotFiniteError
-        return penalty.thresholds(gradient)
+        return penalty.thresholds(_Problem(data, penalty).summit()[1])
 
 
 def _path(data: Data, penalty: Penalty, strengths: Floats, settings: Settings) -> Iterator[Solution]:
@@ -78,7 +67,7 @@ def _path(data: Data, penalty: Penalty, strengths: Floats, settings: Settings) -
             start = solution.theta
     else:
         problem = _Problem(data, penalty)
-        yield from problem.follow(strengths, problem.null, settings)
+        yield from problem.follow(strengths, problem.summit()[0], settings)
 
 
 def _wide_path(data: Data, ridge: Floats, strengths: Floats, settings: Settings) -> Iterator[Solution]:
@@ -125,6 +114,22 @@ class _Problem:
                 self.separation[:, positions] = shifted(alone.separation, part.shift)
         self.penalty = penalty
 
+    def summit(self) -> tuple[Floats, Floats]:
+        """The optimum under an endless L1 penalty, and the gradient there. It is precise, so that it stays sparse."""
+        data, theta, held = self.data, self.null.copy(), self.penalty.l1[0] > 0
+        gradient = data.evaluate(theta).gradient
+        if not np.isfinite(gradient.sum()):
+            raise NotFiniteError
+        balanced = held[: data.n_columns].all() and (abs(gradient[:, ~held]) < 1e-13 * data.totals.weight).all()
+        if balanced or not held.any():
+            return theta, gradient
+        columns = np.union1d(np.flatnonzero((~held | theta.any(axis=0))[: data.n_columns]), [0])  # a subset needs one
+        part, positions = data.subset(columns), self.penalty.positions(columns)
+        pinned = self.penalty.pinned(held, theta).subset(columns)
+        solver = ProxNewton(part, pinned, theta.take(positions, axis=1), working_set.patience(part, 1, False))
+        theta[:, positions] = solver.minimise(0.0, Settings(_LEAST_TOL)).theta
+        return theta, data.evaluate(theta).gradient
+
     def start(self, strength: float, given: Floats | None) -> Floats:
         """For the shifted columns: the given start, or the fit to a sample if there are rows to spare."""
         data = self.data
@@ -143,11 +148,12 @@ class _Problem:
         level = np.flatnonzero(penalty.unpenalised & ~penalty.bounded)
         for found in working_set.follow(data, penalty, strengths, start, settings):
             solution = Solution(found.theta.copy(), found.converged, found.history, dependent=self.dependent)
-            if data.outputs > 1:  # a level common to all classes changes nothing, so choose zero
-                solution.theta[:, level] -= solution.theta[:, level].mean(axis=0)
             if self.separation is not None:
                 solution.converged, solution.separation, solution.blamed = False, self.separation.copy(), self.blamed
             elif found.separation is not None:
                 solution.separation = found.separation
                 solution.blamed = sorted(SeparationTest(self.objective).columns(found.separation))
-            yield solution.unshift(data.shift)
+            solution.unshift(data.shift)
+            if data.outputs > 1:  # a level common to all classes changes nothing, so choose zero
+                solution.theta[:, level] -= solution.theta[:, level].mean(axis=0)
+            yield solution
