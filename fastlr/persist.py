@@ -105,6 +105,8 @@ def _check_logit(fit: Any) -> None:
 
 def _checked_by_owner(part: Any) -> None:
     pass
+
+
 def _check_path(path: Any) -> None:
     (count,), (classes,) = _require_array(path, "Cs", None), _require_array(path, "classes", None, floats=False)
     leading = (count,) if classes == 2 else (count, classes)
@@ -144,7 +146,7 @@ _KINDS = {
 
 # Arguments of the above that are wholly described by their own arguments.
 _ARGUMENTS = {
-    name: _Kind(f"sklearn.model_selection:{name}", lambda splitter: None)
+    name: _Kind(f"sklearn.model_selection:{name}", _checked_by_owner)
     for name in (
         *("KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold", "TimeSeriesSplit", "PredefinedSplit"),
         *("ShuffleSplit", "StratifiedShuffleSplit", "GroupShuffleSplit", "LeaveOneOut", "LeaveOneGroupOut"),
