@@ -9,6 +9,11 @@ from fastlr.functional import gradient, gradient_descent, hessian, log_loss, log
 
 if TYPE_CHECKING:
     from fastlr import plot as plot  # Not in __all__, since `import *` must work without matplotlib.
+    from fastlr.batch.bootstrap import Bootstrap
+    from fastlr.batch.groups import logit_by
+    from fastlr.batch.responses import logit_many
+    from fastlr.batch.result import ManyFits, Status
+    from fastlr.batch.scanning import scan
     from fastlr.cv import LogisticRegressionCV
     from fastlr.estimator import LogisticRegression
     from fastlr.inference import LogitResult, logit
@@ -17,25 +22,34 @@ if TYPE_CHECKING:
 
 # These load on first use, since some of them import scikit-learn or matplotlib.
 _LAZY = {
+    "Bootstrap": "batch.bootstrap",
     "LogisticPath": "path",
     "LogisticRegression": "estimator",
-    "LogitResult": "inference",
-    "logit": "inference",
     "LogisticRegressionCV": "cv",
+    "LogitResult": "inference",
+    "ManyFits": "batch.result",
+    "Status": "batch.result",
     "load": "persist",
     "logistic_path": "path",
+    "logit": "inference",
+    "logit_by": "batch.groups",
+    "logit_many": "batch.responses",
     "plot": "plot",
     "save": "persist",
+    "scan": "batch.scanning",
 }
 
 __all__ = [
+    "Bootstrap",
     "CollinearityWarning",
     "ConvergenceWarning",
     "LogisticPath",
     "LogisticRegression",
     "LogisticRegressionCV",
     "LogitResult",
+    "ManyFits",
     "SeparationWarning",
+    "Status",
     "get_num_threads",
     "gradient",
     "gradient_descent",
@@ -45,8 +59,11 @@ __all__ = [
     "log_sigmoid",
     "logistic_path",
     "logit",
+    "logit_by",
+    "logit_many",
     "loss_and_gradient",
     "save",
+    "scan",
     "set_num_threads",
     "sigmoid",
 ]

@@ -127,12 +127,31 @@ def _check_cross_validated(model: Any) -> None:
     _check_path(model.path_)
 
 
+def _check_many(many: Any) -> None:
+    (fits,) = _require_array(many, "n_obs", None)
+    each = many.estimate.shape if hasattr(many, "estimate") else (len(many.terms),) * bool(many.terms)
+    for name in ("coef", "std_err"):
+        _require_array(many, name, fits, *each)
+    for name in ("status", "firth", "labels"):
+        _require_array(many, name, fits, floats=False)
+    if not fits or many.status.dtype != np.uint8 or many.status.max() > max(pkgutil.resolve_name("fastlr:Status")):
+        raise ValueError("status does not hold values of Status")
+
+
+def _check_bootstrap(many: Any) -> None:
+    leading = (classes,) if (classes := _require_array(many, "classes", None, floats=False)[0]) else ()
+    _require_array(many, "acceleration", *_require_array(many, "estimate", *leading, len(many.terms)))
+    _check_many(many)
+
+
 class _Kind(NamedTuple):
     where: str  # Imported only when met, so that a result without an estimator loads without scikit-learn.
     check: Callable[[Any], None]  # Raises ValueError unless the arrays agree: kernels have no bounds checks.
 
 
 _KINDS = {
+    "ManyFits": _Kind("fastlr.batch.result:ManyFits", _check_many),
+    "Bootstrap": _Kind("fastlr.batch.bootstrap:Bootstrap", _check_bootstrap),
     "LogisticRegression": _Kind("fastlr.estimator:LogisticRegression", _check_classifier),
     "LogitResult": _Kind("fastlr.inference.result:LogitResult", _check_logit),
     "Estimate": _Kind("fastlr._solvers.estimate:Estimate", _checked_by_owner),

@@ -86,12 +86,7 @@ def _csr(X: Any, name: str) -> Any:
     """A CSR matrix of floats that is safe to read. SciPy's own conversions trust the indices, so they come second."""
     if X.ndim != 2:
         return X
-    real_array(np.empty(0, X.dtype), name)
-    if X.format == "coo":
-        for axis, positions in enumerate(X.coords):
-            _check_positions(positions, X.data.shape, X.shape[axis], name)
-    elif X.format in ("csr", "csc", "bsr"):
-        _check_compressed(X, name)
+    check_sparse(X, name)
     if X.format != "csr":
         X = X.tocsr()
         _check_compressed(X, name)
@@ -103,6 +98,16 @@ def _csr(X: Any, name: str) -> Any:
         X = type(X)(X.shape)
         X.data, X.indices, X.indptr = clean
     return X
+
+
+def check_sparse(X: Any, name: str) -> None:
+    """That a sparse matrix holds real numbers, at positions within its shape."""
+    real_array(np.empty(0, X.dtype), name)
+    if X.format == "coo":
+        for axis, positions in enumerate(X.coords):
+            _check_positions(positions, X.data.shape, X.shape[axis], name)
+    elif X.format in ("csr", "csc", "bsr"):
+        _check_compressed(X, name)
 
 
 def _check_compressed(X: Any, name: str) -> None:

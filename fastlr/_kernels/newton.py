@@ -22,7 +22,7 @@ Work = tuple[Floats, Floats, Floats, Floats]
 
 def workspace(rows: int, width: int) -> Work:
     """Parameter-sized vectors, the Hessian's Cholesky factor, a tile, and the rows' curvatures."""
-    return np.empty((6, width)), np.empty((width, width)), aligned(width, STRIDE), np.empty(rows)
+    return np.empty((7, width)), np.empty((width, width)), aligned(width, STRIDE), np.empty(rows)
 
 
 @inner
@@ -75,14 +75,21 @@ def cholesky(upper: Floats) -> float:
 
 
 @inner
-def solve(upper: Floats, x: Floats) -> None:
-    """Overwrite `x` with `inv(U.T @ U) @ x`."""
+def solve_lower(upper: Floats, x: Floats) -> None:
+    """Overwrite `x` with `inv(U.T) @ x`."""
     size = x.size
     for j in range(size):
         value = item(x, j)
         for i in range(j):
             value -= item(upper, i * size + j) * item(x, i)
         x[j] = value / item(upper, j * size + j)
+
+
+@inner
+def solve(upper: Floats, x: Floats) -> None:
+    """Overwrite `x` with `inv(U.T @ U) @ x`."""
+    size = x.size
+    solve_lower(upper, x)
     for j in range(size - 1, -1, -1):
         value = item(x, j)
         for k in range(j + 1, size):

@@ -104,7 +104,7 @@ def categories(column: Any, name: str) -> Categories:
     """Any column's distinct values: in its own order if it has one, and otherwise sorted."""
     column = _series(column, name)
     ordered = has_order(column)
-    if isinstance(column, np.ndarray) or (_is_narwhals(column) and _kind(column) == "f"):
+    if isinstance(column, np.ndarray) or (_is_narwhals(column) and _kind(column) in "fM"):
         levels, codes = _distinct(np.asarray(column), name)
     elif _is_narwhals(column):
         levels = list(column.dtype.categories) if ordered else column.drop_nulls().unique().to_list()

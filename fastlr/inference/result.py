@@ -18,6 +18,7 @@ from fastlr.inference.source import Source
 if TYPE_CHECKING:
     from fastlr._solvers.profile import Profiles
     from fastlr._tables import Table
+    from fastlr.batch.bootstrap import Bootstrap
 
 COVARIANCES = ("model", "HC0", "HC1", "cluster")
 
@@ -260,6 +261,16 @@ class LogitResult:
         from fastlr.inference import prediction
 
         return prediction.intervals(self.estimate, self._root, self.coding, X_new, offset, level)
+
+    def bootstrap(self, resamples: int, seed: Any = None, *, verbose: bool = False) -> "Bootstrap":
+        """Refit on resamples of the observations or, if the fit has `groups`, of its clusters.
+
+        The result's `conf_int` gives percentile and BCa intervals. A `seed`, which is a whole number or a NumPy
+        generator, gives the same resamples at any number of threads. `verbose` shows a progress bar.
+        """
+        from fastlr.batch.bootstrap import bootstrap
+
+        return bootstrap(self, resamples, seed, verbose)
 
     def require_source(self, purpose: str) -> Source:
         """The rows that were fitted, if they are at hand and unchanged."""

@@ -1,0 +1,133 @@
+"""What a scan does to a block of its columns, each a row of `block`, before their fits."""
+
+import math
+from typing import Any
+
+from numpy.typing import NDArray
+
+from fastlr._jit import inner, kernel
+from fastlr._kernels import Floats, newton
+from fastlr._kernels.batched import copy
+from fastlr._kernels.firth import dot
+from fastlr._kernels.linear import add_scores, margins, row_weights
+from fastlr._lanes import SCRATCH, WIDTH, largest, load, maximum, scratch, splat, store, total, where
+
+_FARTHEST = 2.0  # the most that a start may move a margin through the scanned column
+
+
+@kernel
+def spread_rows(data: NDArray[Any], indices: NDArray[Any], indptr: NDArray[Any], first: int, block: Floats) -> None:
+    """Add to the block the columns from `first` of a CSR matrix with sorted indices."""
+    for row in range(block.shape[1]):
+        at, beyond = indptr[row] + 0, indptr[row + 1] + 0
+        while at < beyond:
+            middle = (at + beyond) // 2
+            at, beyond = (middle + 1, beyond) if indices[middle] < first else (at, middle)
+        while at < indptr[row + 1] and indices[at] < first + len(block):
+            block[indices[at] - first, row] += data[at]
+            at += 1
+
+
+@inner
+def _survey(g: Floats, y: Floats, weights: Floats, own_weights: Floats) -> tuple[bool, bool]:
+    """Turn NaN into zero without weight. Return whether any row has weight, and whether `g` alone parts the classes."""
+    top_event = top_other = under_event = under_other = splat(-math.inf)
+    for i in range(0, g.size, WIDTH):
+        x, weight = load(g, i, g.size - i), row_weights(weights, i, g.size - i)
+        if own_weights.size:
+            x, weight = where(x == x, x, 0.0), where(x == x, weight, 0.0)
+            store(g, i, g.size - i, x)
+            store(own_weights, i, g.size - i, weight)
+        event = weight * load(y, i, g.size - i)
+        top_event = maximum(where(event > 0.0, x, -math.inf), top_event)
+        under_event = maximum(where(event > 0.0, -x, -math.inf), under_event)
+        top_other = maximum(where(event < weight, x, -math.inf), top_other)
+        under_other = maximum(where(event < weight, -x, -math.inf), under_other)
+    events, others = (-largest(under_event), largest(top_event)), (-largest(under_other), largest(top_other))
+    low, high = min(events[0], others[0]), max(events[1], others[1])
+    return low <= high, low < high and (events[1] <= others[0] or others[1] <= events[0])
+
+
+@inner
+def _scores(X: Floats, g: Floats, weights: Floats, null: Floats, step: Floats, slope: float, out: Floats) -> float:
+    """The scores after a move from the null model, to second order: the covariates' in `out`, and that of `g`."""
+    n, z, score = g.size, scratch(), splat(0.0)
+    newton.fill(out, 0.0)
+    for top in range(0, n, SCRATCH):
+        count = min(SCRATCH, n - top)
+        margins(X, None, top, count, step, z)
+        for i in range(0, count, WIDTH):
+            at, x = top + i, load(g, top + i, count - i)
+            move = load(z, i, WIDTH) + slope * x
+            bend = load(null, n + at, count - i) + move * load(null, 2 * n + at, count - i)
+            residual = where(row_weights(weights, at, count - i) > 0.0, load(null, at, count - i) - move * bend, 0.0)
+            store(z, i, WIDTH, residual)
+            score += residual * x
+        add_scores(X, None, top, count, z, out)
+    return total(score)
+
+
+@inner
+def _project(X: Floats, g: Floats, weights: Floats, curvature: Floats, out: Floats) -> tuple[float, float]:
+    """Put `g`'s curvature-weighted products with the covariates in `out`. Return that with itself, and its reach."""
+    z, squares, reach = scratch(), splat(0.0), splat(0.0)
+    newton.fill(out, 0.0)
+    for top in range(0, g.size, SCRATCH):
+        count = min(SCRATCH, g.size - top)
+        for i in range(0, count, WIDTH):
+            x = where(row_weights(weights, top + i, count - i) > 0.0, load(g, top + i, count - i), 0.0)
+            weighted = x * load(curvature, top + i, count - i)
+            store(z, i, WIDTH, weighted)
+            squares, reach = squares + weighted * x, maximum(abs(x), reach)
+        add_scores(X, None, top, count, z, out)
+    return total(squares), largest(reach)
+
+
+@kernel
+def prepare(
+    block: Floats,
+    covariates: Floats,
+    y: Floats,
+    weights: Floats,
+    null: Floats,
+    information: float,
+    theta: Floats,
+    own_weights: Floats,
+    starts: Floats,
+    outcomes: NDArray[Any],
+    work: Floats,
+) -> None:
+    """Centre each column, mark it if it separates the classes alone, and find its start.
+
+    `theta` is the model of the covariates alone, whose Hessian must be `information` times the identity. `null` holds
+    its rows' residuals, curvatures, and half the curvatures' slopes. Two steps from it on its own Hessian cost less
+    than one of Newton's, and for a weak effect they leave only one to take. `own_weights` has empty rows unless the
+    block has NaN.
+    """
+    p, X = len(covariates), covariates.T
+    shares, step, scores = work[0], work[1], work[2]
+    for k in range(len(block)):
+        g, start = block[k], starts[k]
+        used = own_weights[k] if own_weights.size else weights
+        any_rows, separates = _survey(g, y, weights, own_weights[k])
+        if separates:
+            outcomes[k] = newton.SEPARATED
+        if any_rows:
+            newton.centre_columns(block[k : k + 1], used, shares)
+        squares, reach = _project(X, g, used, null[1], shares)
+        rest, slope = squares - dot(shares, shares) / information, 0.0
+        newton.fill(step, 0.0)
+        for _ in range(2 if rest > 1e-6 * squares else 0):
+            change = (_scores(X, g, used, null, step, slope, scores) - dot(shares, scores) / information) / rest
+            far = not abs(slope + change) * reach < _FARTHEST
+            if far:
+                change = math.copysign(_FARTHEST / reach, change) - slope
+            slope += change
+            for j in range(p + 1):
+                step[j] += (scores[j] - change * shares[j]) / information
+            if far:
+                break
+        copy(theta, start)
+        for j in range(p):
+            start[j] += step[j]
+        start[p], start[p + 1] = slope, theta[p] + step[p]

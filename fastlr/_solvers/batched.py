@@ -1,0 +1,196 @@
+"""Many unpenalised fits. The compiled iterations settle nearly all, and the general solvers take the rest."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlr._data import Data, Indices, stacked_triangle
+from fastlr._data.design import Design
+from fastlr._kernels import Floats, aligned, batched, newton
+from fastlr._kernels import firth as firth_kernel
+from fastlr._kernels.batched import ONE_CLASS, TOO_FEW_ROWS
+from fastlr._kernels.newton import COLLINEAR, CONVERGED, SEPARATED, UNDECIDED
+from fastlr._solvers import diagnose, firth
+from fastlr._solvers.choose import solve
+from fastlr._solvers.estimate import PRECISE, from_solution
+from fastlr._threads import parallel_map, serial_blas
+
+NONE: Floats = np.empty((1, 0))  # an absent array of a batch
+FALLBACK = "fallback"
+
+_MOST_STEPS = 100
+_MOST_WIDTH = 160  # from here the general solvers' BLAS and few Hessians win
+_MOST_ELEMENTS = 2**21  # of an X that the kernels are given a dense copy of
+_BLOCK_WORK = 2e8  # some tens of milliseconds, so that Ctrl-C is answered
+_LEAST_BLOCK_WORK = 4e6
+_BLOCK_ELEMENTS = 2**19
+_LEAST_BLOCKS = 8
+
+
+class Batch(NamedTuple):
+    """See `_kernels.batched`."""
+
+    values: Floats
+    spans: Indices
+    responses: Floats
+    weights: Floats
+    offset: Floats
+    last: Floats
+    starts: Floats
+    readouts: Floats
+
+
+class Fits(NamedTuple):
+    """A row for each fit. Only one that has converged has numbers."""
+
+    coef: Floats
+    std_err: Floats
+    outcomes: NDArray[np.uint8]
+    n_obs: Floats
+    firth: NDArray[np.bool_]
+
+    @classmethod
+    def unset(cls, fits: int, terms: int) -> "Fits":
+        coef = np.full((fits, terms), np.nan)
+        return cls(coef, coef.copy(), np.full(fits, UNDECIDED, np.uint8), np.zeros(fits), np.zeros(fits, bool))
+
+    def part(self, which: range) -> "Fits":
+        return Fits(*(array[which.start : which.stop] for array in self))  # type: ignore[arg-type]
+
+
+class Block(NamedTuple):
+    """Some consecutive fits, as the kernels take them, if they do, and as the general solvers do."""
+
+    batch: Batch | None
+    data: Callable[[int], Data]  # for a fit's place in the block
+    start: Floats | None = None
+
+
+def work(rows: Any, width: int) -> Any:
+    """Of one iteration."""
+    return (rows + width + 24) * width * (width + 24)
+
+
+def compiled_suits(rows: Any, width: int, most_elements: int = _MOST_ELEMENTS) -> Any:
+    return (rows * width <= most_elements) & (width < _MOST_WIDTH)
+
+
+def block_work(total: float) -> float:
+    """The work to give a block. It depends on the problem alone, so results do not depend on the number of threads."""
+    return min(max(total / _LEAST_BLOCKS, _LEAST_BLOCK_WORK), _BLOCK_WORK)
+
+
+def even_blocks(fits: int, rows: int, width: int, least: int = 1) -> list[range]:
+    each = work(rows, width)
+    size = max(least, min(-int(-block_work(fits * each) // each), _BLOCK_ELEMENTS // rows))
+    return [range(first, min(first + size, fits)) for first in range(0, fits, size)]
+
+
+def run(
+    pose: Callable[[range, Fits], Block],
+    blocks: Sequence[range],
+    intercept: bool,
+    reported: Indices,
+    correction: bool | str,
+    report: Callable[[int], object],
+) -> Fits:
+    """Fit the blocks on the threads. `reported` picks from the flattened parameters. Raises `NotFiniteError`."""
+    fits = Fits.unset(blocks[-1].stop, reported.size)
+
+    def fit_block(which: range) -> None:
+        own = fits.part(which)
+        block = pose(which, own)
+        if correction is not True:
+            _settle(block, intercept, reported, own, False)
+        if correction:
+            own.firth[:] = correction is True or np.isin(own.outcomes, (SEPARATED, UNDECIDED))
+            if own.firth.any():
+                own.outcomes[own.firth] = UNDECIDED
+                _settle(block, intercept, reported, own, True)
+        report(len(which))
+
+    with serial_blas():
+        parallel_map(fit_block, blocks)
+    return fits
+
+
+def _settle(block: Block, intercept: bool, reported: Indices, fits: Fits, corrected: bool) -> None:
+    if (batch := block.batch) is not None:
+        rows, width = int(np.diff(batch.spans).max()), batch.readouts.shape[2]
+        p, theta, space = width - intercept, np.empty(width), newton.workspace(rows, width)
+        if corrected:
+            batched.firth_each(tuple(batch), p, theta, space, firth_kernel.workspace(rows, width), tuple(fits))
+        else:
+            batched.fit_each(tuple(batch), p, PRECISE.tol, theta, np.empty(_MOST_STEPS), space, tuple(fits))
+    for k in np.flatnonzero(fits.outcomes == UNDECIDED).tolist():
+        data = block.data(k)
+        fits.n_obs[k] = data.totals.weight
+        fits.outcomes[k] = _with_care(data, block.start, corrected, reported, fits.coef[k], fits.std_err[k])
+
+
+def _with_care(
+    data: Data, start: Floats | None, corrected: bool, reported: Indices, coef: Floats, std_err: Floats
+) -> int:
+    if data.totals.rows < data.width:
+        return TOO_FEW_ROWS
+    if not data.totals.classes.all():
+        return ONE_CLASS
+    if corrected:
+        estimate = firth.fit(data)
+    else:
+        solution = solve(data, np.zeros(data.width), PRECISE, start)
+        if solution.separation is not None:
+            return COLLINEAR if solution.dependent else SEPARATED
+        estimate = from_solution(solution, data)
+    if estimate.dependent or not estimate.converged:
+        return COLLINEAR if estimate.dependent else UNDECIDED
+    coef[:], std_err[:] = estimate.theta.ravel()[reported], np.linalg.norm(estimate.root[reported], axis=1)
+    return CONVERGED
+
+
+def intercept_first(width: int, intercept: bool = True) -> Indices:
+    return np.roll(np.arange(width), int(intercept))
+
+
+class Whitened:
+    """A design that many fits share, with its columns made orthogonal once, so that none of them is ill-conditioned.
+
+    The parameters for X are `readout @ theta`. Under the `weights`, each of the `columns` has the mean square 1.
+    """
+
+    def __init__(self, design: Design, weights: Floats, intercept: bool) -> None:
+        (n, p), ones = design.X.shape, int(intercept)
+        self.columns, shift = aligned(p, n), np.zeros(p)
+        self.columns[:] = (design.X.toarray() if design.sparse else design.X).T
+        if weights.size:
+            self.columns[:, weights == 0] = 0  # they may hold anything
+        if intercept:
+            newton.centre(self.columns, weights, shift)
+        roots = np.sqrt(weights / weights.sum()) if weights.size else np.full(n, n**-0.5)
+        with serial_blas(), np.errstate(all="ignore"):
+            triangle = stacked_triangle([np.vstack([roots] * ones + [self.columns * roots]).T, np.zeros((p, p + ones))])
+            order = np.roll(np.arange(p + ones), -ones)  # with the intercept last
+            self.dependent = diagnose.dependent_columns(triangle[:, order], shift if intercept else None, intercept)
+            if self.dependent:
+                return
+            basis = diagnose.whitening(triangle, np.arange(p + ones))[np.ix_(order, order)]
+            self.columns[:] = basis[:p, :p].T @ self.columns + basis[p:, :p].sum(axis=0)[:, None]
+        basis[p:, p:] = 1
+        basis[p:] -= shift @ basis[:p]
+        self.readout = basis
+
+    def parameters(self, theta: Floats) -> Floats:
+        """From those for X."""
+        from scipy.linalg import solve_triangular
+
+        p, slopes = len(self.columns), self.readout[: len(self.columns), : len(self.columns)]
+        own = solve_triangular(slopes, theta[:p], check_finite=False)
+        return np.append(own, theta[p:] - self.readout[p:, :p] @ own)
+
+    def batch(self, responses: Floats, weights: Floats, offset: Floats, starts: Floats, reported: Indices) -> Batch:
+        spans = np.array([[0, self.columns.shape[1]]], np.intp)
+        return Batch(
+            self.columns.ravel(), spans, responses, weights, offset, NONE, starts, self.readout[None, reported]
+        )

@@ -1,0 +1,86 @@
+"""The model of a scan's covariates alone, from which each column's fit starts."""
+
+import numpy as np
+from scipy.special import expit
+
+from fastlr._data.design import Design
+from fastlr._data.local import LocalData
+from fastlr._kernels import Floats, aligned, scan
+from fastlr._kernels.newton import SEPARATED
+from fastlr._solvers import batched, firth
+from fastlr._solvers.estimate import maximum_likelihood
+
+_MOST_ELEMENTS = 2**24  # any route needs the covariates beside the column, so a copy for the kernels costs no more
+_LEAST_BLOCK = 8  # to repay that copy
+
+
+class Covariates:
+    """Those that are independent, on the rows whose labels they leave in doubt. A column's estimate needs no others."""
+
+    def __init__(self, data: LocalData, correction: bool | str) -> None:
+        estimate, remaining = maximum_likelihood(data)
+        self.dependent, self.blamed = estimate.dependent, estimate.blamed
+        # Covariates that separate do so in every fit.
+        self.correction = True if correction and estimate.direction is not None else correction
+        self.separated_rows = 0 if correction else estimate.separated
+        self.all_separated = self.separated_rows == data.totals.rows
+        weights = remaining.weights if self.separated_rows and not self.all_separated else data.weights  # type: ignore[attr-defined]
+        X = data.design.X.toarray() if data.design.sparse else data.design.X
+        self.data = data = LocalData(Design(X), data.y, weights, data.offset, intercept=True)
+        if self.dependent or self.separated_rows:
+            dependent = batched.Whitened(data.design, weights, True).dependent
+            self.data = data = data.subset(np.setdiff1d(np.arange(data.n_columns), list(dependent)))
+        if self.correction is True:
+            estimate = firth.fit(data)
+        elif self.dependent or self.separated_rows:
+            estimate, _ = maximum_likelihood(data)
+        self.reported = np.array([data.n_columns])
+        self.whitened: batched.Whitened | None = None
+        if batched.compiled_suits(data.n_rows, data.width + 1, _MOST_ELEMENTS) and not self.all_separated:
+            self._expand(estimate.theta[0])
+
+    def _expand(self, theta: Floats) -> None:
+        """Find what `scan.prepare` needs."""
+        data, weights = self.data, self.data.row_weights(slice(0, self.data.n_rows))
+        with np.errstate(all="ignore"):
+            margins = (
+                np.einsum("ij,j", data.design.X, theta[:-1]) + theta[-1] + (data.offset if data.offset.size else 0)
+            )
+        margins[weights == 0] = 0
+        chance, against = expit(margins), expit(-margins)
+        # The floor keeps a row that is all but certain among those that the whitening reads.
+        curvature = weights * np.maximum(chance * against, 1e-100)
+        self.null = np.array([weights * (data.y - chance), curvature, curvature * (against - chance) / 2])
+        self.information, whitened = float(curvature.sum()), batched.Whitened(data.design, curvature, True)
+        if not whitened.dependent:
+            self.whitened, self.theta = whitened, whitened.parameters(theta)
+
+    def blocks(self, columns: int) -> list[range]:
+        least = _LEAST_BLOCK if self.whitened else 1
+        return batched.even_blocks(columns, self.data.n_rows, self.data.width + 1, least)
+
+    def block(self, columns: Floats, has_nan: bool, fits: batched.Fits) -> batched.Block:
+        """The fits for these columns, each a row. It changes them."""
+        data, (count, n), p = self.data, columns.shape, self.data.n_columns
+        weights = aligned(count, n * has_nan)
+
+        def one(k: int) -> LocalData:
+            own = weights[k] if has_nan else data.weights
+            X = np.column_stack([data.design.X, columns[k]])
+            return LocalData(Design(X), data.y, own, data.offset, intercept=True)
+
+        if self.whitened is None:
+            known = ~np.isnan(columns)
+            columns[~known] = 0
+            if has_nan:
+                weights[:] = known * data.row_weights(slice(0, n))
+            if self.all_separated:
+                fits.outcomes[:], fits.n_obs[:] = SEPARATED, known @ data.row_weights(slice(0, n))
+            return batched.Block(None, one)
+        values, starts = aligned(p + 1, n), np.empty((count, p + 2))
+        values[:p] = self.whitened.columns
+        null = values[:p], data.y, data.weights, self.null, self.information, self.theta
+        scan.prepare(columns, *null, weights, starts, fits.outcomes, np.empty((3, p + 1)))
+        vectors = data.y[None], weights if has_nan else data.weights[None], data.offset
+        readout = np.eye(p + 2)[None, self.reported]
+        return batched.Block(batched.Batch(values.ravel(), np.array([[0, n]]), *vectors, columns, starts, readout), one)

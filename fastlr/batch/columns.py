@@ -1,0 +1,54 @@
+"""The matrix that a scan runs over, read a block of columns at a time."""
+
+from typing import Any
+
+import numpy as np
+
+from fastlr._inputs import matrices, numbers
+from fastlr._kernels import Floats, aligned
+from fastlr._kernels.scan import spread_rows
+
+
+class Columns:
+    """G is never copied whole, unless it is a frame of mixed types or a sparse matrix with no order to read it by."""
+
+    def __init__(self, G: Any) -> None:
+        G = G.to_frame() if hasattr(G, "to_frame") else G
+        names = matrices.column_names(G)
+        if names is not None:
+            G = matrices.design(G, "G").X
+        if numbers.is_sparse(G):
+            if G.ndim != 2:
+                raise ValueError(f"G is sparse with shape {G.shape}, but needs two dimensions: rows by fits.")
+            matrices.check_sparse(G, "G")
+            readable = G.format == "csr" and G.has_sorted_indices and G.dtype.kind in "biuf" and G.dtype.char != "g"
+            G = G if readable else G.tocsc()
+        elif isinstance(G, np.ndarray) or not (hasattr(G, "shape") and isinstance(getattr(G, "dtype", 0), np.dtype)):
+            G = numbers.real_array(G, "G")
+        else:  # an array on disk, such as HDF5's or Zarr's
+            numbers.real_array(np.empty(0, G.dtype), "G")
+        self.G: Any = np.asarray(G)[:, None] if len(G.shape) == 1 else G
+        if len(self.G.shape) != 2 or 0 in G.shape:
+            raise ValueError(f"G has shape {G.shape}, but needs a row for each label and a column for each fit.")
+        self.n, self.count = self.G.shape
+        self.labels = np.arange(self.count) if names is None else np.fromiter(names, object)
+
+    def read(self, which: range) -> tuple[Floats, bool]:
+        """These columns as the rows of a new array, and whether they hold NaN."""
+        G, block = self.G, aligned(len(which), self.n)
+        if not numbers.is_sparse(G):
+            part = np.asarray(G[:, which.start : which.stop])
+            # Rows that lie far apart are gathered first: a transpose would visit each once for every column.
+            block[:] = (part if part.flags.f_contiguous else np.ascontiguousarray(part)).T
+        elif G.format == "csr":
+            block.fill(0)
+            spread_rows(G.data, G.indices, G.indptr, which.start, block)
+        else:
+            G[:, which.start : which.stop].astype(np.float64).toarray(out=block.T)
+        if G.dtype.kind != "f" or np.isfinite(block).all():
+            return block, False
+        if (infinite := np.isinf(block)).any():
+            column, row = np.argwhere(infinite)[0]
+            label = self.labels[which.start + column : which.stop].tolist()[0]
+            raise ValueError(f"G contains infinity at row {row}, column {label!r}. Use NaN to leave that value out.")
+        return block, True

@@ -1,0 +1,99 @@
+"""`logit_many`: one design, and a fit for each response."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastlr import _messages
+from fastlr._data.local import LocalData
+from fastlr._inputs import matrices, numbers
+from fastlr._kernels import batched as kernels
+from fastlr._solvers import batched
+from fastlr.batch import common
+from fastlr.batch.result import ManyFits, Status
+from fastlr.inference import columns
+
+
+def logit_many(
+    X: Any,
+    Y: Any,
+    *,
+    weights: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
+    firth: bool | Literal["fallback"] = False,
+    verbose: bool = False,
+) -> ManyFits:
+    """Fit `logit(X, y)` for each column `y` of `Y`.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame
+        The predictors, without a column of ones, as for `logit`.
+    Y : array, sparse matrix or data frame, of shape (rows, fits)
+        Each column holds two labels, of which the later is the event.
+    weights, offset : array, optional
+        Frequency weights, and an addition to the log-odds. Every fit shares them.
+    firth : bool or "fallback"
+        Whether to use Firth's correction for all the fits, or only for those that need it.
+    verbose : bool
+        Whether to show a progress bar.
+    """
+    correction, (design, terms, names) = common.correction(firth), common.predictors(X)
+    events, labels = _events(Y, design.n)
+    weights, offset = common.row_vectors(weights, offset, design.n)
+    width = design.p + 1
+    reported = batched.intercept_first(width)
+    shared = batched.Whitened(design, weights, True) if batched.compiled_suits(design.n, width) else None
+
+    def pose(which: range, fits: batched.Fits) -> batched.Block:
+        responses, batch = events[which.start : which.stop].astype(np.float64, order="C"), None
+        if shared and shared.dependent:
+            used = weights > 0 if weights.size else np.ones(design.n, bool)
+            fits.n_obs[:] = weights.sum() if weights.size else design.n
+            fits.outcomes[:] = np.where(np.ptp(responses[:, used], axis=1), Status.COLLINEAR, Status.ONE_CLASS)
+            fits.outcomes[:] = kernels.TOO_FEW_ROWS if used.sum() < width else fits.outcomes
+        elif shared:
+            batch = shared.batch(responses, weights[None], offset, batched.NONE, reported)
+        return batched.Block(batch, lambda k: LocalData(design, responses[k], weights, offset, intercept=True))
+
+    notes = []
+    if shared and shared.dependent:
+        correction = False
+        notes.append(_messages.collinearity(shared.dependent, names, design.p, "Drop such a term, or a partner."))
+    fits = common.run(pose, batched.even_blocks(len(events), design.n, width), reported, correction, verbose)
+    many = ManyFits(*fits, terms, labels, "response")
+    common.warn(many, notes)
+    return many
+
+
+def _events(Y: Any, rows: int) -> tuple[NDArray[np.bool_], NDArray[Any]]:
+    """Where each response has its event, with shape (fits, rows), and the responses' names."""
+    Y = Y.to_frame() if hasattr(Y, "to_frame") else Y
+    names, frame = matrices.column_names(Y), columns.Frame(Y) if hasattr(Y, "columns") else None
+    if frame is None or frame.is_numeric():
+        numbers.require_unmasked(Y, "Y")
+        Y = Y if frame is None and not numbers.is_sparse(Y) else matrices.design(Y, "Y").X
+        Y = Y.toarray() if numbers.is_sparse(Y) else np.asarray(Y)
+        Y, frame = Y[:, None] if Y.ndim == 1 else Y, None
+    if len(Y.shape) != 2 or Y.shape[0] != rows or not Y.shape[1]:
+        raise ValueError(
+            f"Y has shape {Y.shape}, but needs {rows} rows, one for each of X's, and a column for each fit."
+        )
+    labels = np.arange(Y.shape[1]) if names is None else np.fromiter(names, object)
+    events, others = np.zeros(Y.shape, bool), np.arange(Y.shape[1])
+    if frame is None and Y.dtype.kind in "biuf":
+        events = Y == 1
+        plain = events | (Y == 0)
+        others = others[:0] if plain.all() else np.flatnonzero(~plain.all(axis=0))
+    for j in others.tolist():
+        name = f"Column {labels[j : j + 1].tolist()[0]!r} of Y"
+        found = columns.categories(Y[:, j] if frame is None else frame[frame.names[j]], name)
+        if (missing := found.codes < 0).any():
+            raise ValueError(f"{name} has a missing value (NaN) at row {missing.argmax()}. Drop that row.")
+        levels, codes = found.among(columns.ALL)
+        if len(levels) > 2 or any(isinstance(level, float) for level in levels):
+            shown = _messages.listed([repr(level) for level in levels])
+            raise ValueError(f"{name} holds {shown}, but must hold two class labels, such as 0 and 1.")
+        events[:, j] = codes == 1
+    return events.T, labels

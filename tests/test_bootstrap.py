@@ -1,0 +1,156 @@
+"""The bootstrap, against refits of its own resamples, the sandwich, and SciPy's intervals."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse, stats
+
+import fastlr
+from fastlr._solvers import batched
+from fastlr._threads import at_most
+from fastlr.batch import bootstrap
+
+N = 240
+RANDOM = np.random.default_rng(3)
+X = RANDOM.normal(size=(N, 2)) * [1, 30] + [0, 100]
+y = (X[:, 0] - 0.5 > RANDOM.logistic(size=N)).astype(int)
+GROUPS, TRIALS, REPEATS = RANDOM.integers(40, size=N), RANDOM.integers(0, 6, N), RANDOM.integers(0, 4, N)
+CASES = {
+    "plain": (X, y, {}),
+    "no intercept": (X, y, {"intercept": False}),
+    "sparse": (sparse.csr_array(X), y, {}),
+    "offset": (X, y, {"offset": RANDOM.normal(size=N)}),
+    "whole weights": (X, y, {"weights": REPEATS}),
+    "fractional weights": (X, y, {"weights": REPEATS * RANDOM.random(N)}),
+    "trials": (X, RANDOM.binomial(TRIALS, 0.2 + 0.4 * y), {"trials": TRIALS, "weights": REPEATS}),
+    "clusters": (X, y, {"cov": "cluster", "groups": GROUPS, "weights": REPEATS}),
+    "firth": (X, y, {"firth": True}),
+    "three classes": (X, y + (RANDOM.random(N) < 0.4), {}),
+    "collinear": (np.column_stack([X[:, 0], 2 * X[:, 0], X[:, 1]]), y, {}),
+}
+
+
+def fitted(X, y, options):
+    with warnings.catch_warnings(action="ignore", category=fastlr.CollinearityWarning):
+        return fastlr.logit(X, y, **options)
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """The weights of each resample."""
+    seen, resample = [], bootstrap._Units.resample
+
+    def spy(*arguments):
+        seen.extend(weights := resample(*arguments))
+        return weights
+
+    monkeypatch.setattr(bootstrap._Units, "resample", spy)
+    with at_most(1):
+        yield seen
+
+
+@pytest.mark.parametrize("general", [False, True])
+@pytest.mark.parametrize("case", CASES)
+def test_each_resample_equals_logit(case, general, drawn, monkeypatch):
+    if general:
+        monkeypatch.setattr(batched, "_MOST_WIDTH", 0)
+    X, y, options = CASES[case]
+    boot = fitted(X, y, options).bootstrap(4, seed=1)
+    assert len(drawn) == len(boot) == 4
+    for k, weights in enumerate(drawn):
+        weights = weights / np.maximum(options.get("trials", 1), 1)
+        refit = fitted(X, y, options | {"weights": weights, "cov": "model", "groups": None})
+        for name in ("coef", "std_err", "p_value", "n_obs"):
+            assert_allclose(getattr(boot, name)[k], getattr(refit, name), rtol=1e-6, atol=1e-9)
+    assert boot.conf_int(method="bca").shape == (*refit.coef.shape, 2)
+    assert len(boot.to_frame()) == 4 * refit.coef.size
+    assert "4 converged" in repr(boot)
+
+
+@pytest.mark.parametrize("case", ["plain", "whole weights", "trials", "clusters"])
+def test_spread_is_the_sandwichs(case):
+    X, y, options = CASES[case]
+    fit = fitted(X, y, {"cov": "HC0"} | options)
+    assert_allclose(fit.bootstrap(4000, 0).summary()["std_err"], fit.std_err, rtol=0.09)
+
+
+def test_clusters_are_drawn_whole(drawn):
+    fastlr.logit(X, y, cov="cluster", groups=GROUPS).bootstrap(5, 0)
+    for weights in drawn:
+        counts = pd.Series(weights).groupby(GROUPS)
+        assert (counts.nunique() == 1).all()
+        assert counts.first().sum() == 40
+
+
+def test_whole_weights_stand_for_repeated_rows(drawn):
+    weighted = fastlr.logit(X, y, weights=REPEATS).bootstrap(5, 0)
+    assert all(weights.sum() == REPEATS.sum() and not weights[REPEATS == 0].any() for weights in drawn)
+    repeated = fastlr.logit(X.repeat(REPEATS, axis=0), y.repeat(REPEATS)).bootstrap(5, 0)
+    assert_allclose(weighted.acceleration, repeated.acceleration, rtol=1e-7)
+
+
+@pytest.mark.parametrize("case", ["plain", "clusters", "three classes"])
+def test_acceleration_is_the_skewness_of_numerical_influences(case):
+    X, y, options = CASES[case]
+    units, weights = options.get("groups", np.arange(N)), options.get("weights", np.ones(N))
+    fit = fitted(X, y, options)
+    nudged = [fastlr.logit(X, y, weights=weights * (1 + 1e-4 * (units == unit))).coef for unit in np.unique(units)]
+    influence = np.array(nudged) - fit.coef
+    expected = (influence**3).sum(axis=0) / (6 * (influence**2).sum(axis=0) ** 1.5)
+    assert_allclose(fit.bootstrap(2, 0).acceleration, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["percentile", "bca"])
+def test_intervals_equal_scipys_on_the_same_resamples(method):
+    boot = fastlr.logit(X, y).bootstrap(3000, 0)
+    earlier = type("Earlier", (), {"bootstrap_distribution": boot.coef.T})
+    peer = stats.bootstrap(
+        (np.arange(N),),
+        lambda rows: fastlr.logit(X[rows], y[rows]).coef,
+        n_resamples=0,
+        vectorized=False,
+        confidence_level=0.9,
+        method=method,
+        bootstrap_result=earlier,
+    )
+    # SciPy's acceleration is the jackknife's, of which ours is the limit.
+    errors = (boot.conf_int(0.9, method) - np.transpose(peer.confidence_interval)) / peer.standard_error[:, None]
+    assert np.abs(errors).max() < (0.01 if method == "bca" else 1e-9)
+
+
+def test_a_seed_repeats_at_any_thread_count():
+    fit = fastlr.logit(X, y)
+    with at_most(1):
+        alone = fit.bootstrap(700, seed=5)
+    assert_array_equal(fit.bootstrap(700, seed=5).coef, alone.coef)
+    assert_array_equal(fit.bootstrap(700, seed=np.random.default_rng(5)).coef, alone.coef)
+    assert len(np.unique([alone.coef, fit.bootstrap(700, seed=6).coef, fit.bootstrap(700).coef])) == 3 * alone.coef.size
+
+
+def test_failed_resamples_are_reported_and_left_out():
+    rare = np.zeros(N)
+    rare[[*np.flatnonzero(y)[:1], *np.flatnonzero(1 - y)[:2]]] = 1
+    with pytest.warns(fastlr.SeparationWarning, match="of 300 fits .* separated and .* collinear") as caught:
+        boot = fastlr.logit(np.column_stack([X, rare]), y).bootstrap(300, 0)
+    assert [warning.filename for warning in caught] == [__file__]
+    assert 80 < boot.n_failed == np.isnan(boot.coef).all(axis=1).sum() < 170
+    assert_allclose(boot.conf_int(0.5), np.nanquantile(boot.coef, [0.25, 0.75], axis=0).T)
+
+
+def test_what_cannot_be_resampled_is_refused():
+    with pytest.warns(fastlr.SeparationWarning):
+        separated = fastlr.logit(X, X[:, 0] > 0)
+    fit = fastlr.logit(X, y)
+    for call, message in [
+        (lambda: separated.bootstrap(10), "firth=True"),
+        (lambda: fit.bootstrap(0), "resamples must be at least 1"),
+        (lambda: fit.bootstrap(10**12), "too many"),
+        (lambda: fit.bootstrap(10, seed=-1), "seed must be"),
+        (lambda: fit.bootstrap(10).conf_int(method="wald"), "method must be"),
+        (lambda: fit.bootstrap(10).conf_int(95), "level must be"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()
