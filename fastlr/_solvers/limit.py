@@ -50,9 +50,10 @@ def follow(data: Data, first: Solution) -> tuple[Estimate, Data]:
     free = np.linalg.qr(free * typical[:, None])[0]  # orthonormal in units of the columns' typical sizes
     # The solver's steps also hold what was left of the finite parameters' errors.
     direction = free @ (free.T @ (direction.ravel() * typical)) / typical
-    unbounded = np.flatnonzero(_unshifted(free / typical[:, None], typical, back).any(axis=1))
+    unbounded = _taking_part(free / typical[:, None], typical, back)
     tolerance = 1e-9 * np.abs(direction) @ typical
-    direction = _unshifted(direction[:, None], typical, back).reshape(theta.shape)
+    direction = shifted(direction.reshape(theta.shape), back)
+    direction.flat[np.setdiff1d(np.arange(theta.size), unbounded)] = 0
     if shift is not None:
         tolerance += 1e-15 * (np.abs(direction[:, :-1]) @ np.abs(shift)).sum()
     columns = np.unique(unbounded % data.width)
@@ -145,12 +146,9 @@ def _refit_softmax(basis: Floats, data: Data) -> _Fit:
     return _Fit(point.theta[1:], None if proof is None else proof[1:], converged, root, free)
 
 
-def _unshifted(directions: Floats, typical: Floats, back: Floats | None) -> Floats:
-    """Directions, one in each column, for X as given, with exact zeros for the parameters that take no part."""
+def _taking_part(directions: Floats, typical: Floats, back: Floats | None) -> Indices:
+    """The parameters, for X as given, that have a share in any of the shifted directions, one in each column."""
     floor = _NEGLIGIBLE * np.abs(directions * typical[:, None]).max(axis=0, initial=0)
     directions = np.where(np.abs(directions) * typical[:, None] > floor, directions, 0.0)
-    if back is not None:
-        rounding = 1e-12 * shifted_root(np.abs(directions), np.abs(back))
-        directions = shifted_root(directions, back)
-        directions[np.abs(directions) * typical[:, None] <= floor + rounding] = 0.0
-    return directions
+    rounding = 1e-12 * shifted_root(np.abs(directions), None if back is None else np.abs(back))
+    return np.flatnonzero((np.abs(shifted_root(directions, back)) * typical[:, None] > floor + rounding).any(axis=1))
