@@ -118,3 +118,11 @@ def test_lasso_path(run, tmp_path):
     assert output.count("  column ") == simpler[1] <= best[1] < 30
     assert min(best[3], simpler[3]) > 90
     assert_pictures(tmp_path / "figures", 1)
+
+
+def test_election(run, tmp_path):
+    output = run("examples/election.py", "--output", tmp_path)
+    assert "Event: vote = 'Dole' (393 of 944)" in output
+    assert "SeparationWarning: The classes are separated: column 'strong_democrat[True]'" in output
+    assert "Firth's logistic regression" in output
+    assert_pictures(tmp_path, 2)

@@ -20,10 +20,11 @@ from fastlr._kernels.gram import add_upper, fill_tile
 from fastlr._kernels.linear import add_scores, margins
 from fastlr._kernels.newton import COLLINEAR, CONVERGED, UNDECIDED, cholesky, fill, solve
 from fastlr._kernels.scalar import exp_negative
+from fastlr._kernels.vectors import add_scaled
 from fastlr._lanes import WIDTH, item, load, load_square, splat, store, store_square, where
 
 TOL = 1e-8  # in standard errors
-GRADIENT, TANGENT = 0, 2  # rows of the first array in Newton's workspace
+GRADIENT, DIRECTION, TANGENT = range(3)  # rows of the first array in Newton's workspace
 _MOST_STEPS = 200
 _SLOW = 1e-2  # a step that leaves more than this share of the decrement
 
@@ -38,9 +39,10 @@ def workspace(rows: int, width: int) -> Work:
 
 @inner
 def dot(a: Floats, b: Floats) -> float:
+    """For short vectors, in compiled code or not."""
     result = 0.0
     for j in range(a.size):
-        result += item(a, j) * item(b, j)
+        result += a[j] * b[j]
     return result
 
 
@@ -91,9 +93,7 @@ def _add_penalty(
 def _add_outer(vector: Floats, scale: float, out: Floats) -> None:
     size = vector.size
     for j in range(size):
-        for k in range(j, size, WIDTH):
-            term = scale * item(vector, j) * load(vector, k, size - k)
-            store(out, j * size + k, size - k, load(out, j * size + k, size - k) + term)
+        add_scaled(scale * item(vector, j), vector, j, out, j * size + j, size - j)
 
 
 @inner
@@ -109,12 +109,6 @@ def _add_hat_term(X: Floats, extra: Work, sums: Floats, out: Floats) -> None:
             fill(sums, 0.0)
             add_scores(X, None, 0, n, products, sums)
             _add_outer(sums, 0.5 if j == k else 1.0, out)
-
-
-@inner
-def _add_multiple(source: Floats, scale: float, out: Floats) -> None:
-    for i in range(0, out.size, WIDTH):
-        store(out, i, out.size - i, load(out, i, out.size - i) + scale * load(source, i, out.size - i))
 
 
 @inner
@@ -144,7 +138,8 @@ def iterate(
     the start.
     """
     vectors, factor, tile = work[0], work[1], work[2]
-    gradient, direction, tangent, trial, sums = vectors[GRADIENT], vectors[1], vectors[TANGENT], vectors[3], vectors[4]
+    gradient, direction, tangent = vectors[GRADIENT], vectors[DIRECTION], vectors[TANGENT]
+    trial, sums = vectors[3], vectors[4]
     X, width, absent = columns.T, theta.size, y[:0]
     curvature, bound, hessian = work[3][: y.size], extra[2][0], extra[2][1]
     fill(direction, 0.0)
@@ -179,8 +174,9 @@ def iterate(
             exact = slow > width // 8
             if exact:
                 _gram(X, extra[1][1][: y.size], tile, hessian)
-                _add_multiple(hessian, -2.0, hessian)
-                _add_multiple(bound, 1.0, hessian)
+                for i in range(0, hessian.size, WIDTH):
+                    left = hessian.size - i
+                    store(hessian, i, left, load(bound, i, left) - load(hessian, i, left))
                 _add_hat_term(X, extra, sums, hessian)
                 if held.size:  # curvature across the constraint changes no step, and keeps the whole positive
                     _add_outer(held, bound[0, 0] / dot(held, held), hessian)
@@ -197,7 +193,7 @@ def iterate(
                 direction[j] -= drift * tangent[j]
         previous, decrement = decrement, dot(gradient, direction)
         if rules.arrived(decrement, tol, loss):
-            _add_multiple(direction, -1.0, theta)
+            add_scaled(-1.0, direction, 0, theta, 0, width)
             return CONVERGED, steps, objective - 0.5 * decrement
         slow += 1 if _SLOW * previous < decrement < 0.1 or steps > 12 else 0
         length = rules.first_length(loss + width, decrement)

@@ -10,12 +10,15 @@ from fastlr._solvers.choose import solve
 from fastlr._solvers.estimate import Estimate, shifted_root
 from fastlr._solvers.objective import Objective, Settings, shifted
 
-_MOST_WORK = 6e7  # rows * width * (width + 24): some tens of milliseconds in one call
+_MOST_WORK = 6e7  # some tens of milliseconds in one call
+
+
+def compiled_work(data: Data) -> int:
+    return data.n_rows * data.width * (data.width + 24)
 
 
 def compiled_suits(data: Data) -> bool:
-    size = data.n_rows * data.width * (data.width + 24)
-    return isinstance(data, LocalData) and data.outputs == 1 and size < _MOST_WORK and data.width <= 64
+    return isinstance(data, LocalData) and data.outputs == 1 and compiled_work(data) < _MOST_WORK and data.width <= 64
 
 
 def fit(data: Data) -> Estimate:

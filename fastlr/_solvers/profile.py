@@ -1,103 +1,138 @@
 """Profiles of the likelihood, or of Firth's penalised one: the best fit with some parameters held."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable
 from functools import cached_property
-from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
-from fastlr._data import Data, blocks
+from fastlr._data import Data
 from fastlr._data.local import LocalData
 from fastlr._kernels import Floats, firth, newton, profile
-from fastlr._solvers import surface
+from fastlr._solvers import small, surface
 from fastlr._solvers.estimate import Estimate, shifted_root
-from fastlr._solvers.firth import compiled_suits
+from fastlr._solvers.firth import compiled_suits, compiled_work
 from fastlr._solvers.objective import shifted
-from fastlr._threads import parallel_map
+from fastlr._threads import get_num_threads, parallel_map, serial_blas
 
-_THREADED_WORK = 20_000  # elements of X from which one limit is worth a trip to the pool
+_THREADED_WORK = 1e6  # over all parameters; less than this is not worth a trip to the pool
+_SLICE_WORK = 3e7  # for one compiled call, so that Ctrl-C is answered
 
 
 class Profiles:
-    """Of an estimate on centred data. Parameters are numbered as flattened. A result that is not reached is NaN."""
+    """Parameters are numbered as flattened. A result that is not reached is NaN.
+
+    Positions are whitened by the estimate's root, so Firth's penalty is zero at the estimate.
+    """
 
     def __init__(self, data: Data, estimate: Estimate) -> None:
-        self.theta, self.root = estimate.theta.ravel(), estimate.root
-        origin, basis = shifted(estimate.theta, data.shift), shifted_root(estimate.root, data.shift)
-        # The basis whitens the information at the estimate, so that Firth's penalty is zero there.
-        self.surface = surface.Surface(data, origin, basis, estimate.penalty is not None)
-        self.least = estimate.loss
-        self.compiled = None
-        if compiled_suits(data):
-            assert isinstance(data, LocalData)
-            columns = blocks.by_row(data, attrgetter("columns"))
-            offset = origin[0] @ columns + (data.offset if data.offset.size else 0)
-            self.compiled = basis.T @ columns, data.y, data.weights, offset, self.surface.penalised
-            self.threaded = columns.size > _THREADED_WORK
+        self.data, self.estimate, self.least = data, estimate, estimate.loss
+        self.theta, self.root, self.penalised = estimate.theta.ravel(), estimate.root, estimate.penalty is not None
 
     def intervals(self, parameters: list[int], critical: float) -> Floats:
         """The limits at which the signed root of the likelihood ratio is `critical`: shape (parameters, 2)."""
-        std_err = np.linalg.norm(self.root[parameters], axis=1, keepdims=True)
-        units = self.root[parameters] / std_err
-        sides = [-units, units]
-        distances = np.full((2, len(parameters)), np.nan)
-        if self.compiled and self.threaded:
-            distances[:] = parallel_map(lambda side: self._compiled_limits(side, critical), sides)
-        elif self.compiled:
-            distances[:] = [self._compiled_limits(side, critical) for side in sides]
-        for side, j in np.argwhere(np.isnan(distances)):
-            distances[side, j] = self._limit(sides[side][j], critical)
-        return np.asarray(self.theta[parameters, None] + distances.T * std_err * [-1, 1])
+        std_err, units = self._units(parameters)
+        distances = np.full((len(units), 2), np.nan)
 
-    def ratio_statistic(self, parameters: list[int]) -> float:
-        """Twice the rise in the objective when these parameters are zero."""
-        scale = np.linalg.norm(self.root[parameters], axis=1)
-        held, z = self.root[parameters] / scale[:, None], self.theta[parameters] / scale
-        start = held.T @ np.linalg.solve(held @ held.T, -z)
-        if self.compiled and len(parameters) == 1:
-            outcome, _, value = firth.minimise(*self.compiled, held[0], firth.TOL, start.copy(), *self._work)
-            if outcome == newton.CONVERGED:
-                return max(0.0, 2 * (value - self.least))
-        with np.errstate(all="ignore"):
-            optimum = self._approach(start, held)
-        return max(0.0, 2 * (optimum.value - self.least)) if optimum.converged else math.nan
+        def compiled(problem: tuple[Any, ...], some: slice, *work: Any) -> None:
+            profile.limits(*problem, self.least, critical, units[some], distances[some], *work)
 
-    def _approach(self, start: Floats, held: Floats) -> surface.Optimum:
-        """The optimum with `held @ start` held. If the start itself is out of reach, it goes there by stages."""
-        optimum = surface.minimise(self.surface, start, held, profile.TOL)
-        if not optimum.converged:
-            position, stages = start / 16, 16
-            for _ in range(stages):
-                optimum = surface.minimise(self.surface, position, held, profile.TOL)
-                position = optimum.position + optimum.tangents @ (held @ start / stages)
-        return optimum
+        self._in_slices(compiled, len(units))
+        for k, pair in enumerate(distances.tolist()):
+            if math.isnan(sum(pair)):
+                position = critical * units[k]
+                distances[k] = [self._limit(position, sign * units[k], critical) for sign in (-1, 1)]
+        distances[:, 0] *= -1
+        return self.theta[parameters][:, None] + distances * std_err[:, None]
 
-    @cached_property
-    def _work(self) -> tuple[newton.Work, firth.Work]:
-        return self._workspace()
+    def statistics(self, parameters: list[int]) -> Floats:
+        """The `ratio_statistic` of each parameter alone."""
+        std_err, units = self._units(parameters)
+        starts, found = units * (-self.theta[parameters] / std_err)[:, None], np.full(len(units), np.nan)
 
-    def _workspace(self) -> tuple[newton.Work, firth.Work]:
-        shape = self.surface.data.n_rows, self.root.shape[1]
-        return newton.workspace(*shape), firth.workspace(*shape)
+        def compiled(problem: tuple[Any, ...], some: slice, _: Floats, *work: Any) -> None:
+            for k in range(len(units))[some]:
+                outcome, _, value = firth.minimise(*problem, units[k], 1e-5, starts[k], *work)
+                found[k] = max(0.0, 2 * (value - self.least)) if outcome == newton.CONVERGED else np.nan
 
-    def _compiled_limits(self, units: Iterable[Floats], critical: float) -> list[float]:
-        assert self.compiled
-        work, theta = self._workspace() if self.threaded else self._work, np.empty(self.root.shape[1])
-        return [profile.limit(*self.compiled, unit, self.least, critical, theta, *work) for unit in units]
+        self._in_slices(compiled, len(units))
+        for k in np.flatnonzero(np.isnan(found)):
+            found[k] = self.ratio_statistic([parameters[k]])
+        return found
 
     @np.errstate(all="ignore")
-    def _limit(self, unit: Floats, critical: float) -> float:
-        distance, low, high = critical, 0.0, math.inf
-        reached, position, tangent = 0.0, np.zeros(unit.size), unit
-        for _ in range(profile.MOST_TRIALS):
-            optimum = surface.minimise(self.surface, position + (distance - reached) * tangent, unit[None], profile.TOL)
+    def ratio_statistic(self, parameters: list[int]) -> float:
+        """Twice the rise in the objective when these parameters are zero."""
+        std_err, held = self._units(parameters)
+        start = held.T @ np.linalg.solve(held @ held.T, -self.theta[parameters] / std_err)
+        optimum = surface.minimise(self._surface, start, held, 1e-5)
+        if not optimum.converged:  # the start itself is out of reach, so go there by stages
+            position, stages = start / 16, 16
+            for _ in range(stages):
+                optimum = surface.minimise(self._surface, position, held, 1e-5)
+                position = optimum.position + optimum.tangents @ (held @ start / stages)
+        return max(0.0, 2 * (optimum.value - self.least)) if optimum.converged else math.nan
+
+    def _units(self, parameters: list[int]) -> tuple[Floats, Floats]:
+        """Their standard errors, and the unit vectors along which they grow."""
+        rows = self.root[parameters]
+        std_err = np.sqrt(np.vecdot(rows, rows))
+        return std_err, np.ascontiguousarray(rows / std_err[:, None])
+
+    def _in_slices(self, compiled: Callable[..., None], count: int) -> None:
+        """If the data suits the kernels, call `compiled(problem, slice, *work space)` over `count` jobs."""
+        data, width = self.data, self.root.shape[1]
+        if not compiled_suits(data):
+            return
+        assert isinstance(data, LocalData)
+        work = compiled_work(data) * count
+
+        def run(some: slice) -> None:
+            space = np.empty(width), newton.workspace(data.n_rows, width), firth.workspace(data.n_rows, width)
+            compiled(problem, some, *space)
+
+        if work < _THREADED_WORK:
+            problem = self._problem(data)
+            return run(slice(None))
+        with serial_blas():
+            problem = self._problem(data)
+        slices = min(count, max(get_num_threads(), int(work / _SLICE_WORK)))
+        parallel_map(run, [slice(k * count // slices, (k + 1) * count // slices) for k in range(slices)])
+        return None
+
+    @np.errstate(all="ignore")  # a row without weight may hold anything
+    def _problem(self, data: LocalData) -> tuple[Any, ...]:
+        """The kernels' arguments, with whitened columns and the estimate's margins as the offset."""
+        columns, shift = small.centred_columns(data)
+        both = shifted_root(np.concatenate([self.root, self.theta[:, None]], axis=1), shift)
+        whitened = both[: data.n_columns].T @ columns
+        if data.intercept:
+            whitened += both[-1, :, None]
+        if data.offset.size:
+            whitened[-1] += data.offset
+        return whitened[:-1], data.y, data.weights, whitened[-1], self.penalised
+
+    @cached_property
+    def _surface(self) -> surface.Surface:
+        data = self.data.centred()
+        origin, basis = shifted(self.estimate.theta, data.shift), shifted_root(self.root, data.shift)
+        return surface.Surface(data, origin, basis, self.penalised)
+
+    @np.errstate(all="ignore")
+    def _limit(self, position: Floats, unit: Floats, critical: float) -> float:
+        """As `profile.limits`, for one side. `position` comes from the other side's limit, and ends at this one's."""
+        distance, low, high = profile.mirror(position, unit, critical), 0.0, math.inf
+        reached, known, tangent = 0.0, np.zeros(unit.size), position / distance
+        for trial in range(profile.MOST_TRIALS):
+            position[:] = known + (distance - reached) * tangent
+            optimum = surface.minimise(self._surface, position, unit[None], profile.tolerance(trial))
             if not optimum.converged:  # too far from any known optimum
                 distance = (reached + distance) / 2
                 continue
-            reached, position, tangent = distance, optimum.position, optimum.tangents[:, 0]
-            slope = float(optimum.spot.gradient @ tangent)
-            done, distance, low, high = profile.advance(distance, optimum.value, slope, self.least, critical, low, high)
+            reached, known, tangent = distance, optimum.position, optimum.tangents[:, 0]
+            found = optimum.value, float(optimum.spot.gradient @ tangent), optimum.decrement
+            done, distance, low, high = profile.advance(distance, *found, self.least, critical, low, high)
             if done:
                 return distance
         return math.nan

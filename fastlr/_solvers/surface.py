@@ -63,6 +63,7 @@ class Optimum(NamedTuple):
     value: float
     tangents: Floats  # the optimum's change for a unit of each constraint, in columns
     converged: bool
+    decrement: float = 0.0
 
 
 def minimise(surface: Surface, start: Floats, held: Floats, tol: float) -> Optimum:
@@ -77,7 +78,7 @@ def minimise(surface: Surface, start: Floats, held: Floats, tol: float) -> Optim
         step -= tangents @ (held @ step)  # the gradient may be far larger across the constraints than along them
         decrement = -float(spot.gradient @ step)
         if rules.arrived(decrement, tol, spot.loss):
-            return Optimum(spot, spot.position + step, spot.value - decrement / 2, tangents, True)
+            return Optimum(spot, spot.position + step, spot.value - decrement / 2, tangents, True, decrement)
         if (found := _search(surface, spot, step, decrement)) is None:
             break
         moved, change = found.position - spot.position, found.gradient - spot.gradient

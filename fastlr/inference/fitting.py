@@ -134,7 +134,7 @@ def _robust_root(origin: source.Source, cov: str) -> Floats:
     if cov == "HC1" and n <= k:
         raise ValueError(f"cov='HC1' needs more observations than parameters, but has {n:g} and {k}. Use cov='HC0'.")
     scale = n / (n - k) if cov == "HC1" else groups / (groups - 1) if groups else 1.0
-    return robust_root(origin.remaining, estimate, rows.trials, rows.groups, groups) * math.sqrt(scale)
+    return robust_root(origin.remaining.centred(), estimate, rows.trials, rows.groups, groups) * math.sqrt(scale)
 
 
 def _warn(result: LogitResult, estimate: Estimate, names: _messages.Names, n_columns: int) -> None:

@@ -198,7 +198,8 @@ class LogitResult:
         """For each coefficient, the likelihood-ratio statistic against zero, with Firth's penalty if the fit has it."""
         profiles, finite = self._profiles("A profile test"), self._finite_parameters()
         statistics = np.full(self.estimate.theta.size, np.nan)
-        statistics[finite] = _reached(np.array([profiles.ratio_statistic([parameter]) for parameter in finite]))
+        if finite:
+            statistics[finite] = _reached(profiles.statistics(finite))
         return self._arranged(statistics)
 
     def summary(self, level: float = 0.95) -> "Table":
@@ -293,7 +294,9 @@ class LogitResult:
         return Profiles(self.require_source(purpose).remaining, self.estimate)
 
     def _finite_parameters(self) -> list[int]:
-        return np.flatnonzero(self._finite_only(np.zeros(self.estimate.theta.size)) == 0).tolist()
+        estimate = self.estimate
+        width, infinite = estimate.theta.shape[1], set(estimate.unbounded)
+        return [k for k in range(estimate.theta.size) if not (k in infinite or k % width in estimate.dependent)]
 
     def _finite_only(self, values: Floats) -> Floats:
         """Put NaN, in place, in the rows of the flattened parameters that have no finite estimate."""

@@ -31,7 +31,7 @@ class Source:
 
     def __init__(self, sample: Sample, remaining: Data, estimate: Estimate, borrowed: bool) -> None:
         self.sample, self.estimate, self.borrowed = sample, estimate, borrowed
-        self._remaining = remaining
+        self.remaining = remaining  # the rows that are not separated
         self.variables: Variables | None = None  # for a formula whose columns cannot change one at a time
         self._loss = self._current_loss() if borrowed and estimate.direction is not None else estimate.loss
 
@@ -39,11 +39,6 @@ class Source:
     def data(self) -> Data:
         """All the rows, centred."""
         return self.sample.data.centred()
-
-    @property
-    def remaining(self) -> Data:
-        """Those that are not separated, centred."""
-        return self.data if self.estimate.direction is None else self._remaining
 
     def require_unchanged(self) -> None:
         if self.borrowed and not math.isclose(self._current_loss(), self._loss, rel_tol=1e-9):
