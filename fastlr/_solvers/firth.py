@@ -1,5 +1,7 @@
 """Firth's fit, for two classes."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fastlr._data import Data
@@ -7,7 +9,7 @@ from fastlr._data.local import LocalData
 from fastlr._kernels import ABSENT, firth, newton
 from fastlr._solvers import small, surface
 from fastlr._solvers.choose import solve
-from fastlr._solvers.estimate import Estimate, shifted_root
+from fastlr._solvers.estimate import Estimate, maximum_likelihood, shifted_root
 from fastlr._solvers.objective import Objective, Settings, shifted
 
 _MOST_WORK = 6e7  # some tens of milliseconds in one call
@@ -55,6 +57,8 @@ def _general(data: Data) -> Estimate:
     triangle = data.triangle()
     dependent = diagnose.dependent_columns(triangle, data.shift, data.intercept)
     kept = np.setdiff1d(np.arange(data.width), list(dependent))
+    if not kept.size:
+        return replace(maximum_likelihood(data)[0], penalty=0.0)
     basis = diagnose.whitening(triangle, kept)
     problem = surface.Surface(data, np.zeros(start.shape), basis, True)
     position = (triangle @ basis).T @ (triangle @ start[0])

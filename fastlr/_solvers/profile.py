@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -18,6 +17,9 @@ from fastlr._threads import get_num_threads, parallel_map, serial_blas
 
 _THREADED_WORK = 1e6  # over all parameters; less than this is not worth a trip to the pool
 _SLICE_WORK = 3e7  # for one compiled call, so that Ctrl-C is answered
+
+_Problem = tuple[Floats, Floats, Floats, Floats, bool]
+_Space = tuple[Floats, newton.Work, firth.Work]
 
 
 class Profiles:
@@ -35,8 +37,8 @@ class Profiles:
         std_err, units = self._units(parameters)
         distances = np.full((len(units), 2), np.nan)
 
-        def compiled(problem: tuple[Any, ...], some: slice, *work: Any) -> None:
-            profile.limits(*problem, self.least, critical, units[some], distances[some], *work)
+        def compiled(problem: _Problem, some: slice, space: _Space) -> None:
+            profile.limits(*problem, self.least, critical, units[some], distances[some], *space)
 
         self._in_slices(compiled, len(units))
         for k, pair in enumerate(distances.tolist()):
@@ -51,9 +53,9 @@ class Profiles:
         std_err, units = self._units(parameters)
         starts, found = units * (-self.theta[parameters] / std_err)[:, None], np.full(len(units), np.nan)
 
-        def compiled(problem: tuple[Any, ...], some: slice, _: Floats, *work: Any) -> None:
+        def compiled(problem: _Problem, some: slice, space: _Space) -> None:
             for k in range(len(units))[some]:
-                outcome, _, value = firth.minimise(*problem, units[k], 1e-5, starts[k], *work)
+                outcome, _, value = firth.minimise(*problem, units[k], 1e-5, starts[k], *space[1:])
                 found[k] = max(0.0, 2 * (value - self.least)) if outcome == newton.CONVERGED else np.nan
 
         self._in_slices(compiled, len(units))
@@ -80,8 +82,8 @@ class Profiles:
         std_err = np.sqrt(np.vecdot(rows, rows))
         return std_err, np.ascontiguousarray(rows / std_err[:, None])
 
-    def _in_slices(self, compiled: Callable[..., None], count: int) -> None:
-        """If the data suits the kernels, call `compiled(problem, slice, *work space)` over `count` jobs."""
+    def _in_slices(self, compiled: Callable[[_Problem, slice, _Space], None], count: int) -> None:
+        """If the data suits the kernels, call `compiled` for slices of `count` jobs."""
         data, width = self.data, self.root.shape[1]
         if not compiled_suits(data):
             return
@@ -90,19 +92,19 @@ class Profiles:
 
         def run(some: slice) -> None:
             space = np.empty(width), newton.workspace(data.n_rows, width), firth.workspace(data.n_rows, width)
-            compiled(problem, some, *space)
+            compiled(problem, some, space)
 
         if work < _THREADED_WORK:
             problem = self._problem(data)
-            return run(slice(None))
+            run(slice(None))
+            return
         with serial_blas():
             problem = self._problem(data)
         slices = min(count, max(get_num_threads(), int(work / _SLICE_WORK)))
         parallel_map(run, [slice(k * count // slices, (k + 1) * count // slices) for k in range(slices)])
-        return None
 
     @np.errstate(all="ignore")  # a row without weight may hold anything
-    def _problem(self, data: LocalData) -> tuple[Any, ...]:
+    def _problem(self, data: LocalData) -> _Problem:
         """The kernels' arguments, with whitened columns and the estimate's margins as the offset."""
         columns, shift = small.centred_columns(data)
         both = shifted_root(np.concatenate([self.root, self.theta[:, None]], axis=1), shift)

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -61,6 +61,7 @@ class Coding:
     terms: list[list[tuple[int, bool]]] = field(default_factory=list)  # products of variables, each reduced or not
     offsets: list[Variable] = field(default_factory=list)
     formula: str | None = None
+    offset_column: str | None = None  # the one that `offset=` named
 
     def __post_init__(self) -> None:
         # Only the fit that read a formula can run its expressions. This is no field, so it is never saved or loaded.
@@ -141,8 +142,12 @@ class Coding:
         stored.eliminate_zeros()
         return stored
 
-    def design(self, X: Any) -> tuple[Design, Floats]:
-        """The design for new rows, and the offset that their frame holds, if the model names one."""
+    def named_offsets(self, replaced: bool) -> list[Variable]:
+        """Those to read from a frame. One given to `predict` replaces the one given to the fit."""
+        return self.offsets + [Variable(name, name) for name in [self.offset_column] if name and not replaced]
+
+    def design(self, X: Any, offsets: list[Variable]) -> tuple[Design, Floats]:
+        """The design for new rows, and the sum of these offsets if X is a frame that holds them."""
         if not (columns.is_frame(X) and (self.variables or self.formula)):
             return self._as_given(X), ABSENT
         frame = Frame(X)
@@ -152,9 +157,10 @@ class Coding:
         if self.evaluate is None and frame.names[frame.names[:1] == ["Intercept"] :] == self.names and None in sources:
             return self._as_given(X), ABSENT
         values = [self._values(variable, frame) for variable in self.variables]
-        offsets = [self._values(variable, frame) for variable in self.offsets]
-        rows = same_length([*values, *offsets] or [columns.categories(frame[frame.names[0]], "X")])
-        return Design(self.matrix(values, rows)), np.sum(offsets, axis=0) if offsets else ABSENT
+        parts = [self._values(variable, frame) for variable in offsets]
+        everything = {each.name: own for each, own in zip(self.variables + offsets, values + parts, strict=True)}
+        rows = same_length(everything or {"X": np.asarray(frame[frame.names[0]])})
+        return Design(self.matrix(values, rows)), np.sum(parts, axis=0) if parts else ABSENT
 
     def _as_given(self, X: Any) -> Design:
         p = len(self.names)
@@ -208,11 +214,12 @@ def _reductions(
     return terms
 
 
-def same_length(values: Sequence[Values]) -> int:
-    lengths = {len(each.codes if isinstance(each, Categories) else each) for each in values}
-    if len(lengths) > 1:
-        raise ValueError(f"The variables have different lengths, {sorted(lengths)}. Give each a value for every row.")
-    if not (rows := lengths.pop()):
+def same_length(values: Mapping[Any, Values]) -> int:
+    (first, rows), *others = ((name, len(getattr(each, "codes", each))) for name, each in values.items())
+    for name, length in others:
+        if length != rows:
+            raise ValueError(f"{name} has {length} values, but {first} has {rows}. Give each one for every row.")
+    if not rows:
         raise ValueError("The frame has no rows.")
     return rows
 
@@ -242,7 +249,7 @@ def _from_frame(X: Any, intercept: bool) -> tuple[Design, Coding]:
     if not frame:
         raise ValueError("X has no columns.")
     values = [columns.read(frame[name], f"Column {name!r} of X") for name in frame]
-    rows, variables = same_length(values), []
+    rows, variables = same_length(dict(zip(frame, values, strict=True))), []
     for v, name in enumerate(frame):
         columns.require_complete(own := values[v], f"Column {name!r} of X")
         if isinstance(own, Categories):

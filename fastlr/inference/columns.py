@@ -80,6 +80,8 @@ class Frame(Mapping[Any, Any]):
 
 
 def is_frame(value: Any) -> bool:
+    if hasattr(value, "collect") and hasattr(value, "explain"):
+        raise TypeError("The frame is lazy, but its rows are needed. Pass frame.collect().")
     return isinstance(value, Mapping) or hasattr(value, "columns")
 
 
@@ -158,9 +160,11 @@ def _is_narwhals(column: Any) -> bool:
 
 def _series(column: Any, name: str) -> Any:
     """A pandas series, a narwhals one or an array."""
+    if hasattr(column, "columns"):
+        column = np.asarray(column)
     if hasattr(column, "iloc") or _is_narwhals(column):
         return column
-    if type(column).__module__.partition(".")[0] in ("polars", "pyarrow") and not hasattr(column, "columns"):
+    if type(column).__module__.partition(".")[0] in ("polars", "pyarrow"):
         return _narwhals().from_native(column, series_only=True)
     if hasattr(column, "factorize"):  # a pandas index or extension array
         import pandas
@@ -168,6 +172,8 @@ def _series(column: Any, name: str) -> Any:
         return pandas.Series(column)
     numbers.require_unmasked(column, name)
     array = np.asarray(column)
+    if array.shape[1:] == (1,):
+        return array[:, 0]
     # Among text in a list, NumPy would turn NaN into "nan".
     return np.array(column, object) if array.dtype.kind == "U" and isinstance(column, list | tuple) else array
 

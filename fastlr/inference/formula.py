@@ -10,7 +10,6 @@ from formulaic.errors import FormulaicError
 from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
 
 from fastlr._data.design import Design
-from fastlr._inputs import numbers
 from fastlr.inference import columns
 from fastlr.inference.coding import Coding, Values, Variable, same_length
 from fastlr.inference.columns import ALL, Categories, Frame, Rows
@@ -44,15 +43,14 @@ def read(formula: str, data: Any, intercept: bool, given: dict[str, Any], caller
     offsets = {name: found.pop(name) for name in list(found) if isinstance(found[name].mark, Offset)}
     if any(len(term) > 1 and factor.expr in offsets for term in terms for factor in term):
         raise ValueError("An offset cannot be part of an interaction. Put the product inside offset().")
-    if "offset" in named:
-        offsets[named["offset"]] = Found(frame.column(named["offset"]), named["offset"])
     given = {**given, **{name: frame.column(column) for name, column in named.items()}}
     values = [_values(name, each) for name, each in found.items()]
-    vectors = _vectors(find(response), given, list(offsets.values()), "offset" in named)
+    vectors = _vectors(find(response), given, list(offsets.values()))
 
-    everything = [*values, *(vector for vector in vectors.values() if not isinstance(vector, Real | None))]
+    everything = {name: vector for name, vector in vectors.items() if not isinstance(vector, Real | None)}
+    everything = dict(zip(map(repr, found), values, strict=True)) | everything
     absent = np.zeros(same_length(everything), bool)
-    for each in everything:
+    for each in everything.values():
         absent |= columns.missing(each)
     if absent.all():
         raise ValueError("Every row has a missing value in some variable of the formula, so none is left to fit.")
@@ -66,7 +64,7 @@ def read(formula: str, data: Any, intercept: bool, given: dict[str, Any], caller
     coding = Coding.of(variables, products, intercept and [] in terms)
     if not (products or coding.intercept):
         raise ValueError(f"The formula {formula!r} has no terms, not even an intercept.")
-    coding.formula, coding.evaluate = formula, expressions
+    coding.formula, coding.evaluate, coding.offset_column = formula, expressions, named.get("offset")
     coding.offsets = [Variable(name, each.column) for name, each in offsets.items()]
     design = Design(coding.matrix(values, absent.size - dropped))
     vectors = {name: _among(vector, rows) for name, vector in vectors.items()}
@@ -97,22 +95,19 @@ def _values(name: str, found: Found) -> Values:
     return values if found.mark.levels is None else values.coded_as(list(found.mark.levels), name)
 
 
-def _vectors(response: Found, given: dict[str, Any], offsets: list[Found], offset_named: bool) -> dict[str, Any]:
+def _vectors(response: Found, given: dict[str, Any], offsets: list[Found]) -> dict[str, Any]:
     def floats(value: Any, name: str) -> Any:
         if value is None or isinstance(value, Real):
             return value
         found = columns.read(value, name)
         if isinstance(found, Categories):
             raise ValueError(f"{name} must be numeric, but holds text or categories.")
-        return found[:, 0] if found.shape[1:] == (1,) else found
+        return found
 
     vectors = {name: floats(given[name], name) for name in ("weights", "trials")}
     parts = [floats(each.data, "offset") for each in offsets]
-    if given["offset"] is not None and not offset_named:
-        parts.append(
-            numbers.real_array(given["offset"], "offset") if np.ndim(given["offset"]) == 2 else given["offset"]
-        )
-        parts[-1] = floats(parts[-1], "offset")
+    if given["offset"] is not None:
+        parts.append(floats(given["offset"], "offset"))
     vectors["offset"] = sum(parts[1:], parts[0]) if parts else None
     vectors["groups"] = None if given["groups"] is None else columns.categories(given["groups"], "groups")
     if isinstance(response.mark, Counts):

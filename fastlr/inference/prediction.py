@@ -38,10 +38,11 @@ def intervals(estimate: Estimate, root: Floats, coding: Coding, X: Any, offset: 
 
 def _finite_part(estimate: Estimate, coding: Coding, X: Any, offset: Any) -> tuple[LocalData, Floats]:
     """The rows, and their probabilities under `theta` alone. That pass also shows that they are finite."""
-    design, own = coding.design(X)
+    named = coding.named_offsets(offset is not None)
+    design, own = coding.design(X, named)
     theta = for_outputs(estimate.theta)
-    if coding.offsets and not own.size and offset is None:
-        raise ValueError(f"The model has the offset {coding.offsets[0].name}, which X does not hold. Pass offset=.")
+    if named and not own.size and offset is None:
+        raise ValueError(f"The model has the offset {named[0].name}, which X does not hold. Pass offset=.")
     offset = numbers.row_offsets(offset, design.n, len(theta))
     if own.size:
         offset = numbers.require_finite(own + offset if offset.size else own, "offset")

@@ -248,7 +248,7 @@ class LogitResult:
         """The probability of the event, with shape `(n,)`, or of each of three or more classes: `(n, classes)`.
 
         `X_new` is a frame, whose columns are found by name and coded as in the fit, or a design with a column for each
-        term after the intercept. An offset that the model names is read from the frame, and `offset` adds to it.
+        term after the intercept. `offset` stands for the fit's own, and is read from the frame if that named a column.
         """
         from fastlr.inference import prediction
 

@@ -127,6 +127,7 @@ def test_named_offsets_apply_to_new_rows(frame):
         assert_allclose(fit.predict(frame), expected)
         with pytest.raises(ValueError, match="Pass offset="):
             fit.predict(frame[["age"]].to_numpy())
+    assert_allclose(fit.predict(frame, offset=frame.x), expected)
 
 
 def test_effects_go_through_every_term(frame):
