@@ -102,23 +102,43 @@ class _Emitter:
         return self.builder.if_else(self.builder.icmp_signed(">=", self.integer(count), _I64(WIDTH)))
 
     def read(self, addresses: list[Any], count: _Value) -> list[Any]:
-        element = addresses[0].type.pointee
-        stored = ir.VectorType(element, WIDTH)
-        addresses = [self.builder.bitcast(address, stored.as_pointer()) for address in addresses]
-        with self.whole_or_part(count) as (whole, part):
-            with whole:
-                ways = [(self.builder.block, [self.builder.load(address, align=1) for address in addresses])]
-            with part:
-                name, rest = (
-                    f"llvm.masked.load.v8{element.intrinsic_name}.p0",
-                    (_I32(1), self.first(count), stored(None)),
-                )
-                ways.append((self.builder.block, [self.call(name, stored, address, *rest) for address in addresses]))
-        results = [self.builder.phi(stored) for _ in addresses]
-        for block, vectors in ways:
-            for result, vector in zip(results, vectors, strict=True):
-                result.add_incoming(vector, block)
-        return [self.builder.fpext(result, _VECTOR) for result in results]
+        """A vector of up to `count` floats from each address."""
+        stored = ir.VectorType(addresses[0].type.pointee, WIDTH)
+        vectors = self._either(
+            count,
+            lambda: [self.builder.load(self.builder.bitcast(at, stored.as_pointer()), align=1) for at in addresses],
+            lambda: [self._masked(address, count) for address in addresses],
+        )
+        return [self.builder.fpext(vector, _VECTOR) for vector in vectors]
+
+    def read_singly(self, address: Any, count: _Value) -> list[Any]:
+        """Eight scalars: up to `count` from the address, and then zeros."""
+
+        def part() -> list[Any]:
+            vector = self._masked(address, count)
+            return [self.builder.extract_element(vector, _I32(lane)) for lane in range(WIDTH)]
+
+        return self._either(
+            count, lambda: [self.builder.load(self.builder.gep(address, [_I64(lane)])) for lane in range(WIDTH)], part
+        )
+
+    def _masked(self, address: Any, count: _Value) -> Any:
+        stored = ir.VectorType(address.type.pointee, WIDTH)
+        arguments = (self.builder.bitcast(address, stored.as_pointer()), _I32(1), self.first(count), stored(None))
+        return self.call(f"llvm.masked.load.v8{stored.element.intrinsic_name}.p0", stored, *arguments)
+
+    def _either(self, count: _Value, *ways: Callable[[], list[Any]]) -> list[Any]:
+        """The values from the first way if `count` fills the lanes, and otherwise from the second."""
+        made = []
+        with self.whole_or_part(count) as branches:
+            for branch, way in zip(branches, ways, strict=True):
+                with branch:
+                    made.append((way(), self.builder.block))
+        results = [self.builder.phi(value.type) for value in made[0][0]]
+        for values, block in made:
+            for result, value in zip(results, values, strict=True):
+                result.add_incoming(value, block)
+        return results
 
 
 def _instruction(result: Any, symbol: Any = None) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -322,6 +342,21 @@ def load(e: _Emitter, array: _Value, at: _Value, count: _Value) -> Any:
     return _VECTOR(None) if array.type == types.none else e.read([e.address(array, at)], count)[0]
 
 
+@_instruction(_lanes)
+def gather(e: _Emitter, array: _Value, positions: _Value, at: _Value, count: _Value) -> Any:
+    """`array[positions[at:]]`, for up to `count` positions. The other lanes hold `array[0]`. `None` holds zeros.
+
+    These are eight plain loads, which beat a gather instruction on most processors.
+    """
+    if array.type == types.none:
+        return _VECTOR(None)
+    base, result = e.address(array, _Value(types.int64, _I64(0))), _VECTOR(None)
+    for lane, position in enumerate(e.read_singly(e.address(positions, at), count)):
+        value = e.builder.load(e.builder.gep(base, [e.builder.zext(position, _I64)]))
+        result = e.builder.insert_element(result, value, _I32(lane))
+    return result
+
+
 @_instruction(_square)
 def load_square(e: _Emitter, array: _Value, at: _Value, count: _Value, stride: _Value, rows: _Value) -> Any:
     """A `load` from each of up to `rows` rows, `stride` apart. The other rows repeat the last."""
@@ -329,10 +364,11 @@ def load_square(e: _Emitter, array: _Value, at: _Value, count: _Value, stride: _
 
 
 @_instruction(_square)
-def load_column(e: _Emitter, array: _Value, at: _Value) -> Any:
-    """Eight float64s from position `at`, each filling a row."""
-    address = e.address(array, at)
-    return e.square([e.splat(e.builder.load(e.builder.gep(address, [_I64(r)]))) for r in range(WIDTH)])
+def load_column(e: _Emitter, array: _Value, at: _Value, count: _Value) -> Any:
+    """Up to `count` float64s from position `at`, each filling a row, and then rows of zeros. `None` holds zeros."""
+    if array.type == types.none:
+        return _square.layout(None)
+    return e.square([e.splat(value) for value in e.read_singly(e.address(array, at), count)])
 
 
 @_instruction(types.void)

@@ -18,7 +18,9 @@ Result = TypeVar("Result")
 # Work is counted in elements of X read by a pass for the loss and gradient, about 0.2 ns each.
 ROW_WORK = 12  # for a row's exp and log
 SPARSE_WORK = 5  # for a stored entry
-_CHUNK_WORK = 400_000  # less than this is not worth a trip to the pool
+_THREADED_WORK = 500_000  # less than this is not worth a trip to the pool
+_CHUNK_WORK = 1_500_000
+_HEAD_START = 100_000
 _MOST_CHUNKS = 64
 _PIECE_ELEMENTS = 2**20  # in the last-level cache for a second use
 _CONVERTED_ELEMENTS = 2**17  # in the second-level cache
@@ -65,24 +67,23 @@ class Design:
         self.stored: int = X.nnz if self.sparse else X.size
         self.work = self.stored * (SPARSE_WORK if self.sparse else 1) + ROW_WORK * self.n
 
-    def map_chunks(
-        self, visit: Callable[[Iterator[Piece]], Result], work: float, floats: int = 0, pieces: int = 1
-    ) -> list[Result]:
-        """Give `visit` the pieces of each chunk, on the threads.
+    def map_chunks(self, visit: Callable[[Iterator[Piece]], Result], work: float, floats: int = 0) -> list[Result]:
+        """Give `visit` the pieces of each chunk, on the threads. It takes `work` in all, and holds that many `floats`.
 
-        It takes `work` in all, holds that many `floats` for a chunk, and wants at least that many `pieces` in all. The
-        chunks depend on the problem alone, so sums over them do not depend on the number of threads.
+        The chunks depend on the problem alone, so sums over them do not depend on the number of threads.
         """
-        chunks = min(work / _CHUNK_WORK, _MOST_CHUNKS, max(2, self.stored / (32 * floats + 1)), self.n / WIDTH)
         per_row = self.stored // max(self.n, 1) + WIDTH
         piece = (_CONVERTED_ELEMENTS if self.matrix is None else _PIECE_ELEMENTS) // per_row
-        piece = min(max(piece, min(_TILE_ROWS, 4 * _PIECE_ELEMENTS // per_row)), self.n // pieces)
+        piece = max(piece, min(_TILE_ROWS, 4 * _PIECE_ELEMENTS // per_row))
         piece += WIDTH - piece % WIDTH
-        if chunks < 2:
+        if work < _THREADED_WORK or self.n < 4 * WIDTH:
             return [visit(self._pieces(0, self.n, piece))]
-        size = -(-self.n // 2 ** int(math.log2(chunks)))
-        size += -size % WIDTH
-        return parallel_map(lambda top: visit(self._pieces(top, top + size, piece)), range(0, self.n, size))
+        most = min(work / _CHUNK_WORK, _MOST_CHUNKS, self.stored / (32 * floats + 1), self.n / WIDTH)
+        chunks = 2 ** int(math.log2(max(most, 2)))
+        # The caller takes the first chunk. If that outlasts a thread's waking, the caller need not sleep and wake too.
+        lead = _HEAD_START / work if chunks == 2 else 0
+        edges = [0, *(int(self.n * (k / chunks + lead)) // WIDTH * WIDTH for k in range(1, chunks)), self.n]
+        return parallel_map(lambda k: visit(self._pieces(edges[k], edges[k + 1], piece)), range(chunks))
 
     def total(self, add: Callable[[Piece, Floats], None], shape: tuple[int, ...], work: float) -> Floats:
         """The sum that `add(piece, out)` builds over all the pieces."""
@@ -96,13 +97,18 @@ class Design:
         return functools.reduce(operator.iadd, self.map_chunks(visit, work, math.prod(shape)))
 
     def _pieces(self, begin: int, end: int, size: int) -> Iterator[Piece]:
-        end = min(end, self.n)
         for top in range(begin, end, size):
             rows = slice(top, min(top + size, end))
             if self.matrix is None:
                 yield Piece(self.X[rows].astype(np.float64), 0, rows)
             else:
                 yield Piece(self.matrix, top, rows)
+
+    def pass_work(self, outputs: int) -> float:
+        """The work of a pass for that many classes, which share the reading of dense X, and wait for it if it is large."""
+        if self.sparse:
+            return self.work * outputs
+        return max(self.stored * (0.6 + 0.4 * outputs) + ROW_WORK * self.n * outputs, 2 * self.stored * (self.stored > 2**22))
 
     def gram_work(self, width: int) -> float:
         """The work of a Gram matrix, beyond reading X."""
@@ -111,7 +117,7 @@ class Design:
     def _gram_works(self, width: int) -> tuple[float, float]:
         """By tiles, and entry by entry."""
         entries = 1.5 * self.stored * (self.stored / max(self.n, 1) + 8) if self.sparse else math.inf
-        return self.n * width * (width + 24) / 18, entries
+        return self.n * width * (width + 24) / 15, entries
 
     def half_gram(self, piece: Piece, shift: Floats | None, weights: Floats, out: Floats) -> None:
         """Add the weighted Gram matrix of the piece's first rows to `out`, in the form that `whole_gram` completes."""
@@ -137,7 +143,11 @@ class Design:
 
     def rows(self, rows: Indices) -> "Design":
         """A copy of some rows, in a form that the kernels read in place."""
-        X = self.X[rows]
+        X = self.X
+        if self.sparse or not X.flags.forc:
+            X = X[rows]
+        else:
+            X = X.take(rows, axis=0) if X.flags.c_contiguous else X.T.take(rows, axis=1).T
         return Design(X if X.dtype in _FLOATS else X.astype(np.float64))
 
     def columns(self, columns: Indices) -> "Design":
@@ -149,6 +159,14 @@ class Design:
         blocks = [slice(top, top + rows) for top in range(0, self.n, rows)]
         parallel_map(lambda block: X[block].take(columns, axis=1, out=out[block], mode="clip"), blocks)
         return Design(out)
+
+    def thinned(self, piece: Piece, weights: Floats, every: int) -> tuple[Piece, Indices | slice, Floats]:
+        """At most one in `every` of a piece's rows, their places in it, and weights that make them stand for all."""
+        if every == 1:
+            return piece, slice(None), weights
+        chosen, raised = np.empty(weights.size, np.intp), np.empty(weights.size)
+        count = gram.thin(weights, max(weights.sum() * every / weights.size, 1e-300), chosen, raised)
+        return Piece(self.rows(piece.rows.start + chosen[:count]).matrix, 0, piece.rows), chosen[:count], raised[:count]
 
     def first_non_finite(self) -> tuple[int, int, float] | None:
         """The row, column and value of the first NaN or infinity."""

@@ -12,7 +12,6 @@ from fastlr._data.sampling import centring, sample_rows
 from fastlr._kernels import ABSENT, Floats, aligned, binary, gram, multinomial
 from fastlr._lanes import STRIDE
 
-_STRATA = 16  # an estimated Hessian draws on at least this many parts of the data, in case the rows are sorted
 _NO_CLASSES = np.empty((0, 0))
 
 
@@ -58,12 +57,13 @@ class LocalData:
 
     def cost(self, curvature: Curvature, every: int = 1) -> float:
         design, outputs = self.design, self.outputs
+        plain = design.pass_work(outputs)
         if curvature in (Curvature.NONE, Curvature.MOMENTS):
-            return design.work * outputs * (1 if curvature is Curvature.NONE else 2)
+            return plain if curvature is Curvature.NONE else plain + design.work * outputs
         products = outputs * design.gram_work(self.width)
         if curvature is Curvature.FULL and outputs > 1:
             products += self.n_rows * outputs * self.width * (outputs * self.width + 64) / 24
-        return design.work * outputs + products / every
+        return plain + products / every
 
     def evaluate(
         self,
@@ -93,7 +93,7 @@ class LocalData:
             return Evaluation(loss, gradient, movement, setback, hessian)
 
         floats = theta.size + math.prod(shape)
-        parts = self.design.map_chunks(visit, self.cost(curvature, every), floats, _STRATA if every > 1 else 1)
+        parts = self.design.map_chunks(visit, self.cost(curvature, every), floats)
         whole = Evaluation.merge(parts)
         if curvature in (Curvature.NONE, Curvature.MOMENTS):
             return whole
@@ -130,24 +130,30 @@ class LocalData:
         self, piece: Piece, rates: Floats, curvature: Curvature, every: int, basis: Floats | None, out: Floats
     ) -> None:
         curvatures = self._curvatures(piece.rows, rates)
-        count = curvatures.shape[1]
-        used = -(-count // every)
-        if used < count:
-            curvatures = curvatures[:, :used] * (count / used)
-        for weights, block in zip(curvatures, out, strict=False):
-            if curvature is Curvature.MOMENTS:
-                gram.moments(piece.X, self.shift, piece.start, weights, block[0], block[1])
-            elif basis is None:
-                self.design.half_gram(piece, self.shift, weights, block)
-            else:
-                for _, tile in self._tiles(piece, weights, basis):
-                    block += tile @ tile.T
-        if len(out) > self.outputs:
-            between = out[self.outputs :].reshape(self.outputs * out.shape[-1], -1)
-            chances = rates.reshape(self.outputs, 1, count)
-            for rows, tile in self._tiles(piece, self.row_weights(piece.rows)[:used] * (count / used), basis):
+        if len(out) > self.outputs:  # all the blocks must come from the same rows
+            chances, overall = rates.reshape(self.outputs, -1), curvatures.sum(axis=0)
+            part, chosen, raised = self.design.thinned(piece, overall, every)
+            gain = raised / overall[chosen] if every > 1 else 1.0
+            for weights, block in zip(curvatures[:, chosen] * gain, out, strict=False):
+                self._add_gram(part, np.ascontiguousarray(weights), basis, block)
+            between, chances = out[self.outputs :].reshape(self.outputs * out.shape[-1], -1), chances[:, None, chosen]
+            for rows, tile in self._tiles(part, self.row_weights(piece.rows)[chosen] * gain, basis):
                 spread = (chances[:, :, rows] * tile).reshape(len(between), -1)
                 between -= spread @ spread.T
+            return
+        for weights, block in zip(curvatures, out, strict=True):
+            if curvature is Curvature.MOMENTS:
+                gram.moments(piece.X, self.shift, piece.start, weights, block[0], block[1])
+            else:
+                part, _, raised = self.design.thinned(piece, weights, every)
+                self._add_gram(part, raised, basis, block)
+
+    def _add_gram(self, piece: Piece, weights: Floats, basis: Floats | None, out: Floats) -> None:
+        if basis is None:
+            self.design.half_gram(piece, self.shift, weights, out)
+        else:
+            for _, tile in self._tiles(piece, weights, basis):
+                out += tile @ tile.T
 
     def _tiles(self, piece: Piece, weights: Floats, basis: Floats | None = None) -> Iterator[tuple[slice, Floats]]:
         for rows, tile in piece.tiles(self.shift, weights, self.width):

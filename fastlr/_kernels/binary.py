@@ -33,9 +33,9 @@ def sweep(
     loss, movement, setback = 0.0, splat(0.0), splat(0.0)
     for top in range(0, y.size, block):
         count = min(block, y.size - top)
-        margins(X, shift, start + top, count, theta, z)
+        margins(X, shift, start + top, count, theta, gradient.size == 0, z)
         if step.size:
-            margins(X, shift, start + top, count, step, moves)
+            margins(X, shift, start + top, count, step, False, moves)
         summed, product_less_one = splat(0.0), splat(0.0)
         for i in range(0, count, WIDTH):
             label, weight = load(y, top + i, count - i), row_weights(weights, top + i, count - i)

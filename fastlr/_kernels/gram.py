@@ -2,6 +2,10 @@
 
 import math
 
+import numpy as np
+from numba import uint64
+from numpy.typing import NDArray
+
 from fastlr._jit import inner, kernel
 from fastlr._kernels import Floats, Matrix
 from fastlr._kernels.linear import add_scores
@@ -66,6 +70,22 @@ def sparse_half(X: Matrix, shift: Floats | None, start: int, weights: Floats, ou
                 row[p] += weighted
         if out.shape[0] > p:
             out[p, p] += 0.5 * weights[i]
+
+
+@kernel
+def thin(weights: Floats, least: float, chosen: NDArray[np.intp], raised: Floats) -> int:
+    """Choose rows in proportion to their weights, raising those to at least `least` to make up for the rest.
+
+    Return how many were chosen. Both outputs need as much room as `weights`.
+    """
+    count, owed = 0, 0.5 * least
+    for i in range(weights.size):
+        weight = item(weights, i)
+        owed += min(weight, least)
+        chosen[uint64(count)], raised[uint64(count)] = i, max(weight, least)
+        taken = owed >= least
+        count, owed = count + taken, owed - least if taken else owed
+    return count
 
 
 @kernel

@@ -7,13 +7,13 @@ from fastlr._lanes import WIDTH, Lanes, first, item, load, splat, store, total, 
 
 
 @inner
-def margins(X: Matrix, shift: Floats | None, start: int, count: int, theta: Floats, out: Floats) -> None:
-    """`out = block @ slopes + intercept`."""
+def margins(X: Matrix, shift: Floats | None, start: int, count: int, theta: Floats, last_use: bool, out: Floats) -> None:
+    """`out = block @ slopes + intercept`. `last_use` says that no scores follow."""
     p = columns(X)
     intercept = item(theta, p) if theta.size > p else 0.0
     for i in range(0, count, WIDTH):
         store(out, i, WIDTH, intercept)
-    dot(X, shift, start, count, theta, out)
+    dot(X, shift, start, count, theta, last_use, out)
 
 
 @inner

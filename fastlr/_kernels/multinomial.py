@@ -4,22 +4,11 @@ import math
 
 from fastlr._jit import inner, kernel
 from fastlr._kernels import Floats, Matrix
-from fastlr._kernels.linear import add_scores, leeway, margins, row_weights
+from fastlr._kernels.classes import add_class_scores, class_margins
+from fastlr._kernels.linear import leeway, row_weights
 from fastlr._kernels.rows import block_rows
 from fastlr._kernels.scalar import exp_negative, log1p_unit
 from fastlr._lanes import STRIDE, WIDTH, Lanes, largest, load, maximum, root, splat, store, total, where
-
-
-@inner
-def class_margins(
-    X: Matrix, shift: Floats | None, start: int, count: int, theta: Floats, offset: Floats, at: int, z: Floats
-) -> None:
-    """Each class's margins, plus `offset[at:]`, which has a column for each class."""
-    for k in range(theta.shape[0]):
-        margins(X, shift, start, count, theta[k], z[k])
-        if offset.size:
-            for i in range(count):
-                z[k, i] += offset[(at + i) * theta.shape[0] + k]
 
 
 @inner
@@ -97,6 +86,5 @@ def evaluate(
                 store(z, k * STRIDE + i, WIDTH, weight * inverse * where(label == k, -others, e))
                 if chances.size:
                     store(chances, k * y.size + top + i, count - i, e * inverse)
-        for k in range(gradient.shape[0]):
-            add_scores(X, shift, start + top, count, z[k], gradient[k])
+        add_class_scores(X, shift, start + top, count, z, gradient)
     return total(loss), largest(movement), largest(setback)

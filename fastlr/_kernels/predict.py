@@ -2,7 +2,8 @@
 
 from fastlr._jit import kernel
 from fastlr._kernels import Floats, Matrix
-from fastlr._kernels.multinomial import class_margins, highest, log1p
+from fastlr._kernels.classes import class_margins
+from fastlr._kernels.multinomial import highest, log1p
 from fastlr._kernels.rows import block_rows
 from fastlr._kernels.scalar import exp_negative
 from fastlr._lanes import STRIDE, WIDTH, first, item, load, splat, store, total, where

@@ -7,7 +7,7 @@ X subtracts it from stored entries only. Vectors over the block's rows are padde
 from collections.abc import Callable
 from typing import Any
 
-from numba import types
+from numba import types, uint64
 
 from fastlr._jit import Function, chosen_by_type
 from fastlr._kernels import Floats, Matrix
@@ -15,6 +15,7 @@ from fastlr._lanes import (
     SCRATCH,
     WIDTH,
     column_totals,
+    gather,
     item,
     load,
     load_column,
@@ -32,7 +33,7 @@ from fastlr._lanes import (
 _BLOCK_ELEMENTS = 3072  # a block of this size is still in the first-level cache for its second use
 
 
-def _by_layout(row_major: Any, column_major: Any, sparse: Any) -> Callable[[Function], Function]:
+def by_layout(row_major: Any, column_major: Any, sparse: Any) -> Callable[[Function], Function]:
     def choose(X: types.Type, *_: types.Type) -> Any:
         return {"C": row_major, "F": column_major}[X.layout] if isinstance(X, types.Array) else sparse
 
@@ -46,7 +47,7 @@ def _row_block(X: Matrix) -> int:
     return max(WIDTH, min(SCRATCH, _BLOCK_ELEMENTS // max(X.shape[1], 1)) // WIDTH * WIDTH)
 
 
-def _row_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, out: Floats) -> None:
+def _row_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, last_use: bool, out: Floats) -> None:
     p = X.shape[1]
     for i in range(0, count, WIDTH):
         sums, top = zero_square(), (start + i) * p
@@ -55,18 +56,23 @@ def _row_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, out
             sums += x * load(coef, j, p - j)
             for line in range(0, WIDTH, 2):  # half of the next block; `add` asks for the other half
                 prefetch(X, top + count * p + (j + line) * WIDTH)
+            if last_use:
+                for line in range(1, WIDTH, 2):
+                    prefetch(X, top + count * p + (j + line) * WIDTH)
         store(out, i, WIDTH, load(out, i, WIDTH) + row_totals(sums))
 
 
 def _row_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, squared: bool, out: Floats) -> None:
-    p = X.shape[1]
-    for i in range(0, count, WIDTH):
-        factor, top = load_column(factors, i), (start + i) * p
-        for j in range(0, p, WIDTH):
-            x = load_square(X, top + j, p - j, p, count - i) - load(shift, j, p - j)
-            store(out, j, p - j, load(out, j, p - j) + column_totals(x * factor * x if squared else x * factor))
-            for line in range(1, WIDTH, 2):
-                prefetch(X, top + count * p + (j + line) * WIDTH)
+    p, ahead = X.shape[1], (start + count) * X.shape[1] + WIDTH
+    for j in range(0, p, WIDTH):
+        sums, centre = zero_square(), load(shift, j, p - j)
+        for i in range(0, count, WIDTH):
+            x, factor = load_square(X, (start + i) * p + j, p - j, p, count - i) - centre, load_column(factors, i, WIDTH)
+            sums += x * factor * x if squared else x * factor
+            for line in range(0, WIDTH, 2):
+                prefetch(X, ahead + line * WIDTH)
+            ahead += WIDTH * min(WIDTH, p - j)
+        store(out, j, p - j, load(out, j, p - j) + column_totals(sums))
 
 
 def _row_pack(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, tile: Floats, at: int) -> None:
@@ -84,13 +90,14 @@ def _whole_block(X: Matrix) -> int:
     return SCRATCH
 
 
-def _column_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, out: Floats) -> None:
+def _column_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, last_use: bool, out: Floats) -> None:
     n, p = X.shape
     for j in range(p):
         centre, factor, top = item(shift, j), item(coef, j), j * n + start
         for i in range(0, count, WIDTH):
             store(out, i, WIDTH, load(out, i, WIDTH) + (load(X, top + i, count - i) - centre) * factor)
-            prefetch(X, top + i + (n if j + 1 < p else count - j * n))
+            if last_use or j & 1:
+                prefetch(X, top + i + count)
 
 
 def _column_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, squared: bool, out: Floats) -> None:
@@ -100,7 +107,8 @@ def _column_add(X: Matrix, shift: Floats, start: int, count: int, factors: Float
         for i in range(0, count, WIDTH):
             x, factor = load(X, top + i, count - i) - centre, load(factors, i, WIDTH)
             sums += (x * factor) * x if squared else x * factor
-            prefetch(X, top + i + count)
+            if not j & 1:
+                prefetch(X, top + i + count)
         out[j] += total(sums)
 
 
@@ -116,14 +124,13 @@ def _column_pack(X: Matrix, shift: Floats, start: int, count: int, factors: Floa
 # Sparse rows. The index arrays are unsigned, so that indexing needs no test for a negative.
 
 
-def _sparse_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, out: Floats) -> None:
+def _sparse_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, last_use: bool, out: Floats) -> None:
     data, indices, indptr, _ = X
     for i in range(count):
-        even = odd = 0.0
-        for k in range(indptr[start + i], indptr[start + i + 1]):
-            j = indices[k]
-            even, odd = odd, even + (data[k] - item(shift, j)) * coef[j]  # two sums, so that neither waits
-        out[i] += even + odd
+        sums, end = splat(0.0), indptr[start + i + 1]
+        for k in range(indptr[start + i], end, WIDTH):
+            sums += (load(data, k, end - k) - gather(shift, indices, k, end - k)) * gather(coef, indices, k, end - k)
+        out[i] += total(sums)
 
 
 def _sparse_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, squared: bool, out: Floats) -> None:
@@ -131,8 +138,8 @@ def _sparse_add(X: Matrix, shift: Floats, start: int, count: int, factors: Float
     for i in range(count):
         factor = factors[i]
         for k in range(indptr[start + i], indptr[start + i + 1]):
-            j = indices[k]
-            x = data[k] - item(shift, j)
+            j = indices[uint64(k)]
+            x = item(data, k) - item(shift, j)
             out[j] += (x * factor) * x if squared else x * factor
 
 
@@ -146,28 +153,28 @@ def _sparse_pack(X: Matrix, shift: Floats, start: int, count: int, factors: Floa
             tile[indices[k], at + i] += (data[k] - item(shift, indices[k])) * factors[i]
 
 
-@_by_layout(lambda X: X.shape[1], lambda X: X.shape[1], lambda X: X[3])
+@by_layout(lambda X: X.shape[1], lambda X: X.shape[1], lambda X: X[3])
 def columns(X: Matrix) -> int:
     """The number of columns."""
     raise NotImplementedError
 
 
-@_by_layout(_row_block, _whole_block, _whole_block)
+@by_layout(_row_block, _whole_block, _whole_block)
 def block_rows(X: Matrix) -> int:
     """How many rows to take at a time: whole lanes, and no more than a scratch array holds."""
     raise NotImplementedError
 
 
-@_by_layout(_row_dot, _column_dot, _sparse_dot)
-def dot(X: Matrix, shift: Floats | None, start: int, count: int, coef: Floats, out: Floats) -> None:
-    """`out += block @ coef[:p]`. The padding of `out` receives junk."""
+@by_layout(_row_dot, _column_dot, _sparse_dot)
+def dot(X: Matrix, shift: Floats | None, start: int, count: int, coef: Floats, last_use: bool, out: Floats) -> None:
+    """`out += block @ coef[:p]`. The padding of `out` receives junk. `last_use` says that no `add` follows."""
 
 
-@_by_layout(_row_add, _column_add, _sparse_add)
+@by_layout(_row_add, _column_add, _sparse_add)
 def add(X: Matrix, shift: Floats | None, start: int, count: int, factors: Floats, squared: bool, out: Floats) -> None:
     """`out[:p] += factors @ block`, or `factors @ block**2`. The padding of `factors` must be zero."""
 
 
-@_by_layout(_row_pack, _column_pack, _sparse_pack)
+@by_layout(_row_pack, _column_pack, _sparse_pack)
 def pack(X: Matrix, shift: Floats | None, start: int, count: int, factors: Floats, tile: Floats, at: int) -> None:
     """`tile[:p, at:] = block.T * factors`. The padding of `factors` must be zero."""

@@ -12,6 +12,7 @@ from fastlr._threads import serial_blas
 _ROUGH = Settings(tol=1e-2, max_iter=25)  # a sample's optimum is no nearer than this to the real one
 _CHEAP_HESSIAN = 2e6  # work below which Python's share of a step outweighs the Hessian's
 _LEAST_TOL = 1e-12
+_PROBED_ROWS = 1000
 
 
 def minimise(data: Data, ridge: Floats, settings: Settings, start: Floats | None) -> Solution:
@@ -35,13 +36,16 @@ def _route(objective: Objective, settings: Settings, start: Floats | None, rough
     if _hessian_work(data, Curvature.FULL, 1) < _CHEAP_HESSIAN:
         return newton.minimise(objective, objective.null() if start is None else start, settings)
 
-    rare = True
+    rows = max(data.n_rows // lbfgs.E['DIV'], lbfgs.E['SAMPLE'] * objective.size, 500)
+    sample = data.sample(rows) if 3 * rows < data.totals.rows else None
+    magnitudes = sample and sample.sample(_PROBED_ROWS).magnitudes()
     if start is None:
-        start, rare = _from_sample(objective)
+        start = _from_sample(objective, sample, magnitudes.typical) if sample and magnitudes else objective.null()
+    ladder = _ladder(objective, magnitudes and magnitudes.counts.min())
     alone = objective.size > newton.MOST_PARAMETERS and not settings.precise
     if alone and not objective.penalised and (direction := diagnose.lone_separators(objective)) is not None:
         # There is no optimum to reach, so a few digits of the predictions will do.
-        first = lbfgs.minimise(objective, start, _ladder(objective, rare), settings._replace(max_iter=200), alone)
+        first = lbfgs.minimise(objective, start, ladder, settings._replace(max_iter=200), alone)
         first.converged, first.separation = False, direction if first.separation is None else first.separation
         return first
     # Without a penalty, only an exact Hessian can show that the optimum exists and is unique.
@@ -50,7 +54,7 @@ def _route(objective: Objective, settings: Settings, start: Floats | None, rough
     if not alone and _hessian_work(data, Curvature.FULL, 1) < (0.5 if checked else 0.2) * data.cost(Curvature.NONE):
         return newton.minimise(objective, start, settings)
     tol = 1e-7 if settings.precise else settings.tol ** (1 / 3) / 30 if checked else settings.tol
-    first = lbfgs.minimise(objective, start, _ladder(objective, rare), settings._replace(tol=tol), alone)
+    first = lbfgs.minimise(objective, start, ladder, settings._replace(tol=tol), alone)
     if alone or rough or (first.converged and not checked):
         return first
     left = settings._replace(max_iter=settings.max_iter - len(first.history))
@@ -59,21 +63,13 @@ def _route(objective: Objective, settings: Settings, start: Floats | None, rough
     return solution
 
 
-def _from_sample(objective: Objective) -> tuple[Floats, bool]:
-    """A start, from a fit to a sample if there are rows to spare, and whether some column is too rare to sample."""
-    data = objective.data
-    rows = max(data.n_rows // 32, 12 * objective.size, 500)
-    if 3 * rows > data.totals.rows:
-        return objective.null(), True
-    sample = data.sample(rows)
-    magnitudes = sample.sample(2000).magnitudes()
+def _from_sample(objective: Objective, sample: Data, typical: Floats) -> Floats:
     # A weak prior gives the sample an optimum, and keeps a column with few rows in it from running away.
-    prior = 0.5 * sample.totals.weight / sample.n_rows * magnitudes.typical**2
-    prior[data.n_columns :] = 0
+    prior = 0.5 * sample.totals.weight / sample.n_rows * typical**2
+    prior[sample.n_columns :] = 0
     problem = Objective(sample, objective.ridge + prior)
     solution = small.minimise(problem, None, _ROUGH) if small.suits(sample) else None
-    theta = shifted(solution.theta, data.shift) if solution else _route(problem, _ROUGH, None, rough=True).theta
-    return theta, bool(magnitudes.counts.min() < gram.ENOUGH_VALUES)
+    return shifted(solution.theta, sample.shift) if solution else _route(problem, _ROUGH, None, rough=True).theta
 
 
 def _hessian_work(data: Data, curvature: Curvature, every: int) -> float:
@@ -83,22 +79,27 @@ def _hessian_work(data: Data, curvature: Curvature, every: int) -> float:
     return data.cost(curvature, every) - data.cost(Curvature.NONE) + factors
 
 
-def _ladder(objective: Objective, rare: bool) -> list[Rung]:
-    """Ever better approximate Hessians, from the best one that is cheap."""
-    data = objective.data
+def _ladder(objective: Objective, rarest: float | None) -> list[Rung]:
+    """Ever better approximate Hessians, from the best one that is cheap.
+
+    `rarest` is the fewest nonzero values that any column had among the probed rows, if that is known.
+    """
+    data, rows = objective.data, objective.data.totals.rows
     one_pass = data.cost(Curvature.NONE) + 300_000 + 40 * objective.size  # with the solver's own work
-    kinds = [Curvature.BLOCKS] if data.outputs > 1 and data.width <= newton.MOST_PARAMETERS / data.outputs**0.5 else []
-    kinds += [Curvature.FULL] if objective.size <= newton.MOST_PARAMETERS else []
+    # Rows enough for each parameter, and for the rarest column to show in some fifty.
+    fewest = {Curvature.BLOCKS: lbfgs.E['ROWS'] * data.width, Curvature.FULL: lbfgs.E['ROWS'] * objective.size}
+    for_rarest = 0 if rarest is None or rarest >= gram.ENOUGH_VALUES else 50 * _PROBED_ROWS / (rarest + 0.25)
     ladder = [Rung(Curvature.MOMENTS, 1, 1.0)]
-    for kind in kinds:
-        side = objective.size if kind is Curvature.FULL else data.width * data.outputs // 2
-        most = 1 if rare else max(1, data.totals.rows // (20 * side))
-        every = int(np.clip(2 * _hessian_work(data, kind, 1) / one_pass, 1, most))
+    for kind in (Curvature.BLOCKS, Curvature.FULL)[data.outputs == 1 :]:
+        if data.width * objective.size * (data.outputs if kind is Curvature.FULL else 1) > newton.MOST_PARAMETERS**2:
+            break
+        # Most of a class's curvature lies in its own rows and their like, so its block needs no others.
+        most = max(rows / max(fewest[kind], for_rarest), data.outputs / 2.5 if kind is Curvature.BLOCKS else 1, 1)
+        every = int(np.clip(lbfgs.E['EV'] * _hessian_work(data, kind, 1) / one_pass, 1, most))
         for rung_every in sorted({every, max(1, every // 4), 1}, reverse=True):
             ladder.append(Rung(kind, rung_every, _hessian_work(data, kind, rung_every) / one_pass))
     # Real Hessians save so many passes on correlated columns that they are worth a good many.
-    first = next((i for i, rung in enumerate(ladder) if i and rung.passes < 25), 0)
-    return ladder[first:]
+    return ladder[1:] if len(ladder) > 1 and ladder[1].passes < lbfgs.E['FIRST'] else ladder
 
 
 def _through_rows(objective: Objective, settings: Settings) -> Solution:

@@ -27,18 +27,31 @@ class Rung(NamedTuple):
     passes: float
 
 
-class _Memory:
-    """The inverse Hessian: a factor, corrected by the latest changes in the gradient."""
+_PLAIN = Rung(Curvature.NONE, 1, 0.0)
+E=dict(A=.5,STALE=.5,UP=.5,LEFT=1,RE=.5,MEM=8,FIRST=12,SAMPLE=20,DIV=32,EV=2,ROWS=20)
 
-    def __init__(self, factor: Factor, size: int) -> None:
-        self.factor, self.scale = factor, 1.0
+
+class _Memory:
+    """The inverse Hessian: a multiple of a factor's, corrected by the latest changes in the gradient."""
+
+    factor: Factor
+
+    def __init__(self, size: int) -> None:
+        self.scale = 1.0
         self.pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=size)
 
-    def learn(self, step: Floats, change: Floats) -> None:
-        if (product := ddot(step.ravel(), change.ravel())) > 0:
-            self.pairs.append((step.ravel(), change.ravel(), product))
-            if isinstance(self.factor, Diagonal):  # it has the Hessian's shape at best, and not its size
-                self.scale = product / ddot(change.ravel(), self.factor.solve(change).ravel())
+    def renew(self, factor: Factor) -> None:
+        # A diagonal has the Hessian's shape at best, so what has been learnt of its size still holds.
+        self.scale = self.scale if self.pairs and isinstance(factor, Diagonal) else 1.0
+        self.factor = factor
+
+    def learn(self, step: Floats, length: float, before: Floats, after: Floats) -> None:
+        """From a step of that `length` along the last direction, and the gradients at its ends."""
+        step, change = step.ravel(), (after - before).ravel()
+        if (product := ddot(step, change)) > 0:
+            self.pairs.append((step, change, product))
+            best_length = -length * ddot(step, before.ravel()) / product
+            self.scale *= min(max(best_length, 0.1), 4) ** E['A']
 
     def step(self, gradient: Floats) -> Floats:
         rest, shares = -gradient.ravel(), []
@@ -69,35 +82,54 @@ class _Forecast:
         return self.reach * self.sizes[-1] * rate ** (1 + further_steps) / (1 - rate) / 4
 
 
+class _Schedule:
+    """When to pay for a Hessian, and which. It waits until passes have cost about as much, in case few more are needed."""
+
+    def __init__(self, ladder: list[Rung]) -> None:
+        self.ladder, self.level = ladder, 0
+        self.on_level = self.since_renewal = 0  # passes
+        self.drift = 0.0  # of a typical margin, since the renewal
+
+    @property
+    def rung(self) -> Rung:
+        return self.ladder[self.level]
+
+    @property
+    def exhausted(self) -> bool:
+        return self.level + 1 == len(self.ladder) and self.on_level > 20 + 8 * self.rung.passes
+
+    def next_pass(self, forecast: _Forecast, tol: float) -> Rung:
+        self.on_level, self.since_renewal = self.on_level + 1, self.since_renewal + 1
+        self.drift += forecast.sizes[-1]
+        left = math.log(tol / forecast.error()) / math.log(forecast.rate)
+        stale, better = self.drift > E['STALE'], self.ladder[self.level + 1 :][:1]
+        slow = forecast.rate > _FAST and (self.rung.curvature is Curvature.MOMENTS or not stale)
+        if slow and better and self.on_level > 2 + better[0].passes * E['UP'] and left > 2 + better[0].passes * E['LEFT']:
+            self.level, self.on_level = self.level + 1, 0
+        elif not (stale and self.since_renewal >= self.rung.passes * E['RE'] and left > 2 + self.rung.passes * E['LEFT']):
+            return _PLAIN
+        self.since_renewal, self.drift = 0, 0.0
+        return self.rung
+
+
 def minimise(objective: Objective, theta: Floats, ladder: list[Rung], settings: Settings, alone: bool) -> Solution:
     """Run from `theta`, climbing the ladder as needed. Unless `alone`, give up where Newton's would do better."""
-    level, forecast, separation = 0, _Forecast(), SeparationTest(objective)
-    point = objective.start(theta, *ladder[0][:2])
+    schedule, forecast, separation = _Schedule(ladder), _Forecast(), SeparationTest(objective)
+    memory, measured = _Memory(20 if objective.size < 10_000 else E['MEM']), False
+    point = objective.start(theta, schedule.rung.curvature, schedule.rung.every)
     solution = Solution(theta, False, [])
-    memory, measured, spent, drift = None, False, 0, 0.0
-    while len(solution.history) < settings.max_iter:
+    while len(solution.history) < settings.max_iter and (alone or not schedule.exhausted):
         if point.hessian.size:
-            factor = _factor(objective, point, ladder[level].curvature, damping=1e-10 if alone else 0.0)
-            if factor.pivot < rules.TRUSTED_PIVOT and not (alone and factor.pivot > 0):
+            memory.renew(_factor(objective, point, schedule.rung.curvature, damping=1e-10 if alone else 0.0))
+            if memory.factor.pivot <= (0 if alone else rules.TRUSTED_PIVOT):
                 break
-            memory, spent, drift = _Memory(factor, 20 if objective.size < 10_000 else 8), 0, 0.0
-        assert memory is not None
         direction = memory.step(point.gradient)
         size = math.sqrt(max(0.0, -ddot(point.gradient.ravel(), direction.ravel())) / max(point.value, 1e-300))
         forecast.sizes.append(size)
         if size == 0 or (measured and forecast.error() <= settings.tol):
             solution.theta, solution.converged = point.theta + direction, True
             break
-
-        spent, drift = spent + 1, drift + size
-        stale, rung = drift > _STALE, Rung(Curvature.NONE, 1, 0)
-        if stale or (spent > 2 and forecast.rate > _FAST):
-            wanted = level if stale else level + 1
-            if wanted == len(ladder) and not alone and spent > 8 + 3 * ladder[-1].passes:
-                break
-            left = math.log(settings.tol / forecast.error()) / math.log(forecast.rate)
-            if wanted < len(ladder) and spent >= ladder[wanted].passes / 2 and left > ladder[wanted].passes + 2:
-                level, rung = wanted, ladder[wanted]
+        rung = schedule.next_pass(forecast, settings.tol)
         measured = forecast.error(1) <= 8 * settings.tol  # it slows a pass, so only near the end
         found = search(functools.partial(_trial, objective, rung, measured), point, direction)
         if found is None:
@@ -105,7 +137,7 @@ def minimise(objective: Objective, theta: Floats, ladder: list[Rung], settings: 
         trial, length = found
         if measured:
             forecast.reach = trial.movement / (length * size)
-        memory.learn(direction if length == 1 else length * direction, trial.gradient - point.gradient)
+        memory.learn(direction if length == 1 else length * direction, length, point.gradient, trial.gradient)
         point, solution.theta = trial, trial.theta
         solution.history.append(point.value)
         settings.report(1)

@@ -7,7 +7,7 @@ from fastlr._data.local import LocalData
 from fastlr._kernels import Floats, newton
 from fastlr._solvers.objective import Objective, Settings, Solution, shifted
 
-_MOST_WORK = 3_500_000  # rows * width * (width + 24)
+_MOST_WORK = 8_000_000  # rows * width * (width + 24)
 _MOST_STEPS = 100
 
 
