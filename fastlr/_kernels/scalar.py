@@ -31,6 +31,17 @@ _ATANH = (
     0.08800738486144674,
     0.1616404561194353,
 )
+# log(cosh(x / 2)) / x² in powers of x², for |x| ≤ 9/16:
+_LOG_COSH = (
+    0.125,
+    -0.005208333333333195,
+    0.0003472222222130273,
+    -2.6351686274932674e-05,
+    2.135689336005905e-06,
+    -1.8030328816646186e-07,
+    1.558604556641419e-08,
+    -1.2404225792395673e-09,
+)
 _LOG2_E = 1.4426950408889634
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first times an exponent is exact
 _HEADROOM = 64  # powers of two are built this much too large, so that subnormal results are rounded only once
@@ -70,4 +81,7 @@ def sigmoid(z: Floats, out: Floats) -> None:
 def log_sigmoid(z: Floats, out: Floats) -> None:
     for i in range(0, z.size, WIDTH):
         x = load(z, i, z.size - i)
-        store(out, i, z.size - i, where(x < 0.0, x, 0.0) - log1p_unit(exp_negative(x)))
+        far = where(x < 0.0, x, 0.0) - log1p_unit(exp_negative(x))
+        # Near 0.45 the result's last place is half the size of exp's, whose rounding would cost too much of it.
+        near = (0.5 * x - _LN2_HIGH) - (_LN2_LOW + x * x * polynomial(x * x, _LOG_COSH))
+        store(out, i, z.size - i, where(abs(x) < 0.5625, near, far))

@@ -24,6 +24,7 @@ def whole_range(dtype):
     sizes = np.concatenate(
         [
             [0, info.smallest_subnormal, info.max],
+            [0.4355709702718694, 0.43671657162753347],  # The hardest found for log_sigmoid without fused multiply-add.
             np.geomspace(float(info.tiny), float(info.max) / 2, 200),
             random.uniform(0, 2, 2000),
             random.uniform(2, 40, 2000),
