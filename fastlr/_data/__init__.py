@@ -41,16 +41,18 @@ class Evaluation(NamedTuple):
     hessian: Floats = ABSENT
 
     @staticmethod
-    def merge(parts: Sequence["Evaluation"]) -> "Evaluation":
+    def merge(parts: Sequence["Evaluation"], in_place: bool = False) -> "Evaluation":
         """The evaluation of all the parts' rows. The order is fixed, so the rounding is too."""
         if len(parts) == 1:
             return parts[0]
         losses, gradients, movements, setbacks, hessians = zip(*parts, strict=True)
-        return Evaluation(sum(losses), _added(gradients), max(movements), max(setbacks), _added(hessians))
+        return Evaluation(
+            sum(losses), _added(gradients, in_place), max(movements), max(setbacks), _added(hessians, in_place)
+        )
 
 
-def _added(arrays: Sequence[Floats]) -> Floats:
-    return functools.reduce(operator.iadd, arrays[2:], arrays[0] + arrays[1])
+def _added(arrays: Sequence[Floats], in_place: bool) -> Floats:
+    return functools.reduce(operator.iadd, arrays[1:], arrays[0] if in_place else arrays[0].copy())
 
 
 def stacked_triangle(matrices: Sequence[Floats]) -> Floats:

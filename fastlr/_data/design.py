@@ -105,10 +105,12 @@ class Design:
                 yield Piece(self.matrix, top, rows)
 
     def pass_work(self, outputs: int) -> float:
-        """The work of a pass for that many classes, which share the reading of dense X, and wait for it if it is large."""
+        """The work of a pass. Classes share the reading of dense X, and large X is slow to come from memory."""
         if self.sparse:
             return self.work * outputs
-        return max(self.stored * (0.6 + 0.4 * outputs) + ROW_WORK * self.n * outputs, 2 * self.stored * (self.stored > 2**22))
+        return max(
+            self.stored * (0.6 + 0.4 * outputs) + ROW_WORK * self.n * outputs, 2 * self.stored * (self.stored > 2**22)
+        )
 
     def gram_work(self, width: int) -> float:
         """The work of a Gram matrix, beyond reading X."""

@@ -59,7 +59,7 @@ class LocalData:
         design, outputs = self.design, self.outputs
         plain = design.pass_work(outputs)
         if curvature in (Curvature.NONE, Curvature.MOMENTS):
-            return plain if curvature is Curvature.NONE else plain + design.work * outputs
+            return plain if curvature is Curvature.NONE else plain + 1.5 * design.work * outputs
         products = outputs * design.gram_work(self.width)
         if curvature is Curvature.FULL and outputs > 1:
             products += self.n_rows * outputs * self.width * (outputs * self.width + 64) / 24
@@ -94,7 +94,7 @@ class LocalData:
 
         floats = theta.size + math.prod(shape)
         parts = self.design.map_chunks(visit, self.cost(curvature, every), floats)
-        whole = Evaluation.merge(parts)
+        whole = Evaluation.merge(parts, in_place=True)
         if curvature in (Curvature.NONE, Curvature.MOMENTS):
             return whole
         hessian = whole.hessian[:outputs]

@@ -41,19 +41,25 @@ def sample_rows(y: Floats, weights: Floats, totals: Totals, count: int) -> tuple
     return np.concatenate(chosen), np.concatenate(scaled)
 
 
+def _middles(probes: Floats) -> tuple[Floats, Floats]:
+    """A middling value of each column, and the columns less those, transposed."""
+    columns, middles = np.array(probes.T, np.float64, order="C"), np.empty(probes.shape[1])
+    newton.centre(columns, ABSENT, middles)
+    return middles, columns
+
+
 def centring(design: Design, weights: Floats) -> tuple[Design, Floats | None]:
     """A middling value of each column, and the design to subtract it from."""
     counted = np.flatnonzero(weights) if weights.size and not weights.all() else None
     rows = np.arange(newton.PROBES) * (design.n if counted is None else counted.size) // newton.PROBES
     probes = design.X[rows if counted is None else counted[rows]]
-    columns = np.array((probes.toarray() if design.sparse else probes).T, np.float64, order="C")
-    shift = np.empty(design.p)
-    newton.centre(columns, ABSENT, shift)
     if not design.sparse:
-        return design, shift
+        return design, _middles(probes)[0]
     # Sparse X can shift only a column that every row stores. Any other has a zero, and so a spread like its mean.
-    far = np.flatnonzero(shift)
-    far = far[np.abs(shift[far]) > 10 * np.abs(columns[far]).max(axis=1)]
+    stored, counts = np.unique(probes.indices, return_counts=True)
+    far, shift = stored[counts >= rows.size], np.zeros(design.p)
+    shift[far], deviations = _middles(probes[:, far].toarray())
+    far = far[np.abs(shift[far]) > 10 * np.abs(deviations).max(axis=1)]
     if far.size:
         X = design.X
         if not X.has_canonical_format:

@@ -7,7 +7,9 @@ from fastlr._lanes import WIDTH, Lanes, first, item, load, splat, store, total, 
 
 
 @inner
-def margins(X: Matrix, shift: Floats | None, start: int, count: int, theta: Floats, last_use: bool, out: Floats) -> None:
+def margins(
+    X: Matrix, shift: Floats | None, start: int, count: int, theta: Floats, last_use: bool, out: Floats
+) -> None:
     """`out = block @ slopes + intercept`. `last_use` says that no scores follow."""
     p = columns(X)
     intercept = item(theta, p) if theta.size > p else 0.0

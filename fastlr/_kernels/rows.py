@@ -67,7 +67,10 @@ def _row_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, 
     for j in range(0, p, WIDTH):
         sums, centre = zero_square(), load(shift, j, p - j)
         for i in range(0, count, WIDTH):
-            x, factor = load_square(X, (start + i) * p + j, p - j, p, count - i) - centre, load_column(factors, i, WIDTH)
+            x, factor = (
+                load_square(X, (start + i) * p + j, p - j, p, count - i) - centre,
+                load_column(factors, i, WIDTH),
+            )
             sums += x * factor * x if squared else x * factor
             for line in range(0, WIDTH, 2):
                 prefetch(X, ahead + line * WIDTH)

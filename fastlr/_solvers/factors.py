@@ -3,12 +3,17 @@
 Adding one vector to every class's parameters changes no softmax probability, so steps are kept clear of that direction.
 """
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
+from scipy.linalg.blas import dtrsv
+from scipy.linalg.lapack import dpotrf, dtrtri
 
+from fastlr._data import Data, Indices
 from fastlr._kernels import Floats
+
+_HEAVY = 1e5  # curvature over ridge
+_MOST_HEAVY = 400
 
 
 class Factor(Protocol):
@@ -29,7 +34,12 @@ def _cholesky(matrix: Floats, damping: float) -> tuple[Floats, float]:
     if damping:
         matrix.flat[:: len(matrix) + 1] = diagonal = np.where(diagonal > 0, diagonal * (1 + damping), 1.0)
     lower, failed = dpotrf(matrix.T, lower=True, overwrite_a=True)
-    return lower, 0.0 if failed else float(np.nan_to_num((lower.diagonal() ** 2 / diagonal).min(initial=1)))
+    return lower, 0.0 if failed else max(0.0, float((lower.diagonal() ** 2 / diagonal).min(initial=1)))
+
+
+def _solved(lower: Floats, vector: Floats) -> Floats:
+    """Several times quicker than LAPACK's `potrs`, which is built for many vectors."""
+    return dtrsv(lower, dtrsv(lower, vector, lower=True), lower=True, trans=True, overwrite_x=True)
 
 
 class Whole:
@@ -50,7 +60,7 @@ class Whole:
         self.lower, self.pivot = _cholesky(matrix, damping)
 
     def solve(self, gradient: Floats) -> Floats:
-        return _centred(dpotrs(self.lower, gradient.ravel(), lower=True)[0].reshape(gradient.shape))
+        return _centred(_solved(self.lower, gradient.ravel()).reshape(gradient.shape))
 
     def root(self) -> Floats:
         """A matrix whose product with its transpose is the inverse."""
@@ -66,15 +76,36 @@ class Blocks:
 
     def solve(self, gradient: Floats) -> Floats:
         pairs = zip(self.factors, gradient, strict=True)
-        return _centred(np.array([dpotrs(factor.lower, row, lower=True)[0] for factor, row in pairs]))
+        return _centred(np.array([_solved(factor.lower, row) for factor, row in pairs]))
+
+
+class Heavy(NamedTuple):
+    """Columns so large beside the ridge that a diagonal would hide their collinearity, and their covariance."""
+
+    columns: Indices
+    covariance: Floats
+
+    @staticmethod
+    def find(data: Data, moments: Floats, ridge: Floats) -> "Heavy | None":
+        p = data.n_columns
+        squares = moments[:, 1, :p].max(axis=0)
+        columns = np.flatnonzero(squares > _HEAVY * ridge[:p])
+        if columns.size < 2:
+            return None
+        columns = np.sort(columns[np.argsort(-squares[columns])[:_MOST_HEAVY]])
+        sample = data.sample(20 * columns.size + 1000).subset(columns)
+        products = sample.gram() / sample.totals.weight
+        if data.intercept:
+            products = products[:-1, :-1] - np.outer(products[-1, :-1], products[-1, :-1])
+        return Heavy(columns, products)
 
 
 class Diagonal:
-    """The Hessian's diagonal, for columns centred on their means if there is an intercept."""
+    """The Hessian's diagonal, for columns centred on their means if there is an intercept, and a block if `heavy`."""
 
     pivot = 1.0
 
-    def __init__(self, moments: Floats, ridge: Floats, intercept: bool) -> None:
+    def __init__(self, moments: Floats, ridge: Floats, intercept: bool, heavy: Heavy | None = None) -> None:
         sums, squares = moments[:, 0], moments[:, 1]
         self.means = None
         if intercept:
@@ -84,12 +115,26 @@ class Diagonal:
             squares[:, -1] = sums[:, -1]
         diagonal = squares + ridge
         self.inverse = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > 1e-300)
+        self.columns, self.blocks = np.empty(0, np.intp), []
+        if heavy:
+            self.columns, variances = heavy.columns, heavy.covariance.diagonal()
+            for own in squares[:, heavy.columns]:
+                # One scale for all keeps exact relations exact. A column that the sample missed is topped up.
+                scale = np.median(own[variances > 0] / variances[variances > 0]) if variances.any() else 0.0
+                missed = np.maximum(own / 10 - scale * variances, 0)
+                self.blocks.append(Whole(scale * heavy.covariance, ridge[heavy.columns] + missed, 1e-13))
 
     def solve(self, gradient: Floats) -> Floats:
         if self.means is None:
-            return _centred(gradient * self.inverse)
-        step = self.means * -gradient[:, -1:]
-        step += gradient
+            step = gradient.copy()
+        else:
+            step = self.means * -gradient[:, -1:]
+            step += gradient
+        heavy = step[:, self.columns]
         step *= self.inverse
-        step[:, -1] -= np.vecdot(self.means, step)
+        for k, block in enumerate(self.blocks):
+            if block.pivot:
+                step[k, self.columns] = _solved(block.lower, heavy[k])
+        if self.means is not None:
+            step[:, -1] -= np.vecdot(self.means, step)
         return _centred(step)

@@ -36,26 +36,30 @@ def _route(objective: Objective, settings: Settings, start: Floats | None, rough
     if _hessian_work(data, Curvature.FULL, 1) < _CHEAP_HESSIAN:
         return newton.minimise(objective, objective.null() if start is None else start, settings)
 
-    rows = max(data.n_rows // lbfgs.E['DIV'], lbfgs.E['SAMPLE'] * objective.size, 500)
+    rows = max(data.n_rows // 40, 20 * objective.size, 500)
     sample = data.sample(rows) if 3 * rows < data.totals.rows else None
     magnitudes = sample and sample.sample(_PROBED_ROWS).magnitudes()
     if start is None:
         start = _from_sample(objective, sample, magnitudes.typical) if sample and magnitudes else objective.null()
     ladder = _ladder(objective, magnitudes and magnitudes.counts.min())
     alone = objective.size > newton.MOST_PARAMETERS and not settings.precise
+    if rough:  # sampling alone puts the objective about half a row's weight for each parameter above its best
+        return lbfgs.minimise(
+            objective, start, ladder[:1], settings, True, 0.005 * objective.size * objective.mean_weight
+        )
     if alone and not objective.penalised and (direction := diagnose.lone_separators(objective)) is not None:
         # There is no optimum to reach, so a few digits of the predictions will do.
         first = lbfgs.minimise(objective, start, ladder, settings._replace(max_iter=200), alone)
         first.converged, first.separation = False, direction if first.separation is None else first.separation
         return first
     # Without a penalty, only an exact Hessian can show that the optimum exists and is unique.
-    checked = settings.precise or not (objective.penalised or alone or rough)
+    checked = settings.precise or not (objective.penalised or alone)
     # Where reaching the rows costs far more than using them, as on a cluster, the fewest passes are the fastest.
     if not alone and _hessian_work(data, Curvature.FULL, 1) < (0.5 if checked else 0.2) * data.cost(Curvature.NONE):
         return newton.minimise(objective, start, settings)
     tol = 1e-7 if settings.precise else settings.tol ** (1 / 3) / 30 if checked else settings.tol
     first = lbfgs.minimise(objective, start, ladder, settings._replace(tol=tol), alone)
-    if alone or rough or (first.converged and not checked):
+    if alone or (first.converged and not checked):
         return first
     left = settings._replace(max_iter=settings.max_iter - len(first.history))
     solution = newton.minimise(objective, first.theta, left, near=first.converged)
@@ -87,19 +91,19 @@ def _ladder(objective: Objective, rarest: float | None) -> list[Rung]:
     data, rows = objective.data, objective.data.totals.rows
     one_pass = data.cost(Curvature.NONE) + 300_000 + 40 * objective.size  # with the solver's own work
     # Rows enough for each parameter, and for the rarest column to show in some fifty.
-    fewest = {Curvature.BLOCKS: lbfgs.E['ROWS'] * data.width, Curvature.FULL: lbfgs.E['ROWS'] * objective.size}
+    fewest = {Curvature.BLOCKS: 20 * data.width, Curvature.FULL: 20 * objective.size}
     for_rarest = 0 if rarest is None or rarest >= gram.ENOUGH_VALUES else 50 * _PROBED_ROWS / (rarest + 0.25)
-    ladder = [Rung(Curvature.MOMENTS, 1, 1.0)]
+    ladder = [Rung(Curvature.MOMENTS, 1, _hessian_work(data, Curvature.MOMENTS, 1) / one_pass)]
     for kind in (Curvature.BLOCKS, Curvature.FULL)[data.outputs == 1 :]:
         if data.width * objective.size * (data.outputs if kind is Curvature.FULL else 1) > newton.MOST_PARAMETERS**2:
             break
         # Most of a class's curvature lies in its own rows and their like, so its block needs no others.
         most = max(rows / max(fewest[kind], for_rarest), data.outputs / 2.5 if kind is Curvature.BLOCKS else 1, 1)
-        every = int(np.clip(lbfgs.E['EV'] * _hessian_work(data, kind, 1) / one_pass, 1, most))
+        every = int(np.clip(2.5 * _hessian_work(data, kind, 1) / one_pass, 1, most))
         for rung_every in sorted({every, max(1, every // 4), 1}, reverse=True):
             ladder.append(Rung(kind, rung_every, _hessian_work(data, kind, rung_every) / one_pass))
     # Real Hessians save so many passes on correlated columns that they are worth a good many.
-    return ladder[1:] if len(ladder) > 1 and ladder[1].passes < lbfgs.E['FIRST'] else ladder
+    return ladder[1:] if len(ladder) > 1 and ladder[1].passes < 12 else ladder
 
 
 def _through_rows(objective: Objective, settings: Settings) -> Solution:

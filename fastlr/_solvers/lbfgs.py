@@ -11,11 +11,11 @@ from scipy.linalg.blas import daxpy, ddot
 from fastlr._data import Curvature
 from fastlr._kernels import Floats, rules
 from fastlr._solvers.diagnose import SeparationTest
-from fastlr._solvers.factors import Blocks, Diagonal, Factor, Whole
+from fastlr._solvers.factors import Blocks, Diagonal, Factor, Heavy, Whole
 from fastlr._solvers.line_search import search
 from fastlr._solvers.objective import Objective, Point, Settings, Solution
 
-_STALE = 0.25  # a typical margin's drift at which the curvature no longer fits
+_STALE = 0.5  # a typical margin's drift at which the curvature no longer fits
 _FAST = 0.25  # steps that shrink faster than this need no better Hessian
 
 
@@ -28,7 +28,6 @@ class Rung(NamedTuple):
 
 
 _PLAIN = Rung(Curvature.NONE, 1, 0.0)
-E=dict(A=.5,STALE=.5,UP=.5,LEFT=1,RE=.5,MEM=8,FIRST=12,SAMPLE=20,DIV=32,EV=2,ROWS=20)
 
 
 class _Memory:
@@ -40,10 +39,11 @@ class _Memory:
         self.scale = 1.0
         self.pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=size)
 
-    def renew(self, factor: Factor) -> None:
-        # A diagonal has the Hessian's shape at best, so what has been learnt of its size still holds.
-        self.scale = self.scale if self.pairs and isinstance(factor, Diagonal) else 1.0
-        self.factor = factor
+    def renew(self, factor: Factor, shape: tuple[int, ...]) -> None:
+        self.factor, self.scale = factor, 1.0
+        if self.pairs and isinstance(factor, Diagonal):  # it has the Hessian's shape at best, and not its size
+            _, change, product = self.pairs[-1]
+            self.scale = product / ddot(change, factor.solve(change.reshape(shape)).ravel())
 
     def learn(self, step: Floats, length: float, before: Floats, after: Floats) -> None:
         """From a step of that `length` along the last direction, and the gradients at its ends."""
@@ -51,7 +51,7 @@ class _Memory:
         if (product := ddot(step, change)) > 0:
             self.pairs.append((step, change, product))
             best_length = -length * ddot(step, before.ravel()) / product
-            self.scale *= min(max(best_length, 0.1), 4) ** E['A']
+            self.scale *= min(max(best_length, 0.1), 2.0) ** 0.4  # part of the way, since one step is noisy
 
     def step(self, gradient: Floats) -> Floats:
         rest, shares = -gradient.ravel(), []
@@ -74,16 +74,21 @@ class _Forecast:
 
     @property
     def rate(self) -> float:
-        return min(0.97, max([b / a for a, b in pairwise(self.sizes[-3:])], default=1.0))
+        """Of shrinking: the worse of the last two or, in a slow and so uneven run, the mean of the last few."""
+        recent = self.sizes[-6:]
+        if len(recent) == 6 and (mean := (recent[-1] / recent[0]) ** 0.2) > 0.3:
+            return min(0.97, mean)
+        return min(0.97, max([b / a for a, b in pairwise(recent[-3:])], default=1.0))
 
     def error(self, further_steps: int = 0) -> float:
         """The most that a probability will be off after the latest step and so many more."""
         rate = self.rate
-        return self.reach * self.sizes[-1] * rate ** (1 + further_steps) / (1 - rate) / 4
+        size = max(self.sizes[-1], rate * self.sizes[-2:][0] if rate > 0.3 else 0.0)
+        return self.reach * size * rate ** (1 + further_steps) / (1 - rate) / 3
 
 
 class _Schedule:
-    """When to pay for a Hessian, and which. It waits until passes have cost about as much, in case few more are needed."""
+    """When to pay for a Hessian, and which. It waits until passes have cost half as much, in case few remain."""
 
     def __init__(self, ladder: list[Rung]) -> None:
         self.ladder, self.level = ladder, 0
@@ -101,36 +106,60 @@ class _Schedule:
     def next_pass(self, forecast: _Forecast, tol: float) -> Rung:
         self.on_level, self.since_renewal = self.on_level + 1, self.since_renewal + 1
         self.drift += forecast.sizes[-1]
-        left = math.log(tol / forecast.error()) / math.log(forecast.rate)
-        stale, better = self.drift > E['STALE'], self.ladder[self.level + 1 :][:1]
-        slow = forecast.rate > _FAST and (self.rung.curvature is Curvature.MOMENTS or not stale)
-        if slow and better and self.on_level > 2 + better[0].passes * E['UP'] and left > 2 + better[0].passes * E['LEFT']:
+        left = math.log(tol / forecast.error()) / math.log(forecast.rate) - 3  # passes that a new Hessian could save
+        rung, better = self.rung, self.ladder[self.level + 1 :]
+        stale, slow = self.drift > _STALE, forecast.rate > _FAST and self.on_level > 2
+        # A stale Hessian is slow whatever its kind, and a new one of the same kind is the cheaper cure.
+        outgrown = slow and better and (rung.curvature is Curvature.MOMENTS or not stale)
+        if outgrown and min(self.on_level - 2, left) > better[0].passes / 2:
             self.level, self.on_level = self.level + 1, 0
-        elif not (stale and self.since_renewal >= self.rung.passes * E['RE'] and left > 2 + self.rung.passes * E['LEFT']):
+        elif stale:
+            if min(1.5 * self.since_renewal, left) < rung.passes / 2:
+                return _PLAIN
+        elif (
+            better
+            or not slow
+            or rung.curvature is Curvature.MOMENTS
+            or min(self.since_renewal - 2, left / 2) < rung.passes
+        ):
             return _PLAIN
         self.since_renewal, self.drift = 0, 0.0
         return self.rung
 
 
-def minimise(objective: Objective, theta: Floats, ladder: list[Rung], settings: Settings, alone: bool) -> Solution:
-    """Run from `theta`, climbing the ladder as needed. Unless `alone`, give up where Newton's would do better."""
+def minimise(
+    objective: Objective, theta: Floats, ladder: list[Rung], settings: Settings, alone: bool, enough: float = 0.0
+) -> Solution:
+    """Run from `theta`, climbing the ladder as needed. Unless `alone`, give up where Newton's would do better.
+
+    A fall of `enough` in the objective is not worth another pass.
+    """
     schedule, forecast, separation = _Schedule(ladder), _Forecast(), SeparationTest(objective)
-    memory, measured = _Memory(20 if objective.size < 10_000 else E['MEM']), False
+    memory, measured = _Memory(20 if objective.size < 10_000 else 10), False
     point = objective.start(theta, schedule.rung.curvature, schedule.rung.every)
-    solution = Solution(theta, False, [])
+    solution, data, ridge = Solution(theta, False, []), objective.data, objective.ridge
+    heavy = (
+        Heavy.find(data, point.hessian, ridge) if schedule.rung.curvature is Curvature.MOMENTS and not enough else None
+    )
+
+    def factorise(hessian: Floats, curvature: Curvature) -> Factor:
+        if curvature is Curvature.MOMENTS:
+            return Diagonal(hessian, ridge, data.intercept, heavy)
+        return (Whole if curvature is Curvature.FULL else Blocks)(hessian, ridge, 1e-10 if alone else 0.0)
+
     while len(solution.history) < settings.max_iter and (alone or not schedule.exhausted):
         if point.hessian.size:
-            memory.renew(_factor(objective, point, schedule.rung.curvature, damping=1e-10 if alone else 0.0))
+            memory.renew(factorise(point.hessian, schedule.rung.curvature), theta.shape)
             if memory.factor.pivot <= (0 if alone else rules.TRUSTED_PIVOT):
                 break
         direction = memory.step(point.gradient)
-        size = math.sqrt(max(0.0, -ddot(point.gradient.ravel(), direction.ravel())) / max(point.value, 1e-300))
-        forecast.sizes.append(size)
-        if size == 0 or (measured and forecast.error() <= settings.tol):
+        decrement = max(0.0, -ddot(point.gradient.ravel(), direction.ravel()))
+        forecast.sizes.append(size := math.sqrt(decrement / max(point.value, 1e-300)))
+        if size == 0 or decrement < 2 * enough or (measured and forecast.error() <= settings.tol):
             solution.theta, solution.converged = point.theta + direction, True
             break
         rung = schedule.next_pass(forecast, settings.tol)
-        measured = forecast.error(1) <= 8 * settings.tol  # it slows a pass, so only near the end
+        measured = not enough and forecast.error(1) <= 8 * settings.tol  # it slows a pass, so only near the end
         found = search(functools.partial(_trial, objective, rung, measured), point, direction)
         if found is None:
             break
@@ -149,9 +178,3 @@ def minimise(objective: Objective, theta: Floats, ladder: list[Rung], settings: 
 
 def _trial(objective: Objective, rung: Rung, measured: bool, theta: Floats, step: Floats) -> Point:
     return objective.at(theta, step if measured else None, rung.curvature, every=rung.every)
-
-
-def _factor(objective: Objective, point: Point, curvature: Curvature, damping: float) -> Factor:
-    if curvature is Curvature.MOMENTS:
-        return Diagonal(point.hessian, objective.ridge, objective.data.intercept)
-    return (Whole if curvature is Curvature.FULL else Blocks)(point.hessian, objective.ridge, damping)

@@ -11,13 +11,13 @@ from fastlr._data import Data, NotFiniteError
 from fastlr._data.design import Design
 from fastlr._data.local import LocalData
 from fastlr._kernels import Floats
-from fastlr._solvers.objective import Objective
+from fastlr._solvers.objective import Objective, shifted
 from fastlr._threads import parallel_map
 
 Result = TypeVar("Result")
 
 _MOST_ROWS = 4000
-_STRIP = 1024  # columns at a time
+_STRIP = 2560  # columns at a time
 
 
 def suits(objective: Objective) -> bool:
@@ -35,16 +35,19 @@ class Reduction:
         assert isinstance(data, LocalData)
         self.data = data
         self.rows = np.flatnonzero(data.weights) if data.totals.rows < data.n_rows else slice(None)
-        products = sum(self._over_strips(lambda strips: sum(block @ block.T for _, block in strips)))
+        # The products round away whatever is under eps of their size, and the ridge says whether that could matter.
+        harmless = (
+            1e-8 * objective.ridge[0] / (np.finfo(np.float64).eps * data.weights.max(initial=not data.weights.size))
+        )
+        self.shift = data.shift if data.shift is not None and not 100 * data.shift @ data.shift < harmless else None
+        products = sum(self._over_strips(lambda blocks: sum(block @ block.T for block in blocks)))
         assert isinstance(products, np.ndarray)
         if not np.isfinite(products.trace()) or (data.totals.rows < data.n_rows and data.design.first_non_finite()):
             raise NotFiniteError
-        # The products round away whatever is under eps of their size, and the ridge says whether that could matter.
-        lost = np.finfo(np.float64).eps * products.diagonal().max() * data.weights.max(initial=not data.weights.size)
         self.orthonormal = None
-        if lost < 1e-8 * objective.ridge[0]:
+        if products.diagonal().max() < harmless:
             lower, pivots, rank, _ = dpstrf(products.T, lower=True, overwrite_a=True)
-            self.leading, lower = pivots[:rank] - 1, np.tril(lower[:, :rank])
+            self.leading, lower = pivots[:rank] - 1, np.triu(lower.T[:rank]).T
             self.lower, X = lower[:rank], lower[np.argsort(pivots)]
         else:
             whole = self._block(slice(None))
@@ -63,24 +66,27 @@ class Reduction:
         """Parameters for the shifted columns, from those for the reduced ones."""
         slopes, intercept = np.hsplit(theta, [self.objective.data.n_columns])
         if self.orthonormal is not None:
-            return np.hstack([slopes @ self.orthonormal.T, intercept])
-        shares = np.zeros((len(theta), self.objective.data.n_rows))
-        shares[:, self.leading] = solve_triangular(self.lower, slopes.T, lower=True, trans="T", check_finite=False).T
-        parts = self._over_strips(lambda strips: [shares @ block for _, block in strips])
-        return np.hstack([*(strip for part in parts for strip in part), intercept])
+            slopes = slopes @ self.orthonormal.T
+        else:
+            shares = np.zeros((len(theta), self.objective.data.n_rows))
+            shares[:, self.leading] = solve_triangular(
+                self.lower, slopes.T, lower=True, trans="T", check_finite=False
+            ).T
+            parts = self._over_strips(lambda blocks: [shares @ block for block in blocks])
+            slopes = np.hstack([strip for part in parts for strip in part])
+        return shifted(np.hstack([slopes, intercept]), self.data.shift if self.shift is None else None)
 
-    def _over_strips(self, visit: Callable[[Iterator[tuple[slice, Floats]]], Result]) -> list[Result]:
+    def _over_strips(self, visit: Callable[[Iterator[Floats]], Result]) -> list[Result]:
         p = self.data.n_columns
         parts = 2 ** int(np.log2(np.clip(p / (8 * self.data.n_rows), 2, 8)))
         size = -(-p // parts)
 
-        def strips(left: int) -> Iterator[tuple[slice, Floats]]:
+        def strips(left: int) -> Iterator[Floats]:
             for at in range(left, min(left + size, p), _STRIP):
-                columns = slice(at, min(at + _STRIP, left + size))
-                yield columns, self._block(columns)
+                yield self._block(slice(at, min(at + _STRIP, left + size)))
 
         return parallel_map(lambda left: visit(strips(left)), range(0, p, size))
 
     def _block(self, columns: slice) -> Floats:
-        shift = self.data.shift
-        return np.subtract(self.data.design.X[self.rows, columns], 0 if shift is None else shift[columns], dtype=float)
+        block = self.data.design.X[self.rows, columns]
+        return np.asarray(block, float) if self.shift is None else np.subtract(block, self.shift[columns], dtype=float)
