@@ -68,7 +68,7 @@ def _add_penalty(
     n, (width, stride) = curvature.size, whitened.shape
     fill_tile(X, None, 0, curvature, whitened)
     _whiten(factor, n, whitened)
-    margins(X, None, 0, n, theta, tilts)
+    margins(X, None, 0, n, theta, False, tilts)
     for i in range(0, n, WIDTH):
         leverage, own = splat(0.0), load(curvature, i, n - i)
         for j in range(width):

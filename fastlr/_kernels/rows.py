@@ -15,6 +15,7 @@ from fastlr._lanes import (
     SCRATCH,
     WIDTH,
     column_totals,
+    first,
     gather,
     item,
     load,
@@ -27,6 +28,7 @@ from fastlr._lanes import (
     store_square,
     total,
     transposed,
+    where,
     zero_square,
 )
 
@@ -132,7 +134,8 @@ def _sparse_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, 
     for i in range(count):
         sums, end = splat(0.0), indptr[start + i + 1]
         for k in range(indptr[start + i], end, WIDTH):
-            sums += (load(data, k, end - k) - gather(shift, indices, k, end - k)) * gather(coef, indices, k, end - k)
+            x = load(data, k, end - k) - where(first(end - k), gather(shift, indices, k, end - k), 0.0)
+            sums += x * gather(coef, indices, k, end - k)
         out[i] += total(sums)
 
 

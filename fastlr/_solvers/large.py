@@ -38,10 +38,12 @@ def _route(objective: Objective, settings: Settings, start: Floats | None, rough
 
     rows = max(data.n_rows // 40, 20 * objective.size, 500)
     sample = data.sample(rows) if 3 * rows < data.totals.rows else None
-    magnitudes = sample and sample.sample(_PROBED_ROWS).magnitudes()
-    if start is None:
-        start = _from_sample(objective, sample, magnitudes.typical) if sample and magnitudes else objective.null()
-    ladder = _ladder(objective, magnitudes and magnitudes.counts.min())
+    rarest = None
+    if sample is not None:
+        magnitudes = sample.sample(_PROBED_ROWS).magnitudes()
+        rarest = magnitudes.counts.min()
+        start = _from_sample(objective, sample, magnitudes.typical) if start is None else start
+    start, ladder = objective.null() if start is None else start, _ladder(objective, rarest)
     alone = objective.size > newton.MOST_PARAMETERS and not settings.precise
     if rough:  # sampling alone puts the objective about half a row's weight for each parameter above its best
         return lbfgs.minimise(
