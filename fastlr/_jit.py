@@ -10,9 +10,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba import types
+from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
-from numba.extending import overload
+from numba.extending import intrinsic, overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -40,6 +41,34 @@ def chosen_by_type(choose: Callable[..., Callable[..., Any]]) -> Callable[[Funct
         return function
 
     return register
+
+
+def by_address(callee: Any, signature: Any) -> tuple[Callable[[], int], Callable[..., Any]]:
+    """Let a kernel call a large one's own machine code, where inlining would compile it all again.
+
+    Python gets the address from the first function, and passes it in. The kernel gives that to the second, along with
+    a tuple of the arguments.
+    """
+
+    @functools.cache
+    @global_compiler_lock
+    def address() -> int:
+        compiled = _specialise(callee.py_func, signature.args)
+        assert compiled.signature == signature, compiled.signature
+        return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
+    @intrinsic
+    def call(_: Any, at: types.Type, given: Any) -> Any:
+        def lower(context: Any, builder: Any, _: Any, values: list[Any]) -> Any:
+            pairs = zip(cgutils.unpack_tuple(builder, values[1]), given, signature.args, strict=True)
+            arguments = [context.cast(builder, *pair) for pair in pairs]
+            convention, shape = context.call_conv, (signature.return_type, signature.args)
+            function = builder.inttoptr(values[0], convention.get_function_type(*shape).as_pointer())
+            return convention.call_function(builder, function, *shape, arguments)[1]  # kernels raise nothing
+
+        return signature.return_type(at, given), lower
+
+    return address, call
 
 
 class _Kernel(CPUDispatcher):

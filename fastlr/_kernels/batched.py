@@ -9,9 +9,10 @@ single row serves every fit.
 import math
 from typing import Any
 
+from numba import boolean, float64, int64, types
 from numpy.typing import NDArray
 
-from fastlr._jit import inner, kernel
+from fastlr._jit import by_address, inner, kernel
 from fastlr._kernels import Floats, firth, newton
 from fastlr._kernels.linear import row_weights
 from fastlr._kernels.newton import COLLINEAR, CONVERGED, UNDECIDED, fill
@@ -22,6 +23,16 @@ _ROUNDING = 500 * 2.0**-52  # half of what `_solvers.diagnose` allows an exact r
 
 Batch = tuple[Any, ...]
 Fits = tuple[Any, ...]  # coefficients, standard errors, outcomes, summed weights, and whether Firth's
+
+_VECTOR, _MATRIX = float64[::1], float64[:, ::1]
+_PROBLEM, _WORK = (_MATRIX, _VECTOR, _VECTOR, _VECTOR), types.Tuple([_MATRIX, _MATRIX, _MATRIX, _VECTOR])
+_EXTRA = types.Tuple([_MATRIX, _MATRIX, float64[:, :, ::1]])
+newton_address, _newton = by_address(
+    newton.minimise, types.UniTuple(int64, 2)(*_PROBLEM, _VECTOR, float64, float64, boolean, _VECTOR, _VECTOR, _WORK)
+)
+firth_address, _firth = by_address(
+    firth.minimise, types.Tuple([int64, int64, float64])(*_PROBLEM, boolean, _VECTOR, float64, _VECTOR, _WORK, _EXTRA)
+)
 
 
 @inner
@@ -114,29 +125,40 @@ def _finish(batch: Batch, problem: Any, fit: int, outcome: int, theta: Floats, w
 
 
 @kernel
-def fit_each(batch: Batch, p: int, tol: float, theta: Floats, history: Floats, work: newton.Work, fits: Fits) -> None:
-    """Run the fits whose outcome is `UNDECIDED`. Those that keep it need more care."""
+def fit_each(
+    batch: Batch,
+    p: int,
+    corrected: bool,
+    address: int,
+    tol: float,
+    theta: Floats,
+    history: Floats,
+    work: newton.Work,
+    extra: firth.Work,
+    fits: Fits,
+) -> None:
+    """Run the fits whose outcome is `UNDECIDED`. Those that keep it need more care.
+
+    If `corrected`, they are those marked for Firth's correction, and `address` is `firth_address()`. Otherwise it is
+    `newton_address()`.
+    """
     ridge = work[0][6]
     fill(ridge, 0.0)
     for fit in range(len(fits[2])):
+        if fits[4][fit] != corrected:
+            continue
         columns, y, weights, offset = problem = _problem(batch, p, fit)
         mean_weight = _begin(batch, problem, fit, theta, fits)
-        if fits[2][fit] == UNDECIDED:
-            own = work[0], work[1], work[2], work[3][: y.size]
-            outcome, _ = newton.iterate(columns, y, weights, offset, ridge, mean_weight, tol, True, theta, history, own)
-            _finish(batch, problem, fit, outcome, theta, work, fits)
-
-
-@kernel
-def firth_each(batch: Batch, p: int, theta: Floats, work: newton.Work, extra: firth.Work, fits: Fits) -> None:
-    """The same with Firth's correction, for the fits that are marked for it."""
-    for fit in range(len(fits[2])):
-        if fits[4][fit]:
-            columns, y, weights, offset = problem = _problem(batch, p, fit)
-            _begin(batch, problem, fit, theta, fits)
-            if fits[2][fit] == UNDECIDED:
-                outcome, _, _ = firth.iterate(columns, y, weights, offset, True, y[:0], firth.TOL, theta, work, extra)
-                _finish(batch, problem, fit, outcome, theta, work, fits)
+        if fits[2][fit] != UNDECIDED:
+            continue
+        own = work[0], work[1], work[2], work[3][: y.size]
+        if corrected:
+            outcome = _firth(address, (columns, y, weights, offset, True, y[:0], tol, theta, own, extra))[0]
+        else:
+            outcome = _newton(
+                address, (columns, y, weights, offset, ridge, mean_weight, tol, True, theta, history, own)
+            )[0]
+        _finish(batch, problem, fit, outcome, theta, work, fits)
 
 
 @kernel

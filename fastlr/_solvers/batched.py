@@ -119,11 +119,10 @@ def run(
 def _settle(block: Block, intercept: bool, reported: Indices, fits: Fits, corrected: bool) -> None:
     if (batch := block.batch) is not None:
         rows, width = int(np.diff(batch.spans).max()), batch.readouts.shape[2]
-        p, theta, space = width - intercept, np.empty(width), newton.workspace(rows, width)
-        if corrected:
-            batched.firth_each(tuple(batch), p, theta, space, firth_kernel.workspace(rows, width), tuple(fits))
-        else:
-            batched.fit_each(tuple(batch), p, PRECISE.tol, theta, np.empty(_MOST_STEPS), space, tuple(fits))
+        route = (batched.firth_address(), firth_kernel.TOL) if corrected else (batched.newton_address(), PRECISE.tol)
+        space = np.empty(width), np.empty(_MOST_STEPS), newton.workspace(rows, width)
+        extra = firth_kernel.workspace(rows * corrected, width)
+        batched.fit_each(tuple(batch), width - intercept, corrected, *route, *space, extra, tuple(fits))
     for k in np.flatnonzero(fits.outcomes == UNDECIDED).tolist():
         data = block.data(k)
         fits.n_obs[k] = data.totals.weight

@@ -18,7 +18,7 @@ class Covariates:
     """Those that are independent, on the rows whose labels they leave in doubt. A column's estimate needs no others."""
 
     def __init__(self, data: LocalData, correction: bool | str) -> None:
-        estimate, remaining = maximum_likelihood(data)
+        estimate, remaining = (firth.fit(data), data) if correction is True else maximum_likelihood(data)
         self.dependent, self.blamed = estimate.dependent, estimate.blamed
         # Covariates that separate do so in every fit.
         self.correction = True if correction and estimate.direction is not None else correction
@@ -30,10 +30,8 @@ class Covariates:
         if self.dependent or self.separated_rows:
             dependent = batched.Whitened(data.design, weights, True).dependent
             self.data = data = data.subset(np.setdiff1d(np.arange(data.n_columns), list(dependent)))
-        if self.correction is True:
-            estimate = firth.fit(data)
-        elif self.dependent or self.separated_rows:
-            estimate, _ = maximum_likelihood(data)
+        if self.dependent or estimate.direction is not None:
+            estimate = firth.fit(data) if self.correction is True else maximum_likelihood(data)[0]
         self.reported = np.array([data.n_columns])
         self.whitened: batched.Whitened | None = None
         if batched.compiled_suits(data.n_rows, data.width + 1, _MOST_ELEMENTS) and not self.all_separated:
