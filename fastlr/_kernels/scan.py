@@ -55,7 +55,7 @@ def _scores(X: Floats, g: Floats, weights: Floats, null: Floats, step: Floats, s
     newton.fill(out, 0.0)
     for top in range(0, n, SCRATCH):
         count = min(SCRATCH, n - top)
-        margins(X, None, top, count, step, z)
+        margins(X, None, top, count, step, False, z)
         for i in range(0, count, WIDTH):
             at, x = top + i, load(g, top + i, count - i)
             move = load(z, i, WIDTH) + slope * x
