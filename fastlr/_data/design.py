@@ -59,7 +59,7 @@ class Design:
         if self.sparse:
             unsigned = X.indices.dtype.str.replace("i", "u")
             self.matrix = (X.data, X.indices.view(unsigned), X.indptr, self.p)
-        elif X.dtype in _FLOATS and X.flags.forc and X.flags.aligned:
+        elif X.dtype in _FLOATS and X.flags.forc:  # aligned or not: arrays that came over a network seldom are
             self.matrix = X
         elif X.size <= _CONVERTED_ELEMENTS:
             self.matrix = X = X.astype(np.float64)
