@@ -2,6 +2,7 @@
 
 Two worker processes of one thread each, on the same machine as the scheduler and the client. The arrays are persisted
 in 16 chunks. dask-ml's `newton` takes no penalty, but with so many rows its answer is within the gap of the ridge's.
+Its tolerance is found on one chunk and checked on the whole, and it is timed once.
 The Parquet files are read again in every round, from the system's file cache where they fit in it.
 """
 
@@ -34,12 +35,12 @@ from fastlr._inputs.dask.training import training
 
 ROWS, COLUMNS, CHUNKS = 6_000_000, 40, 16
 WORKER_LIMIT, FILE_ROWS = 750e6, 60_000
+FIT = Job(f"fit on Dask, {ROWS:,} × {COLUMNS}", [Target(10)], headline=f"fit on Dask, {ROWS:,} × {COLUMNS}")
 
 
 def cluster(memory_limit=None):
-    return Client(
-        n_workers=2, threads_per_worker=1, memory_limit=memory_limit, host="127.0.0.1", dashboard_address=None
-    )
+    local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    return Client(n_workers=2, threads_per_worker=1, memory_limit=memory_limit, **local)
 
 
 def counted_rounds():
@@ -54,9 +55,9 @@ def part(seed, rows):
     return X, (margins > np.random.default_rng([seed, 1]).logistic(size=rows)).astype(np.int64)
 
 
-def gap(parts, coef, intercept):
+def gap(parts, model):
     """The ridge objective's relative height above its optimum, by Newton's decrement in plain NumPy."""
-    theta, pull = np.append(coef, intercept), np.append(coef, 0)
+    theta, pull = np.append(model.coef_, model.intercept_), np.append(model.coef_, 0)
     value, gradient, hessians = pull @ pull / 2, pull.copy(), []
     for X, y in parts:
         margins = X @ theta[:-1] + theta[-1]
@@ -98,32 +99,30 @@ class TestPersisted:
             X[seed], y[seed] = part(seed, ROWS // CHUNKS)
         return in_chunks(client, CHUNKS, ROWS // CHUNKS), (X, y)
 
-    @pytest.mark.parametrize(
-        "contender",
-        [
-            OURS,
-            "dask-ml lbfgs",
-            *(pytest.param(f"dask-ml {s}", marks=pytest.mark.slow_peer) for s in ("newton", "admm")),
-        ],
-    )
-    def test_fit(self, enter, arrays, contender):
-        description = f"fit on Dask, {ROWS:,} × {COLUMNS}"
-        entry, (lazy, (X, y)) = enter(Job(description, [Target(10)], headline=description), contender), arrays
-
-        def gap_of(model):
-            return gap(zip(X, y, strict=True), model.coef_, model.intercept_)
-
-        if contender != OURS:
-            version = installed_version("dask-ml")
-            entry.time_to_gap(partial(dask_ml_fit, contender.split()[1], *lazy), gap_of, description, version)
-            return
+    def test_fit(self, enter, arrays):
+        entry, (lazy, (X, y)) = enter(FIT, OURS), arrays
         fit = fastlr.LogisticRegression().fit
-        assert gap_of(entry.time(fit, *lazy)) <= GAP
+        assert gap(zip(X, y, strict=True), entry.time(fit, *lazy)) <= GAP
         in_memory = best_time(partial(fit, X.reshape(ROWS, COLUMNS), y.ravel()))
         entry.figure("time", entry.result.seconds / in_memory, "in-memory fits", limit=3)
         with counted_rounds() as rounds:
             fit(*lazy)
         entry.figure("rounds", rounds.call_count, limit=12)
+
+    @pytest.mark.parametrize("solver", ["newton", pytest.param("lbfgs", marks=pytest.mark.slow_peer)])
+    def test_dask_ml(self, enter, arrays, solver):
+        entry, ((X, y), in_memory) = enter(FIT, f"dask-ml {solver}"), arrays
+        parts, version = list(zip(*in_memory, strict=True)), installed_version("dask-ml")
+        from dask_ml.linear_model import LogisticRegression
+
+        def gap_on_one_chunk(tol):
+            return gap(parts[:1], LogisticRegression(solver=solver, tol=tol).fit(X.blocks[0], y.blocks[0]))
+
+        # The tolerance of lbfgs is on a gradient that is summed over the rows.
+        tol = entry.calibrate(gap_on_one_chunk, FIT.name, version) * (CHUNKS if solver == "lbfgs" else 1)
+        entry.result.note = f"tol {tol:.2g}"
+        fit = LogisticRegression(solver=solver, tol=tol).fit
+        assert gap(parts, entry.time_elsewhere(partial(timed, fit, X, y), rounds=1)) <= GAP
 
     def test_lost_worker(self, enter, client, arrays):
         entry, (lazy, (X, y)) = enter(Job("the same, with a worker killed 0.2 s into the fit"), OURS), arrays
@@ -135,13 +134,6 @@ class TestPersisted:
         error = np.abs(model.predict_proba(X[0]) - expected.predict_proba(X[0])).max()
         entry.figure("largest error in a probability", error, limit=1e-6)
         assert error <= 1e-6
-
-
-def dask_ml_fit(solver, X, y, tol):
-    from dask_ml.linear_model import LogisticRegression
-
-    options = {"reltol": tol, "abstol": tol / 100} if solver == "admm" else None
-    return LogisticRegression(solver=solver, tol=tol, solver_kwargs=options).fit(X, y)
 
 
 def timed(call, *args):
@@ -216,4 +208,4 @@ def test_larger_than_memory(enter, tmp_path):
     entry.figure("rounds", rounds.call_count, limit=12)
     entry.figure("a worker's peak memory", peak[0] / 1e6, "MB", limit=WORKER_LIMIT / 1e6)
     entry.figure("that peak", peak[0] / at_an_eighth[0], "times the peak on an eighth of the files", limit=1.2)
-    assert gap((part(seed, FILE_ROWS) for seed in range(files)), model.coef_, model.intercept_) <= GAP
+    assert gap((part(seed, FILE_ROWS) for seed in range(files)), model) <= GAP

@@ -19,14 +19,16 @@ from scipy import sparse
 import fastlr
 from fastlr import LogisticRegression
 from fastlr._data.chunks import Chunks
-from fastlr._inputs.dask import training
+from fastlr._inputs.dask import survey
 
 UNEVEN = (700, 0, 1, 1299, 1000)
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+    # Even with no dashboard the scheduler serves its health, and would warn if the usual port were taken.
+    local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster:
         yield cluster
 
 
@@ -220,33 +222,39 @@ def test_descent_and_warm_start(rounds):
     assert len(rounds) <= 3
 
 
-@pytest.mark.parametrize("flaw", ["collinear", "constant", "separated", "partly separated"])
+FLAWS = ["collinear", "constant", "separated", "partly separated"]
+
+
+def flawed(flaw, classes=2):
+    X, y = problem(classes=classes)
+    columns = [X[:, 0] - 2 * X[:, 1] + 1, 0.1, y + X[:, 0] / 10, (y == 1) * (np.arange(3000) > 2980)]
+    X[:, 3] = columns[FLAWS.index(flaw)]
+    return X, y
+
+
+def heard(call, *args, **options):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        return call(*args, **options), [(warning.category, str(warning.message)) for warning in caught]
+
+
+@pytest.mark.parametrize("flaw", FLAWS)
 def test_diagnoses(flaw):
-    X, y = problem()
-    X[:, 3] = {
-        "collinear": X[:, 0] - 2 * X[:, 1] + 1,
-        "constant": 0.1,
-        "separated": y + X[:, 0] / 10,
-        "partly separated": y * (np.arange(3000) > 2980),
-    }[flaw]
-    said = []
-    for rows in X, cut(X):
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            chances = LogisticRegression(C=np.inf).fit(rows, y).predict_proba(X)
-        said.append(([(warning.category, str(warning.message)) for warning in caught], chances))
-    assert len(said[0][0]) == 1
-    assert said[1][0] == said[0][0]
-    assert_allclose(said[1][1], said[0][1], atol=1e-6)
+    X, y = flawed(flaw)
+    (model, said), (expected, expected_said) = (
+        heard(LogisticRegression(C=np.inf).fit, rows, y) for rows in (cut(X), X)
+    )
+    assert said == expected_said != []
+    assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-6)
 
 
 def test_sample_is_bounded_however_many_chunks(monkeypatch, rounds):
-    monkeypatch.setattr(training, "SAMPLE_VALUES", 4000)
+    monkeypatch.setattr(survey, "SAMPLE_VALUES", 4000)
     X, y = problem(30_000)
     y[:] = np.arange(y.size) % 997 == 0
     with dask.config.set(scheduler="sync"):
         model = LogisticRegression().fit(da.from_array(X, (200, 5)), da.from_array(y, 200))
     assert_same_fit(model, exact().fit(X, y), X)
-    assert 0 < rounds[0].results[0].sample.X.size <= 2 * 4000
+    assert 0 < rounds[0].results[0].drawn.X.size <= 2 * 4000
 
 
 def test_wide_sparse(client):
@@ -340,11 +348,129 @@ def test_bad_shapes(hold):
         fit(hold(y), y)
 
 
+def assert_same_result(fit, expected):
+    assert (fit.terms, fit.classes.tolist(), fit.n_separated) == (
+        expected.terms,
+        expected.classes.tolist(),
+        expected.n_separated,
+    )
+    for name in ("coef", "std_err", "log_likelihood", "deviance", "null_deviance", "bic", "n_obs"):
+        assert_allclose(getattr(fit, name), getattr(expected, name), rtol=1e-6, err_msg=name)
+
+
+@pytest.mark.parametrize("cov", ["model", "HC0", "HC1", "cluster"])
+@pytest.mark.parametrize("response", ["two classes", "three classes", "trials"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_logit(cov, response, weighted):
+    X, y = problem(classes=2 if response == "two classes" else 3)
+    rng, vectors = np.random.default_rng(0), {}
+    if weighted:
+        vectors |= {"weights": rng.poisson(1, 3000) * (np.arange(3000) > 800)}
+        vectors |= {"offset": rng.normal(size=(3000, 3) if response == "three classes" else 3000)}
+    if response == "trials":
+        vectors["trials"] = y + rng.poisson(1, 3000)
+    if cov == "cluster":
+        vectors["groups"] = (np.arange(3000) // 90 + rng.integers(5, size=3000)).astype(str if weighted else int)
+    lazy = {name: hidden(vector, (1500, 1500)) for name, vector in vectors.items()}
+    assert_same_result(fastlr.logit(cut(X), cut(y), cov=cov, **lazy), fastlr.logit(X, y, cov=cov, **vectors))
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_logit_from_parquet_on_a_cluster(client, tmp_path, classes):
+    X, y = problem(30_000, classes=classes)
+    frame = pd.DataFrame(X, columns=list("abcde"))
+    y = pd.Series(pd.Categorical.from_codes(y + 1, ["unused", "z", "a", "m"]), name="answer")
+    groups = pd.Series(np.arange(30_000) % 50, name="town").astype(str)
+    dd.from_pandas(frame.join(y).join(groups), npartitions=3).to_parquet(tmp_path)
+    lazy = dd.read_parquet(tmp_path)
+    fit = fastlr.logit(lazy[list("abcde")], lazy.answer, cov="cluster", groups=lazy.town)
+    expected = fastlr.logit(frame, y, cov="cluster", groups=groups)
+    assert_same_result(fit, expected)
+    assert str(fit.summary()) == str(expected.summary())
+    assert str(fit.marginal_effects()) == str(expected.marginal_effects())
+    assert_allclose(fit.predict(lazy).compute(), expected.predict(frame), atol=1e-6)
+    assert_allclose(
+        fit.predict_interval(lazy, level=0.9).compute(), expected.predict_interval(frame, level=0.9), atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("firth", [False, True])
+def test_logit_profiles(firth):
+    X, y = problem(p=2)
+    fits = [[fastlr.logit(columns, y, firth=firth) for columns in (rows, rows[:, 0])] for rows in (cut(X), X)]
+    (fit, smaller), (expected, expected_smaller) = fits
+    assert_same_result(fit, expected)
+    assert_allclose(fit.conf_int(method="profile"), expected.conf_int(method="profile"), rtol=1e-6)
+    assert_allclose(fit.lr_test(smaller), expected.lr_test(expected_smaller), rtol=1e-6)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("flaw", FLAWS)
+def test_logit_diagnoses(flaw, classes):
+    X, y = flawed(flaw, classes)
+    (fit, said), (expected, expected_said) = (heard(fastlr.logit, rows, y, cov="HC0") for rows in (cut(X), X))
+    assert said == expected_said != []
+    assert_allclose(fit.predict(cut(X)).compute(), expected.predict(X), atol=1e-6)
+    assert_allclose(fit.std_err, expected.std_err, rtol=1e-6)
+    assert_allclose(fit.deviance, expected.deviance, atol=1e-6)
+
+
+def test_logit_leaves_out_a_class_without_weight():
+    X, y = problem(classes=3)
+    offset = np.random.default_rng(0).normal(size=(3000, 3))
+    fit = fastlr.logit(cut(X), cut(y), weights=cut(y != 1), offset=cut(offset), intercept=False)
+    assert_same_result(fit, fastlr.logit(X, y, weights=y != 1, offset=offset, intercept=False))
+
+
+def test_a_formula_fitted_in_memory_predicts_lazily(client):
+    X, y = problem(p=2)
+    frame = pd.DataFrame({"y": y, "x": X[:, 1], "kind": np.array(["u", "v", "w"])[np.arange(3000) % 3]})
+    fit = fastlr.logit("y ~ np.sin(x) + kind", data=frame)
+    assert_allclose(fit.predict(dd.from_pandas(frame, npartitions=3)).compute(), fit.predict(frame))
+
+
+@pytest.mark.parametrize(
+    ("name", "where", "value"),
+    [
+        ("X", (2345, 3), np.nan),
+        ("y", 2345, 3),
+        ("y", slice(None), 0),
+        ("trials", 2345, 2.5),
+        ("weights", 2345, -1),
+        ("groups", 2345, np.nan),
+        ("groups", slice(None), 1),
+    ],
+)
+def test_logit_bad_values(name, where, value):
+    X, y = problem()
+    arrays = {"X": X, "y": y, "trials": np.full(3000, 2.0), "weights": np.ones(3000), "groups": np.arange(3000.0) % 9}
+    arrays[name][where] = value
+
+    def fit(*values):
+        return fastlr.logit(**dict(zip(arrays, values, strict=True)), cov="cluster")
+
+    same_complaint(fit, arrays.values(), map(hidden, arrays.values()))
+
+
+def test_logit_refusals(monkeypatch):
+    X, y = problem()
+    frame = dd.from_pandas(pd.DataFrame({"y": y, "x": X[:, 0], "kind": "u"}), npartitions=2)
+    with pytest.raises(TypeError, match="formula needs its frame in memory"):
+        fastlr.logit("y ~ x", data=frame)
+    with pytest.raises(ValueError, match="'kind' of X must be numeric"):
+        fastlr.logit(frame[["x", "kind"]], frame.y)
+    monkeypatch.setattr(survey, "MOST_GROUP_VALUES", 1000)
+    with pytest.raises(ValueError, match="Use coarser clusters"):
+        fastlr.logit(cut(X), y, cov="cluster", groups=np.arange(3000))
+
+
 def test_calls_that_need_memory_do_not_gather():
     X, y = problem()
     calls = [
         lambda: fastlr.log_loss(np.zeros(5), cut(X), y),
         lambda: fastlr.gradient_descent(np.zeros(5), dd.from_array(X), y, 3),
+        lambda: fastlr.logit(X, dd.from_array(y)),
+        lambda: fastlr.logit(X, y, cov="cluster", groups=cut(y)),
         lambda: fastlr.sigmoid(cut(X)),
         lambda: LogisticRegression().fit(X, cut(y)),
         lambda: LogisticRegression().fit(X, y, cut(y)),

@@ -57,6 +57,11 @@ class Chunks(NamedTuple):
                 graph[key] = result if isinstance(result, TaskRef) else DataNode(key, result)
         return Chunks(graph, [(blocks[0], TaskRef(key)) for blocks, key in zip(self.blocks, keys, strict=True)])
 
+    def beside(self, other: "Chunks") -> "Chunks":
+        """With the last block of each of the other's chunks too."""
+        pairs = zip(self.blocks, other.blocks, strict=True)
+        return Chunks(self.graph | other.graph, [(*own, theirs[-1]) for own, theirs in pairs])
+
 
 def _add(graph: dict[Any, Any], name: str, tasks: Sequence[tuple[Any, ...]]) -> list[Any]:
     token = uuid.uuid4().hex

@@ -12,13 +12,14 @@ from operator import methodcaller
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fastlr._data import Curvature, Evaluation, Indices, Magnitudes, Totals, stacked_triangle
+from fastlr._data import Curvature, Evaluation, Indices, Magnitudes, Measure, Totals, stacked_triangle
 from fastlr._data.chunks import Chunks
 from fastlr._data.design import Design
 from fastlr._data.local import LocalData
 from fastlr._data.sampling import centring
-from fastlr._kernels import Floats
+from fastlr._kernels import ABSENT, Floats
 
 Result = TypeVar("Result")
 
@@ -36,8 +37,8 @@ class DaskData:
     """`Data` over chunks, none of them empty, that a first round has checked, measured and sampled."""
 
     chunks: Chunks
-    build: Callable[..., LocalData]  # from a chunk's blocks
-    n_rows: int
+    build: Callable[..., LocalData]  # from a chunk's two blocks: X, and its vectors
+    lengths: tuple[int, ...]
     totals: Totals
     drawn: LocalData  # the sample, of a bounded size
     shiftable: Floats  # 1 for each column that may be shifted in every chunk, and otherwise 0
@@ -48,6 +49,7 @@ class DaskData:
         drawn = self.drawn
         self.n_columns, self.width, self.shift = drawn.n_columns, drawn.width, drawn.shift
         self.outputs, self.intercept = drawn.outputs, drawn.intercept
+        self.n_rows = sum(self.lengths)
 
     @property
     def design(self) -> "DaskData":
@@ -55,10 +57,15 @@ class DaskData:
         return self
 
     def reduce(
-        self, ask: Callable[[LocalData], Result], merge: Callable[[Sequence[Result]], Result], floats: int = 0
+        self,
+        ask: Callable[..., Result],
+        merge: Callable[[Sequence[Result]], Result],
+        floats: int = 0,
+        extra: Chunks | None = None,
     ) -> Result:
-        """One round: every chunk's answer, of about that many `floats`, merged in the order of the rows."""
-        return self.chunks.reduce(functools.partial(_answer, self.build, self.steps, ask), merge, floats)
+        """One round: every chunk's `ask(data)` or `ask(data, extra)`, of about that many `floats`, merged in order."""
+        chunks = self.chunks if extra is None else self.chunks.beside(extra)
+        return chunks.reduce(functools.partial(_answer, self.build, self.steps, ask), merge, floats)
 
     def total(self, ask: Callable[[LocalData], Floats], floats: int = 0) -> Floats:
         return self.reduce(ask, added, floats)
@@ -97,6 +104,23 @@ class DaskData:
     def magnitudes(self) -> Magnitudes:
         return Magnitudes(*self.total(_tally, 2 * self.width))
 
+    def sum_blocks(self, measure: Measure, extra: Chunks | Floats = ABSENT) -> Floats:
+        if not isinstance(extra, Chunks):
+            extra = Chunks({}, [(part,) for part in np.split(extra, np.cumsum(self.lengths[:-1], dtype=np.intp))])
+        return self.reduce(functools.partial(_sum_blocks, measure), added, (self.outputs * self.width) ** 2, extra)
+
+    def sum_groups(self, measure: Measure, groups: Chunks, shape: tuple[int, int]) -> Floats:
+        """Each chunk names and numbers its own groups, so that only their sums travel. Those without weight stay in."""
+        floats = min(shape[0], max(self.lengths)) * shape[1]
+        return self.reduce(functools.partial(_sum_groups, measure, shape[1]), _by_name, floats, groups)[1]
+
+    def reweighted(self, measure: Measure) -> "DaskData":
+        data = self._then(methodcaller("reweighted", measure))
+        data.totals = data.reduce(operator.attrgetter("totals"), _added_totals)
+        if ((data.drawn.totals.classes > 0) != (data.totals.classes > 0)).any():
+            data.drawn = self.drawn  # it only gives a start, and must have every class that the whole has
+        return data
+
     def centred(self) -> "DaskData":
         if not self.intercept or self.shift is not None:
             return self
@@ -121,12 +145,17 @@ class DaskData:
 
 
 def _answer(
-    build: Callable[..., LocalData], steps: Sequence[Step], ask: Callable[[LocalData], Result], *blocks: Any
+    build: Callable[..., LocalData],
+    steps: Sequence[Step],
+    ask: Callable[..., Result],
+    X: Any,
+    vectors: Any,
+    *extra: Any,
 ) -> Result:
-    data = build(*blocks)
+    data = build(X, vectors)
     for step in steps:
         data = step(data)
-    return ask(data)
+    return ask(data, *extra)
 
 
 def _shifted(shift: Floats, data: LocalData) -> LocalData:
@@ -139,6 +168,32 @@ def _shifted(shift: Floats, data: LocalData) -> LocalData:
 
 def added(arrays: Sequence[Floats]) -> Floats:
     return functools.reduce(operator.add, arrays)
+
+
+def _added_totals(parts: Sequence[Totals]) -> Totals:
+    return Totals._make(map(sum, zip(*parts, strict=True)))
+
+
+def _sum_blocks(measure: Measure, data: LocalData, extra: Floats) -> Floats:
+    return data.sum_blocks(measure, extra)
+
+
+_Groups = tuple[NDArray[Any], Floats]  # the groups' names, and either each row's number among them or their sums
+
+
+def _sum_groups(measure: Measure, size: int, data: LocalData, groups: _Groups) -> _Groups:
+    names, codes = groups
+    if codes.size != data.n_rows:
+        raise ValueError(f"A chunk has {data.n_rows} rows and {codes.size} groups. Give each row one.")
+    return names, data.sum_groups(measure, codes, (names.size, size))
+
+
+def _by_name(parts: Sequence[_Groups]) -> _Groups:
+    names = np.unique(np.concatenate([own for own, _ in parts]))
+    sums = np.zeros((names.size, parts[0][1].shape[1]))
+    for own, part in parts:
+        sums[np.searchsorted(names, own)] += part
+    return names, sums
 
 
 def _tally(data: LocalData) -> Floats:

@@ -45,6 +45,7 @@ class Frame(Mapping[Any, Any]):
     """The columns of a pandas frame or a dict, as they are, or of any other frame as narwhals series."""
 
     def __init__(self, data: Any) -> None:
+        numbers.require_in_memory(data, "The frame")
         if not (hasattr(data, "iloc") or isinstance(data, Mapping)):
             import narwhals
 
@@ -160,6 +161,7 @@ def _is_narwhals(column: Any) -> bool:
 
 def _series(column: Any, name: str) -> Any:
     """A pandas series, a narwhals one or an array."""
+    numbers.require_in_memory(column, name)
     if hasattr(column, "columns"):
         column = np.asarray(column)
     if hasattr(column, "iloc") or _is_narwhals(column):

@@ -4,7 +4,7 @@ import math
 import sys
 import warnings
 from collections import ChainMap
-from typing import Any
+from typing import Any, cast
 
 from numpy.typing import ArrayLike
 
@@ -37,7 +37,7 @@ def logit(
 
     Parameters
     ----------
-    X : array, sparse matrix, data frame or formula
+    X : array, sparse matrix, data frame, Dask array or frame, or formula
         The predictors, without a column of ones. A frame's text and categorical columns get a term for each level but
         the first. A formula, such as ``"admit ~ gre + C(rank)"``, drops incomplete rows. It is Python code, and is run.
     y : array
@@ -77,6 +77,8 @@ def logit(
 
         if y is not None and data is not None:
             raise TypeError("A formula names its own response. Pass the frame as data=, and no y.")
+        if numbers.is_dask(y if data is None else data):
+            raise TypeError("A formula needs its frame in memory. For a Dask frame, pass numeric columns as X, and y.")
         caller = sys._getframe(1)
         given = {"weights": weights, "trials": trials, "offset": offset, "groups": groups}
         scope = ChainMap(dict(caller.f_locals), caller.f_globals)
@@ -86,13 +88,19 @@ def logit(
         rows.response.name, rows.response.dropped = reading.response, reading.dropped
     elif data is not None:
         raise TypeError("data= goes with a formula, such as logit('y ~ x', data=frame). With X and y, leave it out.")
+    elif numbers.is_dask(X):
+        from fastlr.inference import on_dask
+
+        rows, coding = on_dask.read(X, intercept, y, weights, trials, offset, groups)
+        design, borrowed = cast(Any, rows.data).design, True
     else:
         shared, coding = from_matrix(X, intercept)
         design = source.private(shared)
         borrowed = design is shared
         rows = sample(design, intercept, y, weights, trials, offset, groups)
+    if reading is None:
         rows.response.name = name if isinstance(name := getattr(y, "name", None), str) and name else "y"
-    coding.require_room(design.p, rows.response.totals.size)
+    coding.require_room(rows.data.n_columns, rows.response.totals.size)
 
     names = coding.names if coding.variables else None
     try:
@@ -104,7 +112,9 @@ def logit(
         origin.variables = effects.tangled(reading, y if data is None else data)
     result = LogitResult(estimate, coding, rows.response, cov, None if cov == "model" else _robust_root(origin, cov))
     result.source = origin
-    _warn(result, estimate, names, design.p)
+    if numbers.is_dask(X):
+        _ = result.null_deviance  # now, so that a summary does not need the cluster
+    _warn(result, estimate, names, rows.data.n_columns)
     return result
 
 

@@ -1,5 +1,6 @@
 """Probabilities for new rows, and their intervals."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -23,6 +24,8 @@ def predictor(estimate: Estimate, shift: Floats | None = None) -> measures.Predi
 
 
 def probabilities(estimate: Estimate, coding: Coding, X: Any, offset: Any) -> Floats:
+    if numbers.is_dask(X):
+        return _lazily(partial(probabilities, estimate, coding), estimate, X, offset)
     rows, chances = _finite_part(estimate, coding, X, offset)
     if estimate.direction is not None:
         chances = blocks.by_row(rows, partial(measures.probabilities, predictor=predictor(estimate))).T
@@ -30,10 +33,20 @@ def probabilities(estimate: Estimate, coding: Coding, X: Any, offset: Any) -> Fl
 
 
 def intervals(estimate: Estimate, root: Floats, coding: Coding, X: Any, offset: Any, level: Any) -> Floats:
+    if numbers.is_dask(X):
+        _wald.critical_value(level)
+        return _lazily(partial(intervals, estimate, root, coding, level=level), estimate, X, offset, 2)
     rows, _ = _finite_part(estimate, coding, X, offset)
     log_odds, std_err = blocks.by_row(rows, partial(measures.log_odds, predictor=predictor(estimate), root=root))
     limits = _wald.interval(log_odds.T, std_err.T, level)
     return np.asarray(sigmoid(limits[:, 1] if rows.outputs == 1 else limits))
+
+
+def _lazily(predict: Callable[..., Floats], estimate: Estimate, X: Any, offset: Any, *last: int) -> Any:
+    from fastlr._inputs.dask import rowwise, table
+
+    classes = () if len(estimate.theta) == 1 else (len(estimate.theta) + 1,)
+    return rowwise.lazily(predict, table.as_matrix(X), offset, np.empty((0, *classes, *last)))
 
 
 def _finite_part(estimate: Estimate, coding: Coding, X: Any, offset: Any) -> tuple[LocalData, Floats]:

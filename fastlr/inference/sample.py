@@ -34,6 +34,7 @@ class Sample(NamedTuple):
 
     data: Data
     response: Response
+    has_offset: bool
     trials: Any = ABSENT
     groups: Any = ABSENT  # numbered from zero
 
@@ -43,22 +44,23 @@ def sample(design: Design, intercept: bool, y: Any, weights: Any, trials: Any, o
     n = design.n
     weights = ABSENT if weights is None else numbers.row_weights(weights, "weights", n).copy()
     if trials is None:
-        classes, codes, kept = _labels(y, weights, n)
+        classes, codes, kept = labelled(y, weights, n)
         response, trials = Response(classes, ABSENT, float(weights.sum()) if weights.size else n), ABSENT
     else:
-        response, codes, weights, trials = _counts(y, trials, weights, n)
+        response, codes, weights, trials = counts(y, trials, weights, n)
+        require_both_outcomes(response)
         kept = np.ones(2, bool)
     outputs = 1 if response.classes.size <= 2 else response.classes.size
-    offset = ABSENT if offset is None else _offset(offset, n, kept)
+    offset = ABSENT if offset is None else kept_offset(offset, n, kept)
     data = LocalData(design, codes, weights, offset, outputs=outputs, intercept=intercept)
     response.totals = data.totals.classes
     if groups is None:
-        return Sample(data, response, trials)
+        return Sample(data, response, bool(offset.size), trials)
     groups, response.n_groups = _groups(groups, weights, n)
-    return Sample(data, response, trials, groups)
+    return Sample(data, response, bool(offset.size), trials, groups)
 
 
-def _labels(y: Any, weights: Floats, n: int) -> tuple[labels.Labels, Floats, Any]:
+def labelled(y: Any, weights: Floats, n: int) -> tuple[labels.Labels, Floats, Any]:
     """The classes with weight, each row's number among them, and which of y's classes those are."""
     if columns.has_order(y):
         y = columns.categories(y, "y")
@@ -79,7 +81,7 @@ def _labels(y: Any, weights: Floats, n: int) -> tuple[labels.Labels, Floats, Any
     return classes, codes, kept
 
 
-def _counts(y: Any, trials: Any, weights: Floats, n: int) -> tuple[Response, Floats, Floats, Floats]:
+def counts(y: Any, trials: Any, weights: Floats, n: int) -> tuple[Response, Floats, Floats, Floats]:
     """The response, each row's share of successes, its weight times its trials, and its trials."""
     from scipy.special import gammaln, xlogy
 
@@ -91,16 +93,20 @@ def _counts(y: Any, trials: Any, weights: Floats, n: int) -> tuple[Response, Flo
             f"y is {y[at]:g} at position {at}, but trials is {trials[at]:g}. y counts successes among them."
         )
     repeats, failures, divisor = weights if weights.size else np.ones(n), trials - y, np.maximum(trials, 1)
-    if not (repeats @ y > 0 and repeats @ failures > 0):
-        raise ValueError("y has only one class: a fit needs both successes and failures among the trials.")
     response = Response(
         np.empty(0),
-        ABSENT,
+        np.array([repeats @ failures, repeats @ y]),
         float(repeats @ (trials > 0)),
         -float(repeats @ (xlogy(y, y / divisor) + xlogy(failures, failures / divisor))),
         float(repeats @ (gammaln(trials + 1) - gammaln(y + 1) - gammaln(failures + 1))),
     )
-    return response, y / divisor, numbers.row_weights(repeats * trials, "weights times trials", n), trials
+    return response, y / divisor, repeats * trials, trials
+
+
+def require_both_outcomes(response: Response) -> None:
+    if not response.totals.all():
+        raise ValueError("y has only one class: a fit needs both successes and failures among the trials.")
+    numbers.row_weights(response.totals.sum(), "weights times trials", 1)
 
 
 def _whole(value: Any, name: str, n: int, advice: str) -> Floats:
@@ -111,7 +117,7 @@ def _whole(value: Any, name: str, n: int, advice: str) -> Floats:
     return whole
 
 
-def _offset(offset: Any, n: int, kept: Any) -> Floats:
+def kept_offset(offset: Any, n: int, kept: Any) -> Floats:
     if len(kept) == 2:
         return numbers.row_offsets(offset, n).copy()
     each = numbers.row_offsets(offset, n, len(kept)).reshape(n, -1)[:, np.asarray(kept)]
@@ -126,6 +132,10 @@ def _groups(groups: Any, weights: Floats, n: int) -> tuple[Floats, int]:
         raise ValueError(f"groups has {groups.codes.size} labels, but needs {n}, one for each row of X.")
     columns.require_complete(groups, "groups")
     used = np.bincount(groups.codes, weights if weights.size else None) > 0
-    if used.sum() < 2:
+    return np.maximum(np.cumsum(used) - 1.0, 0)[groups.codes], require_clusters(int(used.sum()))
+
+
+def require_clusters(count: int) -> int:
+    if count < 2:
         raise ValueError("groups has only one cluster, but cluster errors need at least 2, and are best with dozens.")
-    return np.maximum(np.cumsum(used) - 1.0, 0)[groups.codes], int(used.sum())
+    return count

@@ -52,6 +52,9 @@ class Source:
 
     def null_loss(self) -> float:
         """With the intercept, if any, and the offset alone."""
+        if not self.sample.has_offset:
+            classes, intercept = self.sample.data.totals.classes, self.sample.data.intercept
+            return -float((classes * np.log(classes / classes.sum() if intercept else 1 / classes.size)).sum())
         data = self.sample.data.subset(np.arange(0))
         if not data.intercept:
             return data.evaluate(np.zeros((data.outputs, 0))).loss

@@ -15,18 +15,17 @@ from numpy.typing import NDArray
 from fastlr._data.chunks import run_alone
 from fastlr._data.dask import added
 from fastlr._inputs import numbers
-from fastlr._inputs.dask.table import Table, native, relocated
+from fastlr._inputs.dask.table import Table, made_up_row, native, relocated
 from fastlr._kernels import Floats
 
 Rowwise = Callable[..., NDArray[Any]]
 
 
-def lazily(function: Rowwise, X: Any, offset: Any) -> dask.array.Array:
-    """`function(X, offset)` as a lazy array, with X's chunks of rows. The function must not change later."""
+def lazily(function: Rowwise, X: Any, offset: Any, empty: NDArray[Any] | None = None) -> dask.array.Array:
+    """`function(X, offset)` as a lazy array, with X's chunks of rows. `empty` is what it would give for no rows."""
     table = Table(X, offset=offset)
-    # One made-up row gives the result's type, and raises now whatever the columns alone would raise later.
-    tail = () if offset is None else tuple(offset.dtypes.shape) if hasattr(offset, "columns") else _tail(offset)
-    empty = function(_made_up_row(X), None if offset is None else np.zeros((1, *tail)))[:0]
+    if empty is None:  # a made-up row shows it, and raises now whatever the columns alone would raise later
+        empty = function(made_up_row(X), None)[:0]
     name, (graph, blocks) = f"fastlr-predict-{uuid.uuid4().hex}", table.chunks(keep_empty=True)
     tops = [None] * len(blocks) if table.lengths is None else itertools.accumulate(table.lengths, initial=0)
     for i, (top, arguments) in enumerate(zip(tops, blocks, strict=False)):
@@ -42,14 +41,6 @@ def mean(function: Rowwise, X: Any, y: Any, sample_weight: Any, offset: Any) -> 
     total, weight = table.reduce(functools.partial(_sums, function), added, 2)
     numbers.row_weights(weight, "sample_weight", 1)
     return float(total / weight)
-
-
-def _tail(offset: Any) -> tuple[int, ...]:
-    return np.shape(offset)[1:] if getattr(offset, "ndim", 2) > 1 else ()
-
-
-def _made_up_row(X: Any) -> Any:
-    return X._meta_nonempty.iloc[:1] if hasattr(X, "columns") else np.zeros((1, X.shape[1]))
 
 
 def _apply(function: Rowwise, empty: NDArray[Any], index: int, top: int | None, X: Any, offset: Any) -> NDArray[Any]:

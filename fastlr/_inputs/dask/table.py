@@ -74,6 +74,11 @@ class Table:
         """The rows in each chunk, if they are known yet."""
         return self._columns["X"].lengths
 
+    @property
+    def n_rows(self) -> int:
+        """0 while it is unknown."""
+        return sum(self.lengths or ())
+
     def chunks(self, keep_empty: bool = False) -> Chunks:
         count = len(self._columns["X"].keys)
         blocks = [
@@ -98,7 +103,7 @@ class Table:
             return self.reduce(visit, merge, floats)
         if outcome.error:
             raise relocated(outcome.error[1], outcome.error[0])
-        matrices.require_matrix((sum(self.lengths or ()), self.n_columns))
+        matrices.require_matrix((self.n_rows, self.n_columns))
         return outcome.results[0]
 
     def _add(self, collections: dict[str, Any]) -> None:
@@ -170,6 +175,16 @@ def relocated(error: Exception, rows_before: int) -> Exception:
 def native(block: Any) -> Any:
     """A block of X as the rest of `_inputs` knows it: SciPy's sparse matrix in place of PyData's."""
     return block.to_scipy_sparse() if hasattr(block, "to_scipy_sparse") else block
+
+
+def as_matrix(X: Any) -> Any:
+    """X, with a vector as one column."""
+    return X if getattr(X, "ndim", 2) != 1 else X.to_frame() if _is_frame(X) else X[:, None]
+
+
+def made_up_row(X: Any) -> Any:
+    """A row in memory with X's columns, for checks that need no values."""
+    return X._meta_nonempty.iloc[:1] if _is_frame(X) else np.zeros((1, X.shape[1]))
 
 
 def _is_frame(collection: Any) -> bool:
