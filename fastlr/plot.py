@@ -51,6 +51,7 @@ def decision_boundary(
     names = frame.columns if isinstance(frame, nw.DataFrame) else None
     table = _table(X)
     points = table[:, -2:]
+    numbers.require_in_memory(y, "y")
     labels = None if y is None else np.asarray(y).ravel()
     if labels is not None and len(labels) != len(points):
         raise ValueError(f"X has {len(points)} rows but y has {len(labels)} labels. Pass one label for each row.")
@@ -211,6 +212,7 @@ def calibration(
     weights, offset : array, optional
         Frequency weights, and the offset for the predictions.
     """
+    numbers.require_in_memory(X, "X")
     bins, given = numbers.whole_number(bins, "bins", 1), {} if offset is None else {"offset": offset}
     if hasattr(model, "predict_proba"):
         chances, classes = np.asarray(model.predict_proba(X, **given)), np.asarray(model.classes_)
@@ -264,6 +266,7 @@ def _legend(ax: Axes, artists: Sequence[Any], loc: Any = "best") -> None:
 
 def _table(X: Any) -> NDArray[np.float64]:
     """Return X as two finite columns, after a column of ones if it has one."""
+    numbers.require_in_memory(X, "X")
     shape = np.shape(X)
     if len(shape) != 2 or shape[0] == 0 or shape[1] not in (2, 3):
         raise ValueError(f"X must have rows of two columns, but its shape is {shape}. Draw a model of two columns.")

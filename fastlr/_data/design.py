@@ -146,7 +146,7 @@ class Design:
     def rows(self, rows: Indices) -> "Design":
         """A copy of some rows, in a form that the kernels read in place."""
         X = self.X
-        if self.sparse or not X.flags.forc:
+        if self.sparse or not (X.flags.forc and X.flags.aligned):  # `take` would first copy the whole
             X = X[rows]
         else:
             X = X.take(rows, axis=0) if X.flags.c_contiguous else X.T.take(rows, axis=1).T

@@ -13,6 +13,7 @@ class Columns:
     """G is never copied whole, unless it is a frame of mixed types or a sparse matrix with no order to read it by."""
 
     def __init__(self, G: Any) -> None:
+        numbers.require_in_memory(G, "G")
         G = G.to_frame() if hasattr(G, "to_frame") else G
         names = matrices.column_names(G)
         if names is not None:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastlr._data import Indices
 from fastlr._data.local import LocalData
+from fastlr._inputs import numbers
 from fastlr._kernels import Floats, aligned
 from fastlr._kernels.batched import pack_groups
 from fastlr._solvers import batched
@@ -98,6 +99,7 @@ def _sorted_rows(groups: Any, weights: Floats, n: int) -> tuple[NDArray[Any], In
 
 def _coded(groups: Any, n: int) -> tuple[NDArray[Any], Indices]:
     """Sorted labels, some of which may be unused, and each row's place among them."""
+    numbers.require_in_memory(groups, "groups")
     if np.shape(groups) != (n,):
         raise ValueError(f"groups has shape {np.shape(groups)}, but needs {n} labels, one for each row of X.")
     dtype = getattr(groups, "dtype", None)

@@ -69,6 +69,7 @@ def logit_many(
 
 def _events(Y: Any, rows: int) -> tuple[NDArray[np.bool_], NDArray[Any]]:
     """Where each response has its event, with shape (fits, rows), and the responses' names."""
+    numbers.require_in_memory(Y, "Y")
     Y = Y.to_frame() if hasattr(Y, "to_frame") else Y
     names, frame = matrices.column_names(Y), columns.Frame(Y) if hasattr(Y, "columns") else None
     if frame is None or frame.is_numeric():

@@ -9,6 +9,7 @@ from fastlr import _messages
 from fastlr._data import NotFiniteError
 from fastlr._data.design import Design
 from fastlr._data.local import LocalData
+from fastlr._inputs import numbers
 from fastlr._kernels import Floats
 from fastlr._solvers import batched
 from fastlr._solvers.scan import Covariates
@@ -46,6 +47,7 @@ def scan(
     verbose : bool
         Whether to show a progress bar.
     """
+    numbers.require_in_memory(y, "y")
     correction, source = common.correction(firth), Columns(G)
     design, names = Design(np.empty((source.n, 0))), None
     if covariates is not None:
