@@ -152,16 +152,6 @@ class Design:
             X = X.take(rows, axis=0) if X.flags.c_contiguous else X.T.take(rows, axis=1).T
         return Design(X if X.dtype in _FLOATS else X.astype(np.float64))
 
-    def columns(self, columns: Indices) -> "Design":
-        """A copy of some columns, in the same order in memory, so that the same machine code reads it."""
-        X = self.X
-        if self.sparse or not X.flags.c_contiguous:
-            return Design(X[:, columns])
-        out, rows = np.empty((self.n, columns.size), X.dtype), max(1, _CONVERTED_ELEMENTS // max(columns.size, 1))
-        blocks = [slice(top, top + rows) for top in range(0, self.n, rows)]
-        parallel_map(lambda block: X[block].take(columns, axis=1, out=out[block], mode="clip"), blocks)
-        return Design(out)
-
     def thinned(self, piece: Piece, weights: Floats, every: int) -> tuple[Piece, Indices | slice, Floats]:
         """At most one in `every` of a piece's rows, their places in it, and weights that make them stand for all."""
         if every == 1:

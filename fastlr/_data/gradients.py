@@ -1,45 +1,59 @@
-"""The gradient over all columns, at several points that use only a few."""
+"""The gradient over all columns, at points that use only a few. Rows in memory are read once for all the points."""
 
 import numpy as np
 
-from fastlr._data import Data, Indices
-from fastlr._data.design import Piece
+from fastlr._data import Data, Indices, NotFiniteError
+from fastlr._data.design import Design, Piece
 from fastlr._data.local import LocalData
 from fastlr._data.prediction import PROBABILITIES, predictions
-from fastlr._kernels import Floats
+from fastlr._kernels import Floats, columns
+from fastlr._lanes import WIDTH
 
 
 def gradients(data: Data, part: Data, positions: Indices, thetas: list[Floats]) -> Floats:
-    """The gradient of `data` at each of `thetas`, which are for its subset `part`, at these `positions` in a row.
-
-    Dense rows in memory are read once for all the points.
-    """
-    if len(thetas) == 1 or not (isinstance(data, LocalData) and isinstance(part, LocalData)) or data.design.sparse:
+    """The gradient of `data` at each of `thetas`, which are for its subset `part`, at these `positions` in a row."""
+    if not (isinstance(data, LocalData) and isinstance(part, LocalData)):
         whole = np.zeros((len(thetas), data.outputs, data.width))
         whole[:, :, positions] = thetas
         return np.array([data.evaluate(theta).gradient for theta in whole])
-    residuals = np.concatenate([_residuals(part, theta) for theta in thetas])
-    design, p = data.design, data.n_columns
-
-    def add(piece: Piece, out: Floats) -> None:
-        out += residuals[:, piece.rows] @ piece.X[piece.start : piece.start + piece.rows.stop - piece.rows.start]
-
-    out, levels = np.empty((len(residuals), data.width)), residuals.sum(axis=1, keepdims=True)
-    out[:, :p], out[:, p:] = design.total(add, (len(residuals), p), design.work * (1 + len(residuals) / 8)), levels
-    if data.shift is not None:
-        out[:, :p] -= levels * data.shift
-    return out.reshape(len(thetas), data.outputs, -1)
+    residuals = np.concatenate([_residuals(data, part.design, part.shift, theta) for theta in thetas])
+    return _products(data, residuals).reshape(len(thetas), data.outputs, -1)
 
 
-def _residuals(data: LocalData, theta: Floats) -> Floats:
-    """Shape (outputs, rows)."""
-    coef = np.ascontiguousarray(theta[:, : data.n_columns])
+def first_gradient(data: Data, theta: Floats) -> Floats:
+    """The gradient at a fit's start. It is also the check that X is finite."""
+    p = data.n_columns
+    if isinstance(data, LocalData) and not theta[:, :p].any():
+        gradient = _products(data, _residuals(data, Design(np.zeros((data.n_rows, 1))), None, theta[:, p - 1 :]))
+    else:
+        gradient = data.evaluate(theta).gradient
+    if not np.isfinite(gradient.sum()):
+        raise NotFiniteError
+    return gradient
+
+
+def _residuals(data: LocalData, design: Design, shift: Floats | None, theta: Floats) -> Floats:
+    """For a model on other columns of the same rows. Shape (outputs, rows)."""
+    coef = np.ascontiguousarray(theta[:, : design.p])
     intercept = theta[:, -1].copy() if data.intercept else np.zeros(data.outputs)
-    if data.shift is not None:
-        intercept -= coef @ data.shift
-    chances = predictions(data.design, coef, intercept, data.offset, PROBABILITIES).T
+    if shift is not None:
+        intercept -= coef @ shift
+    chances = predictions(design, coef, intercept, data.offset, PROBABILITIES).T
     if data.outputs == 1:
         residuals = chances[1:] * (1 - data.y) - chances[:1] * data.y
     else:
         residuals = chances - (data.y == np.arange(data.outputs)[:, None])
     return residuals * data.weights if data.weights.size else residuals
+
+
+def _products(data: LocalData, residuals: Floats) -> Floats:
+    padded = np.zeros((len(residuals), data.n_rows + WIDTH))  # only the last piece can end within a lane
+    padded[:, : data.n_rows] = residuals
+
+    def add(piece: Piece, out: Floats) -> None:
+        top, stop = piece.rows.start, piece.rows.stop
+        columns.add_products(piece.X, data.shift, piece.start, stop - top, padded, top, out)
+
+    out = data.design.total(add, (len(residuals), data.width), data.design.work * (0.5 + len(residuals) / 8))
+    out[:, data.n_columns :] = residuals.sum(axis=1, keepdims=True)
+    return out

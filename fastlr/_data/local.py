@@ -9,6 +9,7 @@ import numpy as np
 from fastlr._data import Curvature, Evaluation, Indices, Magnitudes, Measure, Totals, blocks, stacked_triangle
 from fastlr._data.design import ROW_WORK, Design, Piece
 from fastlr._data.sampling import centring, sample_rows
+from fastlr._data.subsets import take_columns
 from fastlr._kernels import ABSENT, Floats, aligned, binary, gram, multinomial
 from fastlr._lanes import STRIDE
 
@@ -218,7 +219,7 @@ class LocalData:
 
     def subset(self, columns: Indices) -> "LocalData":
         shift = None if self.shift is None else self.shift[columns]
-        return self._like(self.design.columns(columns), self.y, self.weights, self.offset, shift)
+        return self._like(take_columns(self.design, columns), self.y, self.weights, self.offset, shift)
 
     def _like(self, design: Design, y: Floats, weights: Floats, offset: Floats, shift: Floats | None) -> "LocalData":
         return LocalData(design, y, weights, offset, outputs=self.outputs, intercept=self.intercept, shift=shift)

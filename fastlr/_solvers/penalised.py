@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastlr._data import Data, NotFiniteError
+from fastlr._data import Data
 from fastlr._data.design import Design
+from fastlr._data.gradients import first_gradient
 from fastlr._data.local import LocalData
 from fastlr._kernels import Floats
 from fastlr._solvers import choose, wide, working_set
@@ -117,16 +118,14 @@ class _Problem:
     def summit(self) -> tuple[Floats, Floats]:
         """The optimum under an endless L1 penalty, and the gradient there. It is precise, so that it stays sparse."""
         data, theta, held = self.data, self.null.copy(), self.penalty.l1[0] > 0
-        gradient = data.evaluate(theta).gradient
-        if not np.isfinite(gradient.sum()):
-            raise NotFiniteError
+        gradient = first_gradient(data, theta)
         balanced = held[: data.n_columns].all() and (abs(gradient[:, ~held]) < 1e-13 * data.totals.weight).all()
         if balanced or not held.any():
             return theta, gradient
         columns = np.union1d(np.flatnonzero((~held | theta.any(axis=0))[: data.n_columns]), [0])  # a subset needs one
         part, positions = data.subset(columns), self.penalty.positions(columns)
         pinned = self.penalty.pinned(held, theta).subset(columns)
-        solver = ProxNewton(part, pinned, theta.take(positions, axis=1), working_set.patience(part, 1, False))
+        solver = ProxNewton(part, pinned, theta.take(positions, axis=1))
         theta[:, positions] = solver.minimise(0.0, Settings(_LEAST_TOL)).theta
         return theta, data.evaluate(theta).gradient
 

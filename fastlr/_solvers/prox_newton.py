@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from fastlr._solvers.newton import MOST_PARAMETERS
 from fastlr._solvers.objective import Settings, Solution
 from fastlr._solvers.penalty import Penalty
 
+CHEAP_HESSIAN = 12  # passes. It is then the best start even for one fit.
+_SHARED_HESSIAN = 40  # passes that it may cost for each further fit that will use it
 _STEP_WORK = 150_000  # Python's share of a step
 _STALE = 0.15  # a typical margin's drift at which the curvature no longer fits
 _GOOD_RATE = 0.01  # what a step on a fresh Hessian leaves of the error, roughly
@@ -23,20 +26,31 @@ def hessian_passes(data: Data) -> float:
     size, one_pass = data.outputs * data.width, data.cost(Curvature.NONE)
     if size > MOST_PARAMETERS:
         return math.inf
-    return (data.cost(Curvature.FULL) - one_pass + size * size * (size / 40 + 20)) / (one_pass + _STEP_WORK)
+    return (data.cost(Curvature.FULL) - one_pass + size * size * (size / 40 + 40)) / (one_pass + _STEP_WORK)
+
+
+class _Step(NamedTuple):
+    """To the minimum of a model. Vectors are flat."""
+
+    target: Floats
+    step: Floats
+    size: float  # its length, as the model's curvature measures it
+    penalty: float  # at its start
+    rise: float  # of the penalty
+    decrement: float  # the objective's fall, if the loss were linear
 
 
 class ProxNewton:
-    """It begins on the Hessian's diagonal, and takes up the whole Hessian after `patience` steps."""
+    """For so many `fits`. Unless the Hessian is cheap, it works on the diagonal while that looks the faster way."""
 
-    def __init__(self, data: Data, penalty: Penalty, theta: Floats, patience: float) -> None:
-        self.data, self.penalty, self.patience = data, penalty, patience
-        self.price = hessian_passes(data)
+    def __init__(self, data: Data, penalty: Penalty, theta: Floats, fits: int = 1) -> None:
+        self.data, self.penalty = data, penalty
+        self.price = self.patience = hessian_passes(data)
         self.may_escape = bool(penalty.unpenalised[: data.n_columns].any())
         self.theta = theta.ravel()
         self.reach = math.inf  # the most that a margin moves, for a step of unit size
         self.rates = deque([0.5], maxlen=2)  # at which the latest steps shrank
-        self._begin(Limited(penalty) if patience > 0 else Dense(penalty))
+        self._begin(Dense(penalty) if self.price <= CHEAP_HESSIAN + _SHARED_HESSIAN * (fits - 1) else Limited(penalty))
 
     def _begin(self, model: Dense | Limited) -> None:
         self.model, self.exact = model, isinstance(model, Dense)
@@ -50,7 +64,7 @@ class ProxNewton:
     def minimise(self, strength: float, settings: Settings) -> Solution:
         """Go on from the last point to the optimum at this strength."""
         shape, history = self.penalty.l1.shape, list[float]()
-        last_size, stalls = math.nan, 0.0
+        sizes, stalls = list[float](), 0.0
         while True:
             if not self.exact and self.patience <= 0:
                 self._begin(Dense(self.penalty))
@@ -63,28 +77,40 @@ class ProxNewton:
                 continue
             size = math.sqrt(max(decrement, 0.0) if square is None else square)
             # The first step follows the change of strength, so the second's share of it is no rate of convergence.
-            if len(history) > 1 or not self.exact:
-                self._note_rate(size / last_size)
+            if len(sizes) > self.exact:
+                self._note_rate(size / sizes[-1])
             # Under this, the gradient is rounding, whatever the margins do.
-            if size * size <= 1e-28 * value or (history and self._error(size) <= settings.tol):
+            error = self._error(size)
+            if size * size <= 1e-28 * value or (history and error <= settings.tol):
                 return Solution(target.reshape(shape), True, [*history, value - max(decrement, 0.0) / 2])
             if len(history) >= settings.max_iter or stalls > 2:
                 return Solution(theta.reshape(shape).copy(), False, history)
-            length = self._search(target, step, size, penalty, rise, decrement, corrects=bool(history))
+            # Measuring the movement slows a pass, so among many short steps only some are measured.
+            measured = self.exact or self.may_escape or len(history) % 8 < 1 or error <= 4 * settings.tol
+            length = self._search(_Step(target, step, size, penalty, rise, decrement), bool(history), measured)
             if length == 0:  # only a fresh model's failure counts for much
                 stalls += 1 if self.drift == 0 and (self.exact or self.price == math.inf) else 0.5
                 self._begin(Dense(self.penalty) if self.price < math.inf else Limited(self.penalty))
                 continue
             history.append(self.point.loss + penalty + length * rise)
             settings.report(1)
-            last_size, self.patience = size, self.patience - 1
+            sizes.append(size)
+            if not self.exact:
+                self.patience = 0 if self._steps_left(sizes, settings.tol) > self.price + 5 else self.patience - 1
             if self.may_escape and (direction := self._escape(length * step, decrement)) is not None:
                 return Solution(self.theta.reshape(shape).copy(), False, history, direction)
 
     def _note_rate(self, rate: float) -> None:
-        if rate == rate:
-            self.rates.append(rate := min(max(rate, 1e-3), 0.97))
-            self.waste += max(0.0, 1 - math.log(rate) / math.log(_GOOD_RATE))
+        self.rates.append(rate := min(0.97, max(1e-3, rate)))
+        self.waste += max(0.0, 1 - math.log(rate) / math.log(_GOOD_RATE))
+
+    def _steps_left(self, sizes: list[float], tol: float) -> float:
+        """At the pace of the latest ones."""
+        span = int(min(3 + self.price / 12, 1e6))  # the dearer the Hessian, the more evidence it needs
+        if len(sizes) <= span or self.reach == 0:
+            return 0.0
+        pace = max(math.log(sizes[-1 - span] / sizes[-1]) / span, 0.01)
+        return math.log(2 * self.reach * sizes[-1] / tol) / pace
 
     def _error(self, size: float) -> float:
         """The most that a probability will be off after a step of this size."""
@@ -92,13 +118,12 @@ class ProxNewton:
         rate = min(movement, 0.97) if self.exact and self.drift == 0 else max(*self.rates, 0.02 if self.exact else 0.8)
         return movement * rate / (1 - rate) / 2
 
-    def _search(
-        self, target: Floats, step: Floats, size: float, penalty: float, rise: float, decrement: float, corrects: bool
-    ) -> float:
+    def _search(self, proposed: _Step, corrects: bool, measured: bool) -> float:
         """Move towards the target and return the share of the way gone, or 0.
 
         The penalty counts as a straight line between its ends, which it never lies above.
         """
+        target, step, size, penalty, rise, decrement = proposed
         start, shape = self.point, self.penalty.l1.shape
         value = start.loss + penalty
         length = rules.first_length(value, decrement)
@@ -106,12 +131,12 @@ class ProxNewton:
         if self.exact:
             renews = self.waste + 2 >= self.price or drift > _STALE * math.sqrt(self.price)
         else:
-            renews = drift > _STALE
+            renews = drift > 2 * _STALE
         for _ in range(rules.MOST_TRIALS):
             theta = target if length == 1 else self.penalty.clip((self.theta + length * step).reshape(shape)).ravel()
             taken = step if length == 1 else length * step
             curvature = self.curvature if renews else Curvature.NONE
-            trial = self.data.evaluate(theta.reshape(shape), taken.reshape(shape), curvature)
+            trial = self.data.evaluate(theta.reshape(shape), taken.reshape(shape) if measured else None, curvature)
             last_slope = float(np.dot(trial.gradient.ravel(), taken)) + length * rise
             ends = (value, trial.loss + penalty + length * rise, -length * decrement, last_slope)
             if rules.accepts(*ends) or (trial.movement < 1e-7 and self.exact and trial.loss < math.inf):
@@ -120,7 +145,8 @@ class ProxNewton:
         else:
             return 0.0
         self.theta, self.point, self.drift = theta, trial, drift
-        self.reach = trial.movement / (length * size)
+        if measured:
+            self.reach = trial.movement / (length * size)
         if not (renews and self.exact):
             change = (trial.gradient - start.gradient).ravel()
             ratio = self.model.learn(taken, change, length, corrects)

@@ -5,44 +5,35 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._data import Data, Indices, NotFiniteError
-from fastlr._data.gradients import gradients
+from fastlr._data import Data, Indices
+from fastlr._data.gradients import first_gradient, gradients
 from fastlr._kernels import Floats
 from fastlr._kernels.penalty import SLACK
 from fastlr._solvers.objective import Settings, Solution
 from fastlr._solvers.penalty import Penalty
-from fastlr._solvers.prox_newton import ProxNewton, hessian_passes
+from fastlr._solvers.prox_newton import CHEAP_HESSIAN, ProxNewton, hessian_passes
 
 Mask = NDArray[np.bool_]
 
-_CHEAP_HESSIAN = 12  # passes. It is then the best start, and screening saves nothing.
 _SPARE = 48  # columns beyond the nonzero ones, at the least
 _STRETCH = 8  # strengths that share a working set and a check, at the most
 _NEAR = 0.6  # the least ratio of the last of those strengths to the one before them
-_ROUGH = 3e-2  # the tolerance while columns are still being found
+_ROUGH = 0.5  # the tolerance of a fit that lacks as many columns as it uses
 
 
 def follow(data: Data, penalty: Penalty, strengths: Floats, theta: Floats, settings: Settings) -> Iterator[Solution]:
     """The optimum at each of the falling `strengths`, starting from `theta`, which must be within the bounds."""
-    if hessian_passes(data) <= _CHEAP_HESSIAN or 2 * np.count_nonzero(penalty.l1[0]) <= data.n_columns:
-        solver = ProxNewton(data, penalty, theta, patience(data, len(strengths), rough=False))
+    if hessian_passes(data) <= CHEAP_HESSIAN or 2 * np.count_nonzero(penalty.l1[0]) <= data.n_columns:
+        solver = ProxNewton(data, penalty, theta, len(strengths))
         return (solver.minimise(strength, settings) for strength in strengths.tolist())
     return _Screened(data, penalty, theta, settings).follow(strengths)
-
-
-def patience(data: Data, fits: int, rough: bool) -> float:
-    """How many steps to take before paying for the Hessian: as many as it costs, unless it will clearly repay that."""
-    price = hessian_passes(data)
-    return 0 if price <= (_CHEAP_HESSIAN if rough else 40 * fits) else price
 
 
 class _Screened:
     def __init__(self, data: Data, penalty: Penalty, theta: Floats, settings: Settings) -> None:
         self.data, self.penalty, self.theta, self.settings = data, penalty, theta, settings
         self.always = penalty.l1[0, : data.n_columns] == 0
-        self.gradient = data.evaluate(theta).gradient
-        if not np.isfinite(self.gradient.sum()):
-            raise NotFiniteError
+        self.gradient = first_gradient(data, theta)
         self.trend: Floats | None = None  # the gradient's derivative in the strength
         self.solved = np.inf  # the strength at which `theta` is the optimum
 
@@ -60,9 +51,10 @@ class _Screened:
         """The solutions at the first of these strengths, up to one that needed another column, which is a suspect."""
         ahead = self.gradient if self.trend is None else self.gradient + self.trend * (strengths[-1] - self.solved)
         scores = self.penalty.thresholds(ahead) / strengths[-1]
+        used, wanting = self._counts(scores)
         scores += 0.5 * self.penalty.thresholds(self.gradient) / self.solved
-        columns = self._choose(scores, suspects, _SPARE + int(self._used().sum()) // 3)
-        solutions, found, missed = self._solve(columns, strengths, self.settings, rough=False)
+        columns = self._choose(scores, suspects, _SPARE + used // 8 + min(2 * wanting, used + 4 * _SPARE))
+        solutions, found, missed = self._solve(columns, strengths, self.settings)
         suspects[:] = missed.any(axis=0)
         count = int(np.append(missed.any(axis=1), True).argmax())
         if count:
@@ -77,13 +69,13 @@ class _Screened:
         suspects[:], rough, rounds = False, True, 0
         while True:
             scores = self.penalty.thresholds(self.gradient) / strength
-            used, wanting = int(self._used().sum()), int(((scores > 1) & ~self._used()).sum())
+            used, wanting = self._counts(scores)
             rough = rough and wanting > 0.1 * used + 8 and rounds < 12
             spare = min(max(used, self._first_size()), 2 * wanting + _SPARE + used // 8)
             columns = self._choose(scores, suspects, spare)
-            tol = max(_ROUGH, self.settings.tol) if rough else self.settings.tol
+            tol = max(min(_ROUGH * wanting / (used + 1), 1.0), 0.03, self.settings.tol) if rough else self.settings.tol
             settings = self.settings._replace(tol=tol, max_iter=max(self.settings.max_iter - len(history), 0))
-            (solution,), (self.gradient,), missed = self._solve(columns, np.array([strength]), settings, rough)
+            (solution,), (self.gradient,), missed = self._solve(columns, np.array([strength]), settings)
             self.theta, history, rounds = solution.theta, history + solution.history, rounds + 1
             if len(history) >= self.settings.max_iter or not (rough or missed.any()):
                 solution.history, solution.converged = history, solution.converged and not (rough or missed.any())
@@ -94,10 +86,15 @@ class _Screened:
 
     def _first_size(self) -> int:
         """As many columns as make a pass over them cheap beside one over all, if there are rows enough to use them."""
-        return max(_SPARE, min(self.data.n_columns // 8, self.data.totals.rows // 3))
+        return max(_SPARE, min(self.data.n_columns // 8, self.data.totals.rows // 2))
 
     def _used(self) -> Mask:
         return self.always | self.theta[:, : self.data.n_columns].any(axis=0)
+
+    def _counts(self, scores: Floats) -> tuple[int, int]:
+        """Of the columns in use, and of the others that would move."""
+        used = self._used()
+        return int(np.count_nonzero(used)), int(np.count_nonzero((scores > 1) & ~used))
 
     def _choose(self, scores: Floats, suspects: Mask, spare: int) -> Indices:
         """The columns in use, the suspects, and the best of the rest."""
@@ -107,14 +104,12 @@ class _Screened:
             return np.arange(scores.size)
         return np.sort(np.argpartition(np.where(kept, -np.inf, -scores), count)[:count])
 
-    def _solve(
-        self, columns: Indices, strengths: Floats, settings: Settings, rough: bool
-    ) -> tuple[list[Solution], Floats, Mask]:
+    def _solve(self, columns: Indices, strengths: Floats, settings: Settings) -> tuple[list[Solution], Floats, Mask]:
         """For each strength: the fit on these columns, the gradient over all, and those left out that would move."""
         data, positions = self.data, self.penalty.positions(columns)
         part = data if columns.size == data.n_columns else data.subset(columns)
         start = self.theta.take(positions, axis=1)
-        solver = ProxNewton(part, self.penalty.subset(columns), start, patience(part, len(strengths), rough))
+        solver = ProxNewton(part, self.penalty.subset(columns), start, len(strengths))
         solutions = [solver.minimise(strength, settings) for strength in strengths.tolist()]
         found = gradients(data, part, positions, [solution.theta for solution in solutions])
         missed = self.penalty.thresholds(found) > strengths[:, None] * (1 + SLACK)

@@ -1,0 +1,80 @@
+"""Screening's two reads of X: a copy of some columns, and the products of all of them with residuals."""
+
+from typing import Any
+
+from fastlr._jit import kernel
+from fastlr._kernels import Floats, Matrix
+from fastlr._kernels.rows import add, by_layout
+from fastlr._lanes import SCRATCH, WIDTH, column_totals, item, load, load_column, load_square, prefetch, scratch, store
+
+
+@kernel
+def gather(X: Matrix, start: int, columns: Any, out: Matrix) -> None:
+    """`out = X[start:, columns]` for row-major X. The reads are irregular, so each asks for the next row's."""
+    p = X.shape[1]
+    for i in range(out.shape[0]):
+        top, row = (start + i) * p, out[i]
+        for k in range(columns.size):
+            prefetch(X, top + p + columns[k])
+            row[k] = item(X, top + columns[k])
+
+
+@kernel
+def count_kept(X: Matrix, start: int, places: Any, counts: Any) -> None:
+    """How many entries of each sparse row are in a column whose place is not negative."""
+    _, indices, indptr, _ = X
+    for i in range(counts.size):
+        count = 0
+        for k in range(indptr[start + i], indptr[start + i + 1]):
+            count += places[indices[k]] >= 0
+        counts[i] = count
+
+
+@kernel
+def copy_kept(X: Matrix, start: int, stop: int, places: Any, kept_data: Any, kept_indices: Any) -> None:
+    """Fill the last two with those entries. All are written and the unwanted overwritten, to save a branch."""
+    data, indices, indptr, _ = X
+    at = 0
+    for k in range(indptr[start], indptr[stop]):
+        if at == kept_data.size:
+            break
+        place = places[indices[k]]
+        kept_data[at], kept_indices[at] = data[k], place
+        at += place >= 0
+
+
+def _row_products(X: Matrix, shift: Floats, start: int, count: int, residuals: Floats, at: int, out: Floats) -> None:
+    p, width = X.shape[1], out.shape[1]
+    for i in range(0, count, WIDTH):
+        top = (start + i) * p
+        for j in range(0, p, WIDTH):  # each square stays in registers for all the residuals
+            x = load_square(X, top + j, p - j, p, count - i) - load(shift, j, p - j)
+            for k in range(out.shape[0]):
+                sums = column_totals(x * load_column(residuals, k * residuals.shape[1] + at + i, WIDTH))
+                store(out, k * width + j, p - j, load(out, k * width + j, p - j) + sums)
+
+
+def _any_products(X: Matrix, shift: Floats, start: int, count: int, residuals: Floats, at: int, out: Floats) -> None:
+    factors = scratch()
+    for top in range(0, count, SCRATCH):
+        rows = min(SCRATCH, count - top)
+        for k in range(out.shape[0]):
+            for i in range(0, rows, WIDTH):
+                store(factors, i, WIDTH, load(residuals, k * residuals.shape[1] + at + top + i, rows - i))
+            add(X, shift, start + top, rows, factors, False, out[k])
+
+
+@by_layout(_row_products, _any_products, _any_products)
+def _products(X: Matrix, shift: Floats | None, start: int, count: int, residuals: Floats, at: int, out: Floats) -> None:
+    raise NotImplementedError
+
+
+@kernel
+def add_products(
+    X: Matrix, shift: Floats | None, start: int, count: int, residuals: Floats, at: int, out: Floats
+) -> None:
+    """`out[:, :p] += residuals[:, at:] @ (X[start:] - shift)` for so many rows.
+
+    Unless that is a whole number of lanes, zeros must follow in `residuals` up to one.
+    """
+    _products(X, shift, start, count, residuals, at, out)
