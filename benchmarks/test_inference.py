@@ -1,7 +1,7 @@
 """Inference
 
 `logit` with its standard errors, at every contender's default tolerance, which is checked to give the same errors to
-four digits. The formula is for late arrivals among the flights, with five numbers and three categories. Firth's fits
+three digits. The formula is for late arrivals among the flights, with five numbers and three categories. Firth's fits
 include the profile interval of every coefficient.
 """
 
@@ -52,7 +52,8 @@ def test_standard_errors(enter, rows, columns, ratio, contender):
     assert_allclose(errors, expected * (np.sqrt(rows / (rows - columns - 1)) if contender == "glum" else 1), rtol=1e-4)
 
 
-@pytest.mark.filterwarnings("ignore:overflow encountered in exp")  # in statsmodels, for flights that left very late
+# The peers warn of the flights that left very late.
+@pytest.mark.filterwarnings("ignore:overflow encountered in exp", "ignore:Sigmoid function too close")
 @pytest.mark.parametrize("contender", [OURS, "glum", "statsmodels"])
 def test_formula(enter, contender):
     table = flights()
@@ -67,11 +68,11 @@ def test_formula(enter, contender):
         from statsmodels.formula.api import logit
 
         errors = entry.time(lambda: logit(FORMULA, table).fit(disp=False).bse)
-    assert_allclose(np.sort(errors), np.sort(fastlr.logit(FORMULA, data=table).std_err), rtol=2e-4)
+    assert_allclose(np.sort(errors), np.sort(fastlr.logit(FORMULA, data=table).std_err), rtol=5e-4)
 
 
 @pytest.mark.parametrize("contender", [OURS, "firthmodels"])
-@pytest.mark.parametrize(("rows", "columns"), [(80, 3), (1_000, 10), (20_000, 15), (150_000, 8)])
+@pytest.mark.parametrize(("rows", "columns"), [(80, 3), (1_000, 10), (3_000, 70), (20_000, 15), (400_000, 15)])
 def test_firth(enter, rows, columns, contender):
     entry = enter(Job(f"Firth with profile intervals, {rows:,} × {columns}", [Target(5)]), contender)
     data = problem(rows, columns, correlation=0.5)

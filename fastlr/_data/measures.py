@@ -63,10 +63,15 @@ def score_products(block: Block, *, theta: Floats, root: Floats) -> Floats:
 
 def firth_terms(block: Block, *, theta: Floats, root: Floats) -> Floats:
     """Whitened by the information's `root`: the bound on the penalty's Hessian, and in a last row its gradient."""
-    (against, chance), whitened = softmax(margins(block, theta)), root.T @ block.columns
-    leverage = block.weights * chance * against * np.einsum("ji,ji->i", whitened, whitened)
-    gradient = whitened @ (leverage * (chance - 0.5))
-    whitened *= np.sqrt(leverage * chance * against)
+    margin, whitened = (theta @ block.columns + block.offset)[0], root.T @ block.columns
+    odds = np.exp(-np.abs(margin))
+    variance = odds / (1 + odds) ** 2
+    unit_leverage = variance * np.einsum("ji,ji->i", whitened, whitened)
+    leverage = block.weights * unit_leverage
+    gradient = whitened @ (leverage * np.tanh(margin / 2)) / 2
+    # The bound only steers, so it leaves out the rows whose curvature it would barely change: on large data, most.
+    rows = np.flatnonzero(unit_leverage > 1e-3)
+    whitened = whitened[:, rows] * np.sqrt(leverage[rows] * variance[rows])
     return np.vstack([whitened @ whitened.T, gradient])
 
 

@@ -32,11 +32,11 @@ def advance(
     root, exact = math.sqrt(2.0 * max(rise, 0.0)), rules.arrived(doubt, TOL, least)
     if exact and abs(critical - root) > doubt:
         low, high = (distance, high) if root < critical else (low, distance)
-    proposed = distance + (critical - root) * root / slope if slope > 0.0 else math.inf
+    proposed = distance + (critical - root) * root / slope if slope * root > 0.0 else math.inf
     if exact and abs(proposed - distance) < 0.5 * TOL * distance and abs(critical - root) < TOL:
         return True, proposed, low, high
     if not max(low, 0.1 * distance) < proposed < min(high, 4.0 * distance):
-        proposed = 0.5 * (low + min(high, 7.0 * distance if proposed > distance else distance))
+        proposed = 0.5 * (low + min(high, 7.0 * distance if root < critical else distance))
     return high - low < 1e-9 * low, proposed, low, high
 
 

@@ -12,7 +12,7 @@ from fastlr._solvers.choose import solve
 from fastlr._solvers.estimate import Estimate, maximum_likelihood, shifted_root
 from fastlr._solvers.objective import Objective, Settings, shifted
 
-_MOST_WORK = 6e7  # some tens of milliseconds in one call
+_MOST_WORK = 2e8  # about a tenth of a second in one call, on copies of some tens of megabytes
 
 
 def compiled_work(data: Data) -> int:
@@ -20,7 +20,7 @@ def compiled_work(data: Data) -> int:
 
 
 def compiled_suits(data: Data) -> bool:
-    return isinstance(data, LocalData) and data.outputs == 1 and compiled_work(data) < _MOST_WORK and data.width <= 64
+    return isinstance(data, LocalData) and data.outputs == 1 and compiled_work(data) < _MOST_WORK
 
 
 def fit(data: Data) -> Estimate:

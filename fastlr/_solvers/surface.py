@@ -4,7 +4,8 @@ This is the route for any data. `_kernels.firth` does the same for small data in
 """
 
 import math
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,8 @@ class Spot(NamedTuple):
     root: Floats | None = None  # and the root of the inverse information, for the parameters
 
 
-class Surface(NamedTuple):
+@dataclass
+class Surface:
     """A position stands for the shifted contrasts `origin + basis @ position`.
 
     Without the penalty, the basis must whiten the information at the origin: the Hessian is then close to the identity,
@@ -41,12 +43,21 @@ class Surface(NamedTuple):
     def theta(self, position: Floats) -> Floats:
         return self.origin + (self.basis @ position).reshape(self.origin.shape)
 
+    @cached_property
+    def _well_conditioned(self) -> bool:
+        """Whether the information keeps its digits if it is formed first and then whitened, which is faster."""
+        rows = self.basis[self.basis.any(axis=1)]
+        return bool(np.linalg.cond(rows / np.linalg.norm(rows, axis=1, keepdims=True)) < 300)
+
     def at(self, position: Floats) -> Spot:
         theta = self.theta(position)
         if not self.penalised:
             loss, gradient, *_ = self.data.evaluate(for_outputs(theta))
             return Spot(position, loss, loss, gradient[-len(theta) :].ravel() @ self.basis)
-        loss, gradient, _, _, information = self.data.evaluate(theta, None, Curvature.FULL, basis=self.basis)
+        basis = None if self._well_conditioned else self.basis
+        loss, gradient, _, _, information = self.data.evaluate(theta, None, Curvature.FULL, basis=basis)
+        if basis is None:
+            information = self.basis.T @ information @ self.basis
         try:
             lower = np.linalg.cholesky(information)
         except np.linalg.LinAlgError:

@@ -137,7 +137,7 @@ def _unpacked(data: Any) -> tuple[Any, None, list[str] | None]:
     if isinstance(data, dict):
         names = [name for name in data if not str(name).startswith("__")]
         data = np.column_stack([data[name] for name in names])
-    if np.ndim(data) != 2:
+    if len(getattr(data, "shape", ())) != 2:
         return data, None, None
     names = names or list(getattr(data, "columns", range(np.shape(data)[1])))
     return np.asarray(data, np.float64), None, list(map(str, names))

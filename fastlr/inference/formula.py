@@ -87,7 +87,7 @@ def _parse(formula: str, available: list[Any]) -> tuple[Any, list[list[Any]]]:
 
 
 def _values(name: str, found: Found) -> Values:
-    if np.ndim(found.data) == 0:
+    if np.isscalar(found.data) or found.data is None:
         raise ValueError(f"{name} in the formula is a single value, but needs one for each row.")
     if not isinstance(found.mark, Category):
         return columns.read(found.data, repr(name), booleans_as_levels=True)
