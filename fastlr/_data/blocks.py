@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
-_ELEMENTS = 2**16  # in the second-level cache, along with what is made from them
+_ELEMENTS = 2**17  # few enough for the cache, and enough that NumPy's calls are a small share
 _LEAST_ROWS = 256
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlr._data import Block
-from fastlr._kernels import Floats
+from fastlr._kernels import Floats, firth
 
 NEVER = -1e30  # the offset that rules a class out for a row
 _CLEAR_MOVE = 1e-3  # a separating Newton step moves the nearest rows by about 1, and the unseparated ones by rounding
@@ -64,14 +64,11 @@ def score_products(block: Block, *, theta: Floats, root: Floats) -> Floats:
 def firth_terms(block: Block, *, theta: Floats, root: Floats) -> Floats:
     """Whitened by the information's `root`: the bound on the penalty's Hessian, and in a last row its gradient."""
     margin, whitened = (theta @ block.columns + block.offset)[0], root.T @ block.columns
-    odds = np.exp(-np.abs(margin))
-    variance = odds / (1 + odds) ** 2
-    unit_leverage = variance * np.einsum("ji,ji->i", whitened, whitened)
-    leverage = block.weights * unit_leverage
-    gradient = whitened @ (leverage * np.tanh(margin / 2)) / 2
+    firth.row_terms(whitened, margin, block.weights, terms := np.empty((3, margin.size)))
+    gradient = whitened @ terms[0]
     # The bound only steers, so it leaves out the rows whose curvature it would barely change: on large data, most.
-    rows = np.flatnonzero(unit_leverage > 1e-3)
-    whitened = whitened[:, rows] * np.sqrt(leverage[rows] * variance[rows])
+    rows = np.flatnonzero(terms[1] > 1e-3)
+    whitened = whitened[:, rows] * np.sqrt(terms[2, rows])
     return np.vstack([whitened @ whitened.T, gradient])
 
 

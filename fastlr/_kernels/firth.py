@@ -21,7 +21,7 @@ from fastlr._kernels.linear import add_scores, margins
 from fastlr._kernels.newton import COLLINEAR, CONVERGED, UNDECIDED, cholesky, fill, solve
 from fastlr._kernels.scalar import exp_negative
 from fastlr._kernels.vectors import add_scaled
-from fastlr._lanes import WIDTH, item, load, load_square, splat, store, store_square, where
+from fastlr._lanes import WIDTH, Lanes, item, load, load_square, splat, store, store_square, where
 
 TOL = 1e-8  # in standard errors
 GRADIENT, DIRECTION, TANGENT = range(3)  # rows of the first array in Newton's workspace
@@ -60,28 +60,52 @@ def _whiten(factor: Floats, n: int, tile: Floats) -> None:
 
 
 @inner
+def _tilt_and_variance(margin: Lanes) -> tuple[Lanes, Lanes]:
+    e = exp_negative(margin)
+    inverse = 1.0 / (1.0 + e)
+    return where(margin >= 0.0, e - 1.0, 1.0 - e) * inverse, e * inverse * inverse
+
+
+@inner
+def _squared_lengths(tile: Floats, i: int, count: int) -> Lanes:
+    sums = splat(0.0)
+    for j in range(tile.shape[0]):
+        z = load(tile, j * tile.shape[1] + i, count)
+        sums += z * z
+    return sums
+
+
+@kernel
+def row_terms(whitened: Floats, margin: Floats, weights: Floats, out: Floats) -> None:
+    """For rows of any data, from their whitened columns: the penalty's score, `h` for a unit of weight, and `h v`."""
+    n = margin.size
+    for i in range(0, n, WIDTH):
+        tilt, variance = _tilt_and_variance(load(margin, i, n - i))
+        unit_leverage = variance * _squared_lengths(whitened, i, n - i)
+        leverage = unit_leverage * load(weights, i, n - i)
+        store(out, i, n - i, -0.5 * leverage * tilt)
+        store(out, n + i, n - i, unit_leverage)
+        store(out, 2 * n + i, n - i, leverage * variance)
+
+
+@inner
 def _add_penalty(
     X: Floats, offset: Floats, theta: Floats, factor: Floats, curvature: Floats, gradient: Floats, extra: Work
 ) -> float:
     """Return the penalty and add its gradient. Add `h v` to the curvatures, and keep the tilts and `h tilt² / 2`."""
     whitened, tilts, excess, scores = extra[0], extra[1][0], extra[1][1], extra[1][2]
-    n, (width, stride) = curvature.size, whitened.shape
+    n, width = curvature.size, len(whitened)
     fill_tile(X, None, 0, curvature, whitened)
     _whiten(factor, n, whitened)
     margins(X, None, 0, n, theta, False, tilts)
     for i in range(0, n, WIDTH):
-        leverage, own = splat(0.0), load(curvature, i, n - i)
-        for j in range(width):
-            z = load(whitened, j * stride + i, WIDTH)
-            leverage += z * z
+        leverage, own = _squared_lengths(whitened, i, WIDTH), load(curvature, i, n - i)
         margin = where(own > 0.0, load(tilts, i, WIDTH) + load(offset, i, offset.size - i), 0.0)
-        e = exp_negative(margin)
-        inverse = 1.0 / (1.0 + e)
-        tilt = where(margin >= 0.0, e - 1.0, 1.0 - e) * inverse
+        tilt, variance = _tilt_and_variance(margin)
         store(tilts, i, WIDTH, tilt)
         store(scores, i, WIDTH, -0.5 * leverage * tilt)
         store(excess, i, WIDTH, 0.5 * leverage * tilt * tilt)
-        store(curvature, i, n - i, own + leverage * e * inverse * inverse)
+        store(curvature, i, n - i, own + leverage * variance)
     add_scores(X, None, 0, n, scores, gradient)
     penalty = 0.0
     for j in range(width):

@@ -6,13 +6,13 @@ import numpy as np
 
 from fastlr._data import Data
 from fastlr._data.local import LocalData
-from fastlr._kernels import ABSENT, firth, newton
+from fastlr._kernels import ABSENT, Floats, firth, newton
 from fastlr._solvers import small, surface
 from fastlr._solvers.choose import solve
 from fastlr._solvers.estimate import Estimate, maximum_likelihood, shifted_root
 from fastlr._solvers.objective import Objective, Settings, shifted
 
-_MOST_WORK = 2e8  # about a tenth of a second in one call, on copies of some tens of megabytes
+_MOST_WORK = 6e7  # beyond this, its copies of X leave the cache, and threads over the rows do better
 
 
 def compiled_work(data: Data) -> int:
@@ -54,7 +54,7 @@ def _general(data: Data) -> Estimate:
     ridge = 0.1 * min(1.0, data.totals.weight / data.totals.rows) * data.magnitudes().typical ** 2
     ridge[data.n_columns :] = 0
     start = shifted(solve(data, np.nan_to_num(ridge), Settings(tol=1e-4)).theta, data.shift)
-    triangle = data.triangle()
+    triangle = _triangle(data)
     dependent = diagnose.dependent_columns(triangle, data.shift, data.intercept)
     kept = np.setdiff1d(np.arange(data.width), list(dependent))
     if not kept.size:
@@ -68,3 +68,11 @@ def _general(data: Data) -> Estimate:
     penalty = spot.value - spot.loss + np.log(np.abs(basis[kept].diagonal())).sum()  # for X's own columns
     theta = shifted(problem.theta(optimum.position), back)
     return Estimate(theta, root, spot.loss, optimum.converged, dependent, float(penalty))
+
+
+def _triangle(data: Data) -> Floats:
+    """The columns' QR factor. Their Gram matrix gives it many times faster, where that keeps its digits."""
+    from fastlr._solvers.factors import Whole
+
+    factor = Whole(data.gram(), np.zeros(data.width))
+    return np.triu(factor.lower.T) if factor.pivot > 1e-4 else data.triangle()
