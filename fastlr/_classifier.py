@@ -7,9 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
 from sklearn import exceptions as sklearn_exceptions
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from fastlr import _messages, _threads, exceptions
 from fastlr._data import NotFiniteError
@@ -65,6 +67,22 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         """The (weighted) mean log loss, without the penalty."""
         return -self._mean(LinearClassifier._log_likelihoods, X, y, sample_weight, offset)
 
+    def sparsify(self) -> Self:
+        """Hold `coef_` as a sparse array, which pickles smaller if most of it is zero."""
+        check_is_fitted(self)
+        self.coef_ = sparse.csr_array(self.coef_)  # type: ignore[assignment]
+        return self
+
+    def densify(self) -> Self:
+        """Undo `sparsify`."""
+        check_is_fitted(self)
+        self.coef_ = self._dense_coef()
+        return self
+
+    def _dense_coef(self) -> Floats:
+        coef: Any = self.coef_
+        return np.ascontiguousarray(coef.toarray() if hasattr(coef, "toarray") else coef, np.float64)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -91,7 +109,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     def _frozen(self, X: Any) -> Self:
         """A copy for Dask's workers, which a later fit will not change. It takes X's names without a second warning."""
         names, twin = self._checked_names(X), object.__new__(type(self))
-        twin.coef_, twin.intercept_, twin.classes_ = map(np.array, (self.coef_, self.intercept_, self.classes_))
+        twin.coef_, twin.intercept_, twin.classes_ = map(np.array, (self._dense_coef(), self.intercept_, self.classes_))
         twin.n_jobs = None
         if names is not None:
             twin.feature_names_in_ = np.array(names, object)
@@ -114,10 +132,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         model, names = type(self).__name__, self._checked_names(X)
         design = matrices.design(X)
         # Users do set these by hand, and the kernel trusts their shapes.
-        coef, intercept = (
-            np.ascontiguousarray(self.coef_, np.float64),
-            np.ascontiguousarray(self.intercept_, np.float64),
-        )
+        coef, intercept = self._dense_coef(), np.ascontiguousarray(self.intercept_, np.float64)
         if coef.ndim != 2 or intercept.shape != coef.shape[:1] or not coef.size:
             raise ValueError(
                 f"coef_ has shape {coef.shape} and intercept_ {intercept.shape}: they need (k, p) and (k,)."

@@ -15,7 +15,7 @@ from fastlr._inputs.training import Training
 from fastlr._kernels import Floats
 from fastlr._solvers import descent
 from fastlr._solvers.choose import solve
-from fastlr._solvers.objective import Settings, Solution
+from fastlr._solvers.objective import Settings, Solution, beats_null
 
 _SOLVERS = ("auto", "gd", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 _PENALTIES = ("auto", "l2", "l1", "elasticnet", None)
@@ -160,7 +160,7 @@ class LogisticRegression(LinearClassifier):
     def _warm_start(self, fitted_on: Training) -> Floats | None:
         if not (self.warm_start and hasattr(self, "coef_") and isinstance(fitted_on.present, slice)):
             return None
-        data, coef = fitted_on.data, np.asarray(self.coef_, np.float64)
+        data, coef = fitted_on.data, self._dense_coef()
         if coef.shape != (data.outputs, data.n_columns) or not np.array_equal(self.classes_, fitted_on.classes):
             return None
         theta = np.column_stack([coef, self.intercept_]) if data.intercept else coef
@@ -170,6 +170,8 @@ class LogisticRegression(LinearClassifier):
         self, fitted_on: Training, shape: penalties.Shape, strength: float, ratio: float, settings: Settings
     ) -> tuple[Solution, list[Finding]]:
         data, start = fitted_on.data, self._warm_start(fitted_on)
+        if start is not None and not beats_null(data, start):
+            start = None
         if ratio or self.bounds is not None:
             from fastlr._solvers import penalised  # it imports SciPy's LAPACK, which a small fit should not wait for
 

@@ -139,10 +139,13 @@ def check(problem, model, caught):
         assert kinds == [fastlr.SeparationWarning], caught
         assert named(caught[0]) == set(problem.separating), caught
         assert (found[np.arange(len(found)), problem.y][problem.decided] > 1 - 1e-6).all()
-        return
-    assert kinds == [fastlr.CollinearityWarning] * bool(problem.dependent), caught
-    if problem.dependent:
-        assert named(caught[0]) == set(problem.dependent), caught
+        if problem.decided.all():
+            return
+        # The other rows have an optimum of their own, in which the separating columns are collinear.
+        problem, found = problem.rows(~problem.decided, dependent=problem.separating), found[~problem.decided]
+    else:
+        assert kinds == [fastlr.CollinearityWarning] * bool(problem.dependent), caught
+        assert not caught or named(caught[0]) == set(problem.dependent), caught
     if len(found) * model.coef_.size**2 > 3e8 and not problem.dependent:
         error = newton_step(problem, model)
     else:

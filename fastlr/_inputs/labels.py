@@ -20,7 +20,9 @@ def label_vector(y: Any, rows: int, column_warning: type[Warning] | None = None)
         raise ValueError("y is sparse, but must be a dense vector of labels. Pass y.toarray().ravel().")
     numbers.require_in_memory(y, "y")
     numbers.require_unmasked(y, "y")
-    y = np.asarray(y)
+    given, y = y, np.asarray(y)
+    if y.dtype.kind == "U" and given is not y and (y == "nan").any():  # NumPy spells out a NaN that is among text
+        y = np.asarray(given, object)
     if y.ndim == 2 and y.shape[1] == 1:
         if column_warning:
             message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel(), of shape (n,)."
