@@ -134,7 +134,7 @@ class LogisticRegression(LinearClassifier):
         for message, category in findings:
             warnings.warn(message, category, stacklevel=2)
         self._adopt(fitted_on, solution.theta)
-        self.converged_ = bool(solution.converged)
+        self.converged_, self._separated = bool(solution.converged), solution.separation is not None
         self.loss_curve_ = np.divide(solution.history, data.totals.weight)
         self.n_iter_ = np.array([self.loss_curve_.size], np.int32)
         return self
@@ -170,7 +170,8 @@ class LogisticRegression(LinearClassifier):
         self, fitted_on: Training, shape: penalties.Shape, strength: float, ratio: float, settings: Settings
     ) -> tuple[Solution, list[Finding]]:
         data, start = fitted_on.data, self._warm_start(fitted_on)
-        if start is not None and not beats_null(data, start):
+        # Far along a separating direction, rounding hides the evidence for it.
+        if start is not None and (getattr(self, "_separated", False) or not beats_null(data, start)):
             start = None
         if ratio or self.bounds is not None:
             from fastlr._solvers import penalised  # it imports SciPy's LAPACK, which a small fit should not wait for

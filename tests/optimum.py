@@ -105,6 +105,11 @@ def optimum(problem, start=None):
     raise AssertionError("The oracle did not converge.")
 
 
+def in_row_space(problem):
+    """The same ridge problem in orthonormal combinations of the columns, no more of them than there are rows."""
+    return problem.rows(slice(None), X=dense(problem.X) @ np.linalg.qr(problem.X.T)[0])
+
+
 def newton_step(problem, model):
     """How far one exact Newton step moves the probabilities, by conjugate gradients: for too many columns to factor."""
     X, outputs = sparse.csr_array(problem.X, dtype=float), len(model.coef_)
@@ -146,7 +151,9 @@ def check(problem, model, caught):
     else:
         assert kinds == [fastlr.CollinearityWarning] * bool(problem.dependent), caught
         assert not caught or named(caught[0]) == set(problem.dependent), caught
-    if len(found) * model.coef_.size**2 > 3e8 and not problem.dependent:
+    if problem.X.shape[1] > 5 * len(found) and not sparse.issparse(problem.X):
+        error = np.abs(found - optimum(in_row_space(problem))[0]).max()
+    elif len(found) * model.coef_.size**2 > 3e8:
         error = newton_step(problem, model)
     else:
         error = np.abs(found - optimum(problem, None if problem.dependent else model)[0]).max()

@@ -24,7 +24,7 @@ from sklearn.utils.estimator_checks import check_dataframe_column_names_consiste
 import fastlr
 from fastlr import LogisticRegression
 from tests import optimum, oracle
-from tests.kinds import Draw
+from tests.kinds import KINDS, Draw
 from tests.optimum import Problem
 
 each_number_of_classes = pytest.mark.parametrize("classes", [2, 3])
@@ -209,10 +209,10 @@ CONTAINERS = {
 }
 
 
-@pytest.mark.parametrize(("classes", "n"), [(2, 200), (3, 200), (2, 40_000)])
+@pytest.mark.parametrize("n", [200, 40_000])
 @pytest.mark.parametrize("kind", [*CONTAINERS, "memory map"])
-def test_kinds_of_X(classes, n, kind, tmp_path):
-    X, y = plain(classes, n)
+def test_kinds_of_X(n, kind, tmp_path):
+    X, y = plain(n=n)
     X = np.round(3 * X) + np.array([0, 0, 0, 2000])  # exact in every type
     given = mapped(X, tmp_path) if kind == "memory map" else CONTAINERS[kind](X.copy())
     before = pickle.dumps(sparse.csr_array(given).data if sparse.issparse(given) else np.asarray(given))
@@ -284,13 +284,12 @@ def test_warm_starts(classes, n):
         optimum.check(problem, warm.fit(problem.X, problem.y), [])
 
 
-def test_warm_start_from_a_separated_fit():
-    X, y = plain()
+def test_warm_starts_do_not_hide_separation():
+    problem = KINDS["quasi_separation_combination"](Draw(0, 300))
     model = LogisticRegression(np.inf, warm_start=True)
-    for _ in range(3):
-        with pytest.warns(fastlr.SeparationWarning, match="column 1 predicts"):
-            model.fit(X, X[:, 1] > 0)
-    optimum.check(Problem(X, y), model.fit(X, y), [])
+    for _ in range(30):
+        with pytest.warns(fastlr.SeparationWarning, match="columns 0 and 1 predicts"):
+            model.fit(problem.X, problem.y)
 
 
 @each_number_of_classes

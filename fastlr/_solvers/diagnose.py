@@ -84,8 +84,13 @@ class SeparationTest:
 
     def columns(self, direction: Floats) -> list[int]:
         """The columns of X that a direction uses, those that it relies on most coming first."""
-        shares = (np.ptp(direction, axis=0) if len(direction) > 1 else np.abs(direction[0])) * self.typical
-        order = np.argsort(-shares[: self.objective.data.n_columns], kind="stable")
+        data, sizes = self.objective.data, self.typical
+        slopes = np.ptp(direction, axis=0) if len(direction) > 1 else np.abs(direction[0])
+        shares = slopes * sizes
+        if data.intercept:  # sparse columns may not have been centred, and their level separates nothing
+            means, squares = data.moments() / data.totals.weight
+            sizes = np.fmin(sizes, np.sqrt(np.abs(squares - means**2)))
+        order = np.argsort(-(slopes * sizes)[: data.n_columns], kind="stable")
         return order[shares[order] > _NEGLIGIBLE * shares.max()].tolist()
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastlr._data import Curvature, Data
 from fastlr._kernels import Floats, gram
-from fastlr._solvers import diagnose, lbfgs, newton, small, wide
+from fastlr._solvers import diagnose, lbfgs, newton, small, suspects, wide
 from fastlr._solvers.lbfgs import Rung
 from fastlr._solvers.objective import Objective, Settings, Solution, shifted
 from fastlr._threads import serial_blas
@@ -21,6 +21,9 @@ def minimise(data: Data, ridge: Floats, settings: Settings, start: Floats | None
         settings = settings._replace(tol=max(settings.tol, _LEAST_TOL))
         shift = objective.data.shift
         solution = _route(objective, settings, None if start is None else shifted(start, shift))
+        unchecked = objective.size > newton.MOST_PARAMETERS and not (objective.penalised or settings.precise)
+        if unchecked and solution.separation is None and data.width <= data.totals.rows:
+            suspects.examine(objective, solution, lambda start: _route(objective, Settings(1e-8, 200), start).theta)
         if solution.separation is not None:
             solution.blamed = _blame(objective, solution)
         return solution.unshift(shift)

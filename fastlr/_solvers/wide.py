@@ -50,10 +50,15 @@ class Reduction:
             self.leading, lower = pivots[:rank] - 1, np.triu(lower.T[:rank]).T
             self.lower, X = lower[:rank], lower[np.argsort(pivots)]
         else:
-            whole = self._block(slice(None))
+            whole, scales = self._block(slice(None)), np.ones(data.n_columns)
+            if not objective.penalised:  # then the units do not matter, and even ones show which rows are dependent
+                scales = np.where(whole.any(axis=0), np.abs(whole).max(axis=0), 1)
+                whole /= scales
             order = np.argsort(-np.abs(whole).max(axis=0))  # largest first, so that each keeps its own digits
             factor, triangle, pivots = qr(whole.T[order], mode="economic", pivoting=True, check_finite=False)
-            self.orthonormal, X = factor[np.argsort(order)], triangle.T[np.argsort(pivots)]
+            real = objective.penalised | (np.abs(triangle.diagonal()) >= 1e-12 * abs(triangle[0, 0]))
+            self.orthonormal = factor[np.argsort(order)][:, real] / scales[:, None]
+            X = triangle[real].T[np.argsort(pivots)]
         offset = data.offset.reshape(data.n_rows, -1)[self.rows].ravel() if data.offset.size else data.offset
         weights = data.weights[self.rows] if data.weights.size else data.weights
         reduced = LocalData(

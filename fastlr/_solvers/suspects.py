@@ -1,0 +1,51 @@
+"""Diagnosis where there are too many parameters for a Hessian.
+
+A fit that is nudged and run again comes back, except along directions that the data do not determine. The columns in
+those are the suspects, and Newton's method on them alone gives the proof, which then holds for all of X.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastlr._data import Indices
+from fastlr._kernels import Floats
+from fastlr._solvers import newton
+from fastlr._solvers.objective import Objective, Settings, Solution
+
+_FEWEST_PARAMETERS = 200  # so few cost little to examine
+_STRAYED = 1e-3  # as a share of the nudge
+
+
+def examine(objective: Objective, solution: Solution, refit: Callable[[Floats], Floats]) -> None:
+    """Add to the solution any separation or collinearity among the unpenalised columns."""
+    data = objective.data
+    columns = _suspects(objective, solution.theta, refit)
+    positions = np.append(columns, np.arange(data.n_columns, data.width))
+    part = Objective(data.subset(columns), np.zeros(positions.size))
+    found = newton.minimise(part, part.null(), Settings(max_iter=200))
+    if found.separation is not None:
+        solution.converged, solution.separation = False, np.zeros(solution.theta.shape)
+        solution.separation[:, positions] = found.separation
+    if found.dependent:
+        solution.dependent = {int(positions[j]): positions[others].tolist() for j, others in found.dependent.items()}
+        # Hand each dependent column's effect to the others, so that its coefficient is 0 as on the other routes.
+        dropped, triangle = np.isin(positions, list(solution.dependent)), part.data.triangle()
+        effects = triangle[:, dropped] @ solution.theta[:, positions[dropped]].T
+        norms = np.linalg.norm(triangle[:, ~dropped], axis=0)
+        solution.theta[:, positions[~dropped]] += np.linalg.lstsq(triangle[:, ~dropped] / norms, effects)[0].T / norms
+        solution.theta[:, positions[dropped]] = 0
+
+
+def _suspects(objective: Objective, theta: Floats, refit: Callable[[Floats], Floats]) -> Indices:
+    data = objective.data
+    free = np.flatnonzero(objective.ridge[: data.n_columns] == 0)
+    fewest = _FEWEST_PARAMETERS // data.outputs + 1
+    if free.size <= fewest:
+        return free
+    norms = np.sqrt(data.moments()[1] / objective.mean_weight)
+    norms[norms == 0] = 1
+    nudge = np.random.default_rng(0).standard_normal(theta.shape) / norms
+    strays = (np.abs(refit(theta + nudge) - theta).max(axis=0) * norms)[free]
+    count = min(max(np.count_nonzero(strays > _STRAYED), fewest), max(1, newton.MOST_PARAMETERS // data.outputs - 1))
+    return np.sort(free[np.argsort(-strays)[:count]])
