@@ -261,7 +261,9 @@ def test_offsets_at_prediction(classes):
     expected = optimum.optimum(problem)[0]
     assert_allclose(model.predict_proba(problem.X, problem.offset), expected, atol=1e-6)
     assert_array_equal(model.predict(problem.X, problem.offset), expected.argmax(axis=1))
-    assert model.loss(problem.X, problem.y, offset=problem.offset) == pytest.approx(metrics.log_loss(problem.y, expected))
+    assert model.loss(problem.X, problem.y, offset=problem.offset) == pytest.approx(
+        metrics.log_loss(problem.y, expected)
+    )
 
 
 def test_extreme_predictions_keep_their_digits():

@@ -38,7 +38,7 @@ def assert_refused(model, match, *arguments, **keywords):
 @pytest.mark.parametrize(
     ("given", "match"),
     [
-        ({"X": FRAME.where(FRAME != X[4, 1])}, r"NaN at row 4, column 1 \('b'\)"),
+        ({"X": FRAME.replace(X[4, 1], np.nan)}, r"NaN at row 4, column 1 \('b'\)"),
         ({"X": pl.DataFrame({"a": [1.0, None] * 15})}, r"NaN at row 1, column 0 \('a'\)"),
         ({"X": pd.DataFrame({"a": pd.array([1, None] * 15)})}, "NaN at row 1, column 0"),
         ({"X": FRAME.assign(c="text")}, "Column 'c' of X must be numeric"),
@@ -104,7 +104,9 @@ def test_bad_parameter(name, value):
 @pytest.mark.parametrize("shape", [(30, 3), (40_000, 8), (30, 400)])
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("classes", [2, 3])
-@pytest.mark.parametrize(("value", "word", "weight"), [(np.nan, "NaN", 1), (-np.inf, "infinity", 1), (np.nan, "NaN", 0)])
+@pytest.mark.parametrize(
+    ("value", "word", "weight"), [(np.nan, "NaN", 1), (-np.inf, "infinity", 1), (np.nan, "NaN", 0)]
+)
 def test_non_finite_X_is_located_on_every_route(shape, container, classes, value, word, weight):
     clean, labels, row = np.random.default_rng(0).standard_normal(shape), np.arange(shape[0]) % classes, shape[0] - 2
     bad, match = container(changed(clean, (row, 2), value)), f"{word} at row {row}, column 2"

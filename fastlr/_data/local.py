@@ -169,6 +169,7 @@ class LocalData:
     def moments(self) -> Floats:
         def add(piece: Piece, out: Floats) -> None:
             gram.moments(piece.X, self.shift, piece.start, self.row_weights(piece.rows), *out)
+            out[1, self.n_columns :] = out[0, self.n_columns :]  # the kernel leaves out the squares of the ones
 
         return self.design.total(add, (2, self.width), self.design.work)
 
