@@ -113,7 +113,7 @@ def beats_null(data: Data, theta: Floats) -> bool:
     """Whether a start has less loss than no slopes at all. One from other data may saturate every row, and stall."""
     totals = data.totals
     if data.intercept and not totals.offset.any():
-        null = -totals.classes @ np.log(totals.classes / totals.weight)
+        null = float(-totals.classes @ np.log(totals.classes / totals.weight))
     else:
         null = data.evaluate(Objective(data, np.zeros(data.width)).null()).loss
     with np.errstate(all="ignore"):
