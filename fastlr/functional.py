@@ -13,16 +13,18 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastlr import _messages
-from fastlr._data import Curvature, NotFiniteError
+from fastlr._data import Curvature, Evaluation, NotFiniteError
+from fastlr._data.design import ROW_WORK
 from fastlr._data.local import LocalData
 from fastlr._inputs import matrices, numbers
-from fastlr._kernels import ABSENT, Floats, binary, scalar
+from fastlr._kernels import ABSENT, Floats, means, scalar
+from fastlr._lanes import STRIDE
 from fastlr._solvers.descent import descend
 from fastlr._threads import parallel_map
 from fastlr.exceptions import ConvergenceWarning
 
 _F64, _F32 = np.dtype(np.float64), np.dtype(np.float32)
-_SMALL = 2**16  # elements of X: below this, one direct call beats any division of the work
+_SMALL = 600_000  # work, as `_data.design` counts it: below this, one direct call beats any division of the work
 _CHUNK = 2**17  # elements of z for one trip to a thread
 _MOST_STEPS = 10**9  # their costs take 8 GB
 _MOST_HESSIAN_COLUMNS = 20_000  # 3.2 GB
@@ -62,16 +64,16 @@ def loss_and_gradient(
 
 def hessian(theta: ArrayLike, X: Any, y: ArrayLike, *, weights: ArrayLike | None = None, l2: ArrayLike = 0.0) -> Floats:
     """The second derivatives of `log_loss`, with shape `(p, p)`, for up to 20,000 columns."""
+    if weights is None and _is_small_and_clean(theta, X, y) and X.size * X.shape[1] < 8 * _SMALL and X.shape[1] < 100:
+        n, p = X.shape
+        result = np.zeros((p, p))
+        if means.loss_and_hessian(X, y, theta, np.empty(n), np.empty((p, STRIDE)), result) < math.inf:
+            return result if type(l2) is float and l2 == 0.0 else _with_diagonal(result, _penalty(l2, p))
     point, data, penalty = _checked(theta, X, y, weights, l2)
     if data.width > _MOST_HESSIAN_COLUMNS:
         raise ValueError(f"X has {data.width:,} columns, over the Hessian's limit of 20,000. Use the gradient alone.")
     with np.errstate(all="ignore"):
-        found = data.evaluate(point, curvature=Curvature.FULL)
-    if not (math.isfinite(found.loss) and np.isfinite(found.hessian).all()):
-        _messages.raise_not_finite(data.design, matrices.column_names(X))
-    result = found.hessian / _total_weight(data)
-    result.flat[:: data.width + 1] += penalty
-    return result
+        return _with_diagonal(_mean(X, data, point, curvature=Curvature.FULL).hessian, penalty)
 
 
 def gradient_descent(
@@ -132,30 +134,50 @@ def _elementwise(kernel: Callable[[Any, Any], None], z: Any, out: Any) -> Any:
     return out
 
 
-def _loss_and_gradient(theta: Any, X: Any, y: Any, weights: Any, l2: Any, with_gradient: bool) -> tuple[float, Floats]:
-    # Optimisers make thousands of calls on small, clean arrays, where the general checks would take most of the time.
-    if (
-        weights is None
-        and type(X) is type(y) is type(theta) is np.ndarray
+def _is_small_and_clean(theta: Any, X: Any, y: Any) -> bool:
+    """Optimisers make thousands of calls on such arrays, where the general checks would take most of the time."""
+    return (
+        type(X) is type(y) is type(theta) is np.ndarray
         and X.dtype is y.dtype is theta.dtype is _F64
         and y.shape + theta.shape == X.shape
         and y.strides == theta.strides == (8,)
-        and 0 < X.size < _SMALL
+        and 0 < X.size < _SMALL - ROW_WORK * y.size
         and X.flags.forc
-    ):
+    )
+
+
+def _loss_and_gradient(theta: Any, X: Any, y: Any, weights: Any, l2: Any, with_gradient: bool) -> tuple[float, Floats]:
+    if weights is None and _is_small_and_clean(theta, X, y):
         slopes = np.zeros(theta.size) if with_gradient else ABSENT
-        loss = binary.mean_loss(X, y, theta, slopes)
+        loss = means.loss_and_gradient(X, y, theta, slopes)
         if loss < math.inf:
             if type(l2) is float and l2 == 0.0:
                 return loss, slopes
             return _penalised(loss, slopes, theta, _penalty(l2, theta.size))
     point, data, penalty = _checked(theta, X, y, weights, l2)
     # A row without weight is left out of the loss, so only the gradient would show a NaN in it.
-    found = data.evaluate(point, with_gradient=with_gradient or weights is not None)
-    if not (math.isfinite(found.loss) and np.isfinite(found.gradient).all()):
-        _messages.raise_not_finite(data.design, matrices.column_names(X))
-    total = _total_weight(data)
-    return _penalised(found.loss / total, found.gradient.ravel() / total, point[0], penalty)
+    found = _mean(X, data, point, with_gradient=with_gradient or weights is not None)
+    return _penalised(found.loss, found.gradient.ravel(), point[0], penalty)
+
+
+def _mean(X: Any, data: LocalData, theta: Floats, **wanted: Any) -> Evaluation:
+    total = float(data.weights.sum()) if data.weights.size else data.n_rows
+    found = data.evaluate(theta, **wanted)
+    if not _is_finite(found):  # a sum can overflow where the mean does not
+        shares = data.row_weights(slice(0, data.n_rows)) / total
+        found, total = LocalData(data.design, data.y, shares).evaluate(theta, **{**wanted, "with_gradient": True}), 1
+        if not _is_finite(found):
+            _messages.raise_not_finite(data.design, matrices.column_names(X))
+    return Evaluation(found.loss / total, found.gradient / total, hessian=found.hessian / total)
+
+
+def _is_finite(found: Evaluation) -> bool:
+    return math.isfinite(found.loss) and bool(np.isfinite(found.gradient).all() and np.isfinite(found.hessian).all())
+
+
+def _with_diagonal(matrix: Floats, l2: Floats | float) -> Floats:
+    matrix.flat[:: len(matrix) + 1] += l2
+    return matrix
 
 
 def _penalised(loss: float, slopes: Floats, theta: Floats, l2: Floats | float) -> tuple[float, Floats]:
@@ -163,15 +185,11 @@ def _penalised(loss: float, slopes: Floats, theta: Floats, l2: Floats | float) -
     return loss + float(pull @ theta) / 2, slopes + pull if slopes.size else slopes
 
 
-def _total_weight(data: LocalData) -> float:
-    return float(data.weights.sum()) if data.weights.size else data.n_rows
-
-
 def _checked(theta: Any, X: Any, y: Any, weights: Any, l2: Any) -> tuple[Floats, LocalData, Floats | float]:
     design = matrices.design(X)
     theta = numbers.require_finite(numbers.vector(theta, "theta", design.p, "column of X"), "theta")
     y = numbers.vector(y, "y", design.n)
-    if not binary.within(y, 0.0, 1.0):
+    if not means.are_labels(y):
         numbers.require_within(y, "y", 1, "Labels must be in [0, 1]: recode them.")
     return theta[None], LocalData(design, y, numbers.row_weights(weights, "weights", design.n)), _penalty(l2, design.p)
 

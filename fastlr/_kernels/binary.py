@@ -66,29 +66,3 @@ def sweep(
 
 
 evaluate = kernel(sweep)
-
-
-@inner
-def all_within(values: Floats, low: float, high: float) -> bool:
-    """Whether every value is in [low, high], a range that must hold zero. NaN is not."""
-    strays = splat(0.0)
-    for i in range(0, values.size, WIDTH):
-        x = load(values, i, values.size - i)
-        strays += where(x >= low, where(x <= high, 0.0, 1.0), 1.0)
-    return total(strays) == 0.0
-
-
-within = kernel(all_within)
-
-
-@kernel
-def mean_loss(X: Matrix, y: Floats, theta: Floats, gradient: Floats) -> float:
-    """The unweighted mean loss and its gradient in one call, for data so small that the calls are the cost.
-
-    The loss is not finite if any input is not, or if a label is outside [0, 1].
-    """
-    absent = y[:0]
-    loss, _, _ = sweep(X, None, 0, y, absent, absent, theta, absent, gradient, absent)
-    for j in range(gradient.size):
-        gradient[j] /= y.size
-    return loss / y.size if all_within(y, 0.0, 1.0) else math.nan

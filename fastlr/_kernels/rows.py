@@ -88,7 +88,7 @@ def _row_pack(X: Matrix, shift: Floats, start: int, count: int, factors: Floats,
             store_square(tile, j * stride + at + i, stride, p - j, transposed(x) * load(factors, i, WIDTH))
 
 
-# Column-major: the lanes run down a column.
+# Column-major: the lanes run down a column, eight columns at a time. A short last group repeats its last column.
 
 
 def _whole_block(X: Matrix) -> int:
@@ -97,24 +97,23 @@ def _whole_block(X: Matrix) -> int:
 
 def _column_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, last_use: bool, out: Floats) -> None:
     n, p = X.shape
-    for j in range(p):
-        centre, factor, top = item(shift, j), item(coef, j), j * n + start
+    for j in range(0, p, WIDTH):
+        centres, factors, top = load_column(shift, j, p - j), load_column(coef, j, p - j), j * n + start
         for i in range(0, count, WIDTH):
-            store(out, i, WIDTH, load(out, i, WIDTH) + (load(X, top + i, count - i) - centre) * factor)
-            if last_use or j & 1:
-                prefetch(X, top + i + count)
+            x = load_square(X, top + i, count - i, n, p - j) - centres
+            store(out, i, WIDTH, load(out, i, WIDTH) + column_totals(x * factors))
+            for r in range(WIDTH):  # the next eight columns, or the first eight of the next block
+                prefetch(X, (top + WIDTH * n if j + WIDTH < p else start + count) + r * n + i)
 
 
 def _column_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, squared: bool, out: Floats) -> None:
     n, p = X.shape
-    for j in range(p):
-        centre, sums, top = item(shift, j), splat(0.0), j * n + start
+    for j in range(0, p, WIDTH):
+        centres, sums, top = load_column(shift, j, p - j), zero_square(), j * n + start
         for i in range(0, count, WIDTH):
-            x, factor = load(X, top + i, count - i) - centre, load(factors, i, WIDTH)
-            sums += (x * factor) * x if squared else x * factor
-            if not j & 1:
-                prefetch(X, top + i + count)
-        out[j] += total(sums)
+            x, factor = load_square(X, top + i, count - i, n, p - j) - centres, load(factors, i, WIDTH)
+            sums += x * factor * x if squared else x * factor
+        store(out, j, p - j, load(out, j, p - j) + row_totals(sums))
 
 
 def _column_pack(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, tile: Floats, at: int) -> None:

@@ -114,3 +114,14 @@ def test_gradient_and_hessian_are_the_derivatives(problem):
     for function, derivative in [(fastlr.log_loss, fastlr.gradient), (fastlr.gradient, fastlr.hessian)]:
         slopes = [(function(theta + step, X, y) - function(theta - step, X, y)) / 2e-6 for step in steps]
         np.testing.assert_allclose(derivative(theta, X, y), slopes, atol=1e-6)
+
+
+def test_a_finite_mean_survives_a_sum_that_overflows():
+    X, y = np.ones((1000, 1)), np.zeros(1000)
+    assert fastlr.log_loss([1e306], X, y) == pytest.approx(1e306)
+    assert fastlr.log_loss([1e300], X, y, weights=np.full(1000, 1e9)) == pytest.approx(1e300)
+
+
+def test_descent_refuses_columns_whose_safe_rate_underflows():
+    with pytest.raises(ValueError, match="Rescale"):
+        fastlr.gradient_descent([0.0], [[1e200], [-1e200]], [0, 1], 5)
