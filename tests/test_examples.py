@@ -134,3 +134,12 @@ def test_election(run, tmp_path):
     assert "SeparationWarning: The classes are separated: column 'strong_democrat[True]'" in output
     assert "Firth's logistic regression" in output
     assert_pictures(tmp_path, 2)
+
+
+def test_association_scan_finds_the_causal_variants(run):
+    output = run("examples/association_scan.py")
+    assert re.findall(r"variant (\d+):", output) == ["700", "3100"]
+    assert re.search(r" [1-9]\d+ needed Firth", output)
+    assert "4 converged" in output
+    low, high = map(float, re.search(r"interval (\S+) to (\S+)\)", output).groups())
+    assert low < np.exp(0.6) < high

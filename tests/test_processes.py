@@ -117,3 +117,22 @@ def test_ctrl_c_stops_a_descent_of_many_minutes():
                 print((fastlr.gradient_descent(*problem, 2, 0.1)[1] == expected).all())
     """
     assert run(code).split() == ["True", "True"]
+
+
+@posix_only
+def test_ctrl_c_stops_a_scan_of_many_minutes():
+    code = """
+        import os, signal, threading
+        import numpy as np
+        import fastlr
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        g, y = np.random.default_rng(0).integers(2, size=(2, 50_000, 1))
+        expected = fastlr.scan(g, y).coef
+        try:
+            threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
+            fastlr.scan(np.broadcast_to(g, (50_000, 2_000_000)), y)
+        except KeyboardInterrupt:
+            print((fastlr.scan(g, y).coef == expected).all())
+    """
+    assert run(code).split() == ["True"]
