@@ -178,6 +178,15 @@ def test_fallback_corrects_only_the_fits_that_need_it(route):
     assert_array_equal(mixed.to_frame()["firth"], mixed.firth)
 
 
+@quiet
+def test_firth_finds_logits_minimum_where_there_are_several():
+    rng, X, y = problem(40, seed=2)
+    G = np.column_stack([rng.standard_cauchy((40, 60)), rng.random((40, 60)) < 0.05])
+    many = fastlr.scan(G, y, X, firth=True)
+    for k, g in enumerate(G.T):
+        assert_same(many, k, *single(np.column_stack([X, g]), y, firth=True), term=-1)
+
+
 def test_one_warning_gives_the_counts():
     _, X, y = problem()
     with pytest.warns(fastlr.SeparationWarning, match="3 of 4 fits .* 2 separated and 1 with one class") as caught:

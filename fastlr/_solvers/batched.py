@@ -5,16 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import solve_triangular
 
 from fastlr._data import Data, Indices, stacked_triangle
 from fastlr._data.design import Design
-from fastlr._kernels import Floats, aligned, batched, newton
+from fastlr._kernels import Floats, aligned, batched, newton, rules
 from fastlr._kernels import firth as firth_kernel
 from fastlr._kernels.batched import ONE_CLASS, TOO_FEW_ROWS
 from fastlr._kernels.newton import COLLINEAR, CONVERGED, SEPARATED, UNDECIDED
 from fastlr._solvers import diagnose, firth
 from fastlr._solvers.choose import solve
 from fastlr._solvers.estimate import PRECISE, from_solution
+from fastlr._solvers.factors import Whole
 from fastlr._threads import parallel_map, serial_blas
 
 NONE: Floats = np.empty((1, 0))  # an absent array of a batch
@@ -118,6 +120,8 @@ def run(
 
 def _settle(block: Block, intercept: bool, reported: Indices, fits: Fits, corrected: bool) -> None:
     if (batch := block.batch) is not None:
+        if corrected:  # Firth's objective can have several minima, so begin where a single fit does
+            batch = batch._replace(starts=NONE)
         rows, width = int(np.diff(batch.spans).max()), batch.readouts.shape[2]
         route = (batched.firth_address(), firth_kernel.TOL) if corrected else (batched.newton_address(), PRECISE.tol)
         space = np.empty(width), np.empty(_MOST_STEPS), newton.workspace(rows, width)
@@ -153,6 +157,18 @@ def intercept_first(width: int, intercept: bool = True) -> Indices:
     return np.roll(np.arange(width), int(intercept))
 
 
+def _triangle(columns: Floats, weights: Floats, intercept: bool) -> Floats:
+    """A triangular root of the Gram matrix: Cholesky's, unless the rank is in doubt, as QR takes ten times as long."""
+    (p, n), roots = columns.shape, np.sqrt(weights)
+    scaled = np.empty((p + intercept, n))
+    np.multiply(columns, roots, out=scaled[:p])
+    scaled[p:] = roots
+    factor = Whole(scaled @ scaled.T, np.zeros(len(scaled)))
+    if factor.pivot > 100 * rules.TRUSTED_PIVOT:
+        return np.triu(factor.lower.T)
+    return stacked_triangle([scaled.T, np.zeros_like(factor.lower)])
+
+
 class Whitened:
     """A design that many fits share, with its columns made orthogonal once, so that none of them is ill-conditioned.
 
@@ -160,30 +176,32 @@ class Whitened:
     """
 
     def __init__(self, design: Design, weights: Floats, intercept: bool) -> None:
-        (n, p), ones = design.X.shape, int(intercept)
+        n, p = design.X.shape
         self.columns, shift = aligned(p, n), np.zeros(p)
         self.columns[:] = (design.X.toarray() if design.sparse else design.X).T
         if weights.size:
             self.columns[:, weights == 0] = 0  # they may hold anything
         if intercept:
             newton.centre(self.columns, weights, shift)
-        roots = np.sqrt(weights / weights.sum()) if weights.size else np.full(n, n**-0.5)
         with serial_blas(), np.errstate(all="ignore"):
-            triangle = stacked_triangle([np.vstack([roots] * ones + [self.columns * roots]).T, np.zeros((p, p + ones))])
-            order = np.roll(np.arange(p + ones), -ones)  # with the intercept last
-            self.dependent = diagnose.dependent_columns(triangle[:, order], shift if intercept else None, intercept)
+            triangle = _triangle(
+                self.columns, weights / weights.sum() if weights.size else np.full(n, 1 / n), intercept
+            )
+            self.dependent = diagnose.dependent_columns(triangle, shift if intercept else None, intercept)
             if self.dependent:
                 return
-            basis = diagnose.whitening(triangle, np.arange(p + ones))[np.ix_(order, order)]
-            self.columns[:] = basis[:p, :p].T @ self.columns + basis[p:, :p].sum(axis=0)[:, None]
+            # The intercept goes first, so that it stays a column of ones.
+            first = intercept_first(p + intercept, intercept)
+            basis = np.empty(triangle.shape)
+            basis[np.ix_(first, first)] = diagnose.whitening(triangle[:, first], np.arange(first.size))
+            np.matmul(basis[:p, :p].T, self.columns, out=(whitened := aligned(p, n)))
+        self.columns = np.add(whitened, basis[p:, :p].sum(axis=0)[:, None], out=whitened)
         basis[p:, p:] = 1
         basis[p:] -= shift @ basis[:p]
         self.readout = basis
 
     def parameters(self, theta: Floats) -> Floats:
         """From those for X."""
-        from scipy.linalg import solve_triangular
-
         p, slopes = len(self.columns), self.readout[: len(self.columns), : len(self.columns)]
         own = solve_triangular(slopes, theta[:p], check_finite=False)
         return np.append(own, theta[p:] - self.readout[p:, :p] @ own)

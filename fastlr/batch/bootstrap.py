@@ -146,8 +146,7 @@ def bootstrap(fit: "LogitResult", resamples: int, seed: Any, verbose: Any) -> Bo
     if data.outputs == 1 and batched.compiled_suits(data.n_rows, data.width):
         shared = batched.Whitened(data.design, data.weights, data.intercept)
         shared = None if shared.dependent else shared
-    # Firth's objective may have several minima, so it starts where a single fit does.
-    starts = shared.parameters(theta[0])[None] if shared and not fit.firth else batched.NONE
+    starts = shared.parameters(theta[0])[None] if shared else batched.NONE
 
     def pose(which: range, _: batched.Fits) -> batched.Block:
         weights = units.resample(np.random.default_rng([which.start, *entropy]), len(which))

@@ -199,7 +199,7 @@ def _floats(column: Any) -> Floats:
 def _distinct(values: NDArray[Any], name: str) -> tuple[list[Any], Any]:
     if values.ndim != 1:
         raise ValueError(f"{name} must have one value for each row, but has shape {values.shape}.")
-    if values.dtype != object:
+    if values.dtype.kind not in "OU":  # text is quicker to hash than to sort
         levels, codes = np.unique(values, return_inverse=True)
         if levels.dtype.kind in "fmM" and levels.size and np.isnan(levels[-1]):
             return levels[:-1].tolist(), np.where(codes == levels.size - 1, -1, codes)
