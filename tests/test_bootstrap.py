@@ -24,6 +24,7 @@ CASES = {
     "sparse": (sparse.csr_array(X), y, {}),
     "offset": (X, y, {"offset": RANDOM.normal(size=N)}),
     "whole weights": (X, y, {"weights": REPEATS}),
+    "large weights": (X, y, {"weights": 50 * REPEATS}),
     "fractional weights": (X, y, {"weights": REPEATS * RANDOM.random(N)}),
     "trials": (X, RANDOM.binomial(TRIALS, 0.2 + 0.4 * y), {"trials": TRIALS, "weights": REPEATS}),
     "clusters": (X, y, {"cov": "cluster", "groups": GROUPS, "weights": REPEATS}),
@@ -70,7 +71,7 @@ def test_each_resample_equals_logit(case, general, drawn, monkeypatch):
     assert "4 converged" in repr(boot)
 
 
-@pytest.mark.parametrize("case", ["plain", "whole weights", "trials", "clusters"])
+@pytest.mark.parametrize("case", ["plain", "whole weights", "large weights", "trials", "clusters"])
 def test_spread_is_the_sandwichs(case):
     X, y, options = CASES[case]
     fit = fitted(X, y, {"cov": "HC0"} | options)

@@ -68,19 +68,20 @@ def _scores(X: Floats, g: Floats, weights: Floats, null: Floats, step: Floats, s
 
 
 @inner
-def _project(X: Floats, g: Floats, weights: Floats, curvature: Floats, out: Floats) -> tuple[float, float]:
-    """Put `g`'s curvature-weighted products with the covariates in `out`. Return that with itself, and its reach."""
-    z, squares, reach = scratch(), splat(0.0), splat(0.0)
+def _project(X: Floats, g: Floats, weights: Floats, null: Floats, out: Floats) -> tuple[float, float, float]:
+    """Put `g`'s curvatures with the covariates in `out`. Return that with itself, its score and its largest size."""
+    z, squares, score, reach = scratch(), splat(0.0), splat(0.0), splat(0.0)
     newton.fill(out, 0.0)
     for top in range(0, g.size, SCRATCH):
         count = min(SCRATCH, g.size - top)
         for i in range(0, count, WIDTH):
             x = where(row_weights(weights, top + i, count - i) > 0.0, load(g, top + i, count - i), 0.0)
-            weighted = x * load(curvature, top + i, count - i)
+            weighted = x * load(null, g.size + top + i, count - i)
             store(z, i, WIDTH, weighted)
             squares, reach = squares + weighted * x, maximum(abs(x), reach)
+            score += x * load(null, top + i, count - i)
         add_scores(X, None, top, count, z, out)
-    return total(squares), largest(reach)
+    return total(squares), total(score), largest(reach)
 
 
 @kernel
@@ -114,11 +115,14 @@ def prepare(
             outcomes[k] = newton.SEPARATED
         if any_rows:
             newton.centre_columns(block[k : k + 1], used, shares)
-        squares, reach = _project(X, g, used, null[1], shares)
+        squares, score, reach = _project(X, g, used, null, shares)
         rest, slope = squares - dot(shares, shares) / information, 0.0
         newton.fill(step, 0.0)
-        for _ in range(2 if rest > 1e-6 * squares else 0):
-            change = (_scores(X, g, used, null, step, slope, scores) - dot(shares, scores) / information) / rest
+        newton.fill(scores, 0.0)
+        for steps in range(2 if rest > 1e-6 * squares else 0):
+            if steps or own_weights.size:  # on all the rows, the covariates' scores start at zero
+                score = _scores(X, g, used, null, step, slope, scores)
+            change = (score - dot(shares, scores) / information) / rest
             far = not abs(slope + change) * reach < _FARTHEST
             if far:
                 change = math.copysign(_FARTHEST / reach, change) - slope

@@ -123,10 +123,11 @@ def _settle(block: Block, intercept: bool, reported: Indices, fits: Fits, correc
         if corrected:  # Firth's objective can have several minima, so begin where a single fit does
             batch = batch._replace(starts=NONE)
         rows, width = int(np.diff(batch.spans).max()), batch.readouts.shape[2]
-        route = (batched.firth_address(), firth_kernel.TOL) if corrected else (batched.newton_address(), PRECISE.tol)
+        address = batched.firth_address() if corrected else batched.newton_address()
+        tol = firth_kernel.TOL if corrected else PRECISE.tol
         space = np.empty(width), np.empty(_MOST_STEPS), newton.workspace(rows, width)
         extra = firth_kernel.workspace(rows * corrected, width)
-        batched.fit_each(tuple(batch), width - intercept, corrected, *route, *space, extra, tuple(fits))
+        batched.fit_each(tuple(batch), width - intercept, corrected, address, tol, *space, extra, tuple(fits))
     for k in np.flatnonzero(fits.outcomes == UNDECIDED).tolist():
         data = block.data(k)
         fits.n_obs[k] = data.totals.weight

@@ -19,12 +19,13 @@ class Covariates:
 
     def __init__(self, data: LocalData, correction: bool | str) -> None:
         estimate, remaining = (firth.fit(data), data) if correction is True else maximum_likelihood(data)
+        assert isinstance(remaining, LocalData)
         self.dependent, self.blamed = estimate.dependent, estimate.blamed
         # Covariates that separate do so in every fit.
         self.correction = True if correction and estimate.direction is not None else correction
         self.separated_rows = 0 if correction else estimate.separated
         self.all_separated = self.separated_rows == data.totals.rows
-        weights = remaining.weights if self.separated_rows and not self.all_separated else data.weights  # type: ignore[attr-defined]
+        weights = remaining.weights if self.separated_rows and not self.all_separated else data.weights
         X = data.design.X.toarray() if data.design.sparse else data.design.X
         self.data = data = LocalData(Design(X), data.y, weights, data.offset, intercept=True)
         if self.dependent or self.separated_rows:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from fastlr.inference.source import Source
 
 _MOST_NUMBERS = 2**28  # coefficients in all: 4 GB with their errors
+_MOST_LISTED = 5  # observations to a row, up to which drawing each is quicker than drawing the rows' counts
 
 
 @dataclass(repr=False, eq=False)
@@ -115,12 +116,14 @@ class _Units:
 
     def resample(self, random: np.random.Generator, resamples: int) -> Floats:
         """The rows' weights in each."""
-        if self.draws > self.count:
+        if self.draws > _MOST_LISTED * self.count:
             counts = random.multinomial(self.draws, self.repeats[self.rows] / self.draws, resamples)
         else:
-            picks = random.integers(self.count, size=(resamples, self.count))
+            picks = random.integers(self.draws, size=(resamples, self.draws))
+            if self.draws > self.count:
+                picks = np.repeat(np.arange(self.count), self.repeats[self.rows].astype(np.intp)).take(picks)
             picks += self.count * np.arange(resamples)[:, None]
-            counts = np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape)
+            counts = np.bincount(picks.ravel(), minlength=resamples * self.count).reshape(resamples, -1)
         return np.multiply(counts if self.units is None else counts.take(self.units, axis=1), self.each, order="C")
 
 
