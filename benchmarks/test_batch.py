@@ -23,6 +23,7 @@ import fastlr
 from benchmarks.harness import best_time, peak_memory
 from benchmarks.peers import installed_version
 from benchmarks.results import OURS, Job, Target
+from fastlr._threads import at_most
 
 LOOP, PLINK = "statsmodels loop", "PLINK 2"
 ROWS, COLUMNS, PART = 6_000, 20_000, 100
@@ -140,7 +141,7 @@ SCANS = {
         headline="scan of 20,000 columns",
     ),
     "missing": Job("`scan`, 4,000 float32 columns with 1% NaN", [Target(2)]),
-    "rare": Job("`scan`, 4,000 rare columns, a third of them separated or all zero", [Target(2)]),
+    "rare": Job("`scan`, 4,000 rare columns, many of them separated or all zero", [Target(2)]),
 }
 
 
@@ -169,12 +170,22 @@ def test_scan(enter, kind, contender, tmp_path):
         assert np.nanmedian(np.abs(found[:, :PART] / part - 1)) < 1e-3
 
 
-@pytest.mark.parametrize("form", ["int8", "float64, Fortran order", "CSR", "CSC"])
+FORMS = {
+    "int8": np.array,
+    "float64": lambda G: G.astype(float),
+    "float64 in Fortran order": lambda G: np.asfortranarray(G, float),
+    "CSR": sparse.csr_array,
+    "CSC": sparse.csc_array,
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
 def test_scan_memory(enter, form):
-    """Beyond the results, which take under 64 bytes a column."""
+    """It must not grow from 1,000 columns, results aside. One thread, as the peak of several varies."""
     entry, (G, y, covariates) = enter(Job(f"`scan` of 4,000 rare columns as {form}", []), OURS), study("rare")
-    held = {"int8": np.array, "CSR": sparse.csr_array, "CSC": sparse.csc_array}.get(form, lambda G: G.T.astype(float).T)
+    held = FORMS[form]
     few, many = (functools.partial(scanned, held(G[:, :count]), y, covariates) for count in (1000, 4000))
     few()
     entry.result.seconds = best_time(many)
-    entry.figure("peak memory", peak_memory(many) / 1e6, "MB", limit=1.1 * peak_memory(few) / 1e6 + 64 * 3000 / 1e6)
+    with at_most(1):
+        entry.figure("peak memory", peak_memory(many) / 1e6, "MB", limit=(peak_memory(few) + 64 * 3000) / 1e6)

@@ -221,9 +221,11 @@ def test_flawed_covariates_leave_each_columns_estimate(flaw, firth, route):
 
 def test_covariates_that_separate_every_row_leave_no_estimate():
     rng, X, _ = problem()
+    G, y = rng.normal(size=(len(X), 3)), X[:, 0] > 50
+    G[y, 1] = G[4:, 2] = np.nan
     with pytest.warns(fastlr.SeparationWarning):
-        many = fastlr.scan(rng.normal(size=(len(X), 2)), X[:, 0] > 50, X)
-    assert many.counts == {Status.SEPARATED: 2}
+        many = fastlr.scan(G, y, X)
+    assert list(many.status) == [Status.SEPARATED, Status.ONE_CLASS, Status.TOO_FEW_ROWS]
 
 
 @quiet
@@ -382,6 +384,8 @@ def spoiled(array, value):
         (lambda X, y: fastlr.logit_many(X, spoiled(y, np.nan)), "Column 0 of Y has a missing value .* row 4"),
         (lambda X, y: fastlr.logit_many(X, spoiled(y, 2)), "Column 0 of Y holds 0, 1 and 2"),
         (lambda X, y: fastlr.logit_many(spoiled(X, np.nan), y), "X contains NaN at row 1, column 1"),
+        (lambda X, y: fastlr.logit_many(X * 1e200, y), "overflow"),
+        (lambda X, y: fastlr.logit_by(X * 1e200, y, np.arange(len(y)) % 2), "overflow"),
         (lambda X, y: fastlr.logit_many(X, y, firth="always"), "firth must be"),
         (lambda X, y: fastlr.logit_many(X, y, weights=-y), "weights is -1"),
         (lambda X, y: fastlr.logit_by(X, y, y[1:]), "groups has shape"),

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 
-from fastlr._data import Data, Indices, stacked_triangle
+from fastlr._data import Data, Indices, NotFiniteError, stacked_triangle
 from fastlr._data.design import Design
 from fastlr._kernels import Floats, aligned, batched, newton, rules
 from fastlr._kernels import firth as firth_kernel
@@ -154,6 +154,15 @@ def _with_care(
     return CONVERGED
 
 
+def foregone(outcome: int, y: Floats, weights: Floats, width: int, fits: Fits) -> None:
+    """Give fits an outcome that is known beforehand, unless they lack rows or a class. The vectors broadcast."""
+    lacks_class = ~((y * weights).any(axis=-1) & ((1 - y) * weights).any(axis=-1))
+    fits.outcomes[:] = np.select(
+        [np.count_nonzero(weights, -1) < width, lacks_class], [TOO_FEW_ROWS, ONE_CLASS], outcome
+    )
+    fits.n_obs[:] = weights.sum(axis=-1)
+
+
 def intercept_first(width: int, intercept: bool = True) -> Indices:
     return np.roll(np.arange(width), int(intercept))
 
@@ -164,7 +173,9 @@ def _triangle(columns: Floats, weights: Floats, intercept: bool) -> Floats:
     scaled = np.empty((p + intercept, n))
     np.multiply(columns, roots, out=scaled[:p])
     scaled[p:] = roots
-    factor = Whole(scaled @ scaled.T, np.zeros(len(scaled)))
+    if not np.isfinite(gram := scaled @ scaled.T).all():
+        raise NotFiniteError
+    factor = Whole(gram, np.zeros(len(gram)))
     if factor.pivot > 100 * rules.TRUSTED_PIVOT:
         return np.triu(factor.lower.T)
     return stacked_triangle([scaled.T, np.zeros_like(factor.lower)])

@@ -74,7 +74,7 @@ class Covariates:
             if has_nan:
                 weights[:] = known * data.row_weights(slice(0, n))
             if self.all_separated:
-                fits.outcomes[:], fits.n_obs[:] = SEPARATED, known @ data.row_weights(slice(0, n))
+                batched.foregone(SEPARATED, data.y, known * data.row_weights(slice(0, n)), p + 2, fits)
             return batched.Block(None, one)
         values, starts = aligned(p + 1, n), np.empty((count, p + 2))
         values[:p] = self.whitened.columns

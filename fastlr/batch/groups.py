@@ -100,6 +100,7 @@ def _sorted_rows(groups: Any, weights: Floats, n: int) -> tuple[NDArray[Any], In
 def _coded(groups: Any, n: int) -> tuple[NDArray[Any], Indices]:
     """Sorted labels, some of which may be unused, and each row's place among them."""
     numbers.require_in_memory(groups, "groups")
+    groups = np.asanyarray(groups).reshape(n) if np.shape(groups) == (n, 1) else groups
     if np.shape(groups) != (n,):
         raise ValueError(f"groups has shape {np.shape(groups)}, but needs {n} labels, one for each row of X.")
     dtype = getattr(groups, "dtype", None)

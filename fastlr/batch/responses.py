@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastlr import _messages
+from fastlr._data import NotFiniteError
 from fastlr._data.local import LocalData
 from fastlr._inputs import matrices, numbers
-from fastlr._kernels import batched as kernels
 from fastlr._solvers import batched
 from fastlr.batch import common
 from fastlr.batch.result import ManyFits, Status
@@ -44,15 +44,15 @@ def logit_many(
     weights, offset = common.row_vectors(weights, offset, design.n)
     width = design.p + 1
     reported = batched.intercept_first(width)
-    shared = batched.Whitened(design, weights, True) if batched.compiled_suits(design.n, width) else None
+    try:
+        shared = batched.Whitened(design, weights, True) if batched.compiled_suits(design.n, width) else None
+    except NotFiniteError:
+        _messages.raise_not_finite(design, names)
 
     def pose(which: range, fits: batched.Fits) -> batched.Block:
         responses, batch = events[which.start : which.stop].astype(np.float64, order="C"), None
         if shared and shared.dependent:
-            used = weights > 0 if weights.size else np.ones(design.n, bool)
-            fits.n_obs[:] = weights.sum() if weights.size else design.n
-            fits.outcomes[:] = np.where(np.ptp(responses[:, used], axis=1), Status.COLLINEAR, Status.ONE_CLASS)
-            fits.outcomes[:] = kernels.TOO_FEW_ROWS if used.sum() < width else fits.outcomes
+            batched.foregone(Status.COLLINEAR, responses, weights if weights.size else np.ones(design.n), width, fits)
         elif shared:
             batch = shared.batch(responses, weights[None], offset, batched.NONE, reported)
         return batched.Block(batch, lambda k: LocalData(design, responses[k], weights, offset, intercept=True))

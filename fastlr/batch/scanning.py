@@ -50,7 +50,7 @@ def scan(
     numbers.require_in_memory(y, "y")
     correction, source = common.correction(firth), Columns(G)
     design, names = Design(np.empty((source.n, 0))), None
-    if covariates is not None:
+    if covariates is not None and getattr(covariates, "shape", None) != (source.n, 0):
         design, _, names = common.predictors(covariates, "covariates")
     for name, shape in {"covariates": (design.n,), "y": np.shape(y)}.items():
         if shape and shape[0] != source.n:
