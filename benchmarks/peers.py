@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pytest
@@ -32,12 +33,14 @@ def _max_iter(problem: Problem) -> int:
     return max(500, 10_000_000_000 // (problem.X.size * (problem.classes - 1)))
 
 
-def _scikit_learn(module: str, solver: str, problem: Problem) -> Fit:
+def scikit_learn(module: str, solver: str, problem: Problem, X: Any = None, threads: int | None = None) -> Fit:
+    """`X` may give the problem's X in another form. Only intelex reads `threads`."""
     estimator = importlib.import_module(f"{module}.linear_model").LogisticRegression
-    max_iter = _max_iter(problem)
+    options = {"max_iter": _max_iter(problem), "n_jobs": threads if module == "sklearnex" else None}
 
     def fit(tol: float) -> Solution:
-        model = estimator(C=problem.C, solver=solver, tol=tol, max_iter=max_iter).fit(problem.X, problem.y)
+        model = estimator(C=problem.C, solver=solver, tol=tol, **options)
+        model.fit(problem.X if X is None else X, problem.y, problem.weights)
         return model.coef_, model.intercept_
 
     return fit
@@ -55,26 +58,27 @@ def _statsmodels(problem: Problem) -> Fit:
     return fit
 
 
-def _glum(problem: Problem) -> Fit:
+def glum(problem: Problem, l1_ratio: float = 0.0) -> Fit:
     from glum import GeneralizedLinearRegressor
 
     def fit(tol: float) -> Solution:
         alpha = 1 / (problem.C * len(problem.y))
-        model = GeneralizedLinearRegressor(family="binomial", alpha=alpha, l1_ratio=0, gradient_tol=tol)
-        model.fit(problem.X, problem.y)
+        model = GeneralizedLinearRegressor(family="binomial", alpha=alpha, l1_ratio=l1_ratio, gradient_tol=tol)
+        model.fit(problem.X, problem.y, offset=problem.offset)
         return model.coef_, model.intercept_
 
     return fit
 
 
-def liblinear(problem: Problem, lasso: bool = False) -> Fit:
+def liblinear(problem: Problem, lasso: bool = False, threads: int | None = None) -> Fit:
     from liblinear.liblinearutil import train
 
     X = sparse.csr_matrix(problem.X)  # It would convert a dense array row by row, in Python.
 
     def fit(tol: float) -> Solution:
         # -R leaves the intercept unpenalised.
-        model = train(problem.y, X, f"-q -s {6 if lasso else 0} -B 1 -R -c {problem.C} -e {tol} -m {os.cpu_count()}")
+        options = f"-q -s {6 if lasso else 0} -B 1 -R -c {problem.C} -e {tol} -m {threads or os.cpu_count()}"
+        model = train(problem.y, X, options)
         weights = np.ctypeslib.as_array(model.w, (X.shape[1] + 1,)) * (1 if model.label[0] == 1 else -1)
         return weights[:-1], weights[-1:]
 
@@ -96,16 +100,16 @@ class Peer:
 
 # scikit-learn's "liblinear" is absent: it penalises the intercept, so it solves another problem.
 PEERS = {
-    "scikit-learn lbfgs": Peer("scikit-learn", partial(_scikit_learn, "sklearn", "lbfgs")),
-    "scikit-learn newton-cg": Peer("scikit-learn", partial(_scikit_learn, "sklearn", "newton-cg")),
+    "scikit-learn lbfgs": Peer("scikit-learn", partial(scikit_learn, "sklearn", "lbfgs")),
+    "scikit-learn newton-cg": Peer("scikit-learn", partial(scikit_learn, "sklearn", "newton-cg")),
     "scikit-learn newton-cholesky": Peer(
-        "scikit-learn", partial(_scikit_learn, "sklearn", "newton-cholesky"), _hessian_fits
+        "scikit-learn", partial(scikit_learn, "sklearn", "newton-cholesky"), _hessian_fits
     ),
-    "scikit-learn sag": Peer("scikit-learn", partial(_scikit_learn, "sklearn", "sag")),
-    "scikit-learn saga": Peer("scikit-learn", partial(_scikit_learn, "sklearn", "saga")),
-    "intelex lbfgs": Peer("scikit-learn-intelex", partial(_scikit_learn, "sklearnex", "lbfgs")),
-    "intelex newton-cg": Peer("scikit-learn-intelex", partial(_scikit_learn, "sklearnex", "newton-cg")),
+    "scikit-learn sag": Peer("scikit-learn", partial(scikit_learn, "sklearn", "sag")),
+    "scikit-learn saga": Peer("scikit-learn", partial(scikit_learn, "sklearn", "saga")),
+    "intelex lbfgs": Peer("scikit-learn-intelex", partial(scikit_learn, "sklearnex", "lbfgs")),
+    "intelex newton-cg": Peer("scikit-learn-intelex", partial(scikit_learn, "sklearnex", "newton-cg")),
     "statsmodels": Peer("statsmodels", _statsmodels, lambda p: p.classes == 2 and math.isinf(p.C)),
-    "glum": Peer("glum", _glum, lambda p: p.classes == 2 and _hessian_fits(p)),
+    "glum": Peer("glum", glum, lambda p: p.classes == 2 and _hessian_fits(p)),
     "liblinear-multicore": Peer("liblinear-multicore", liblinear, lambda p: p.classes == 2 and math.isfinite(p.C)),
 }

@@ -32,6 +32,8 @@ class Problem:
     X: Matrix
     y: Array
     C: float = 1.0
+    weights: Array | None = None
+    offset: Array | None = None
 
     @functools.cached_property
     def classes(self) -> int:
@@ -42,18 +44,19 @@ class Problem:
         """A short name that changes when the problem does."""
         values = self.X.data if isinstance(self.X, sparse.csr_matrix) else self.X
         checksum = zlib.crc32(values[:1000].tobytes() + self.y.tobytes())
-        return f"{self.X.shape[0]}x{self.X.shape[1]} C={self.C:g} {checksum:08x}"
+        extras = " weights" * (self.weights is not None) + " offset" * (self.offset is not None)
+        return f"{self.X.shape[0]}x{self.X.shape[1]} C={self.C:g} {checksum:08x}{extras}"
 
     def objective(self, solution: Solution, l1_ratio: float = 0.0) -> float:
         """The summed loss plus the penalty, computed with no contender's code."""
         coef, intercept = np.atleast_2d(solution[0]), solution[1]
-        scores = self.X @ coef.T + intercept
+        scores = self.X @ coef.T + intercept + (0 if self.offset is None else self.offset[:, None])
         if self.classes == 2:
             losses = np.logaddexp(0, np.where(self.y == 1, -scores[:, 0], scores[:, 0]))
         else:
             losses = logsumexp(scores, axis=1) - scores[np.arange(len(self.y)), self.y]
         penalty = l1_ratio * np.abs(coef).sum() + (1 - l1_ratio) * np.square(coef).sum() / 2
-        return float(losses.sum() + penalty / self.C)
+        return float((losses if self.weights is None else losses * self.weights).sum() + penalty / self.C)
 
 
 def draw_labels(rng: np.random.Generator, X: Matrix, classes: int = 2, signal: float = 2.0) -> Array:

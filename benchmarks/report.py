@@ -84,6 +84,19 @@ def results_table(jobs: Sequence[Job]) -> str:
     return table(["job", OURS, "peers"], rows)
 
 
+def section_body(jobs: Sequence[Job]) -> str:
+    if not all(job.corner for job in jobs):
+        return results_table(jobs)
+    rows, under = [], 0
+    for job in sorted(jobs, key=lambda job: job.ratio() or 0):
+        rival, ratio = job.fastest(), job.ratio()
+        under += not ratio or ratio < job.targets[0].ratio
+        ours = result_cell(job, OURS) if OURS in job.results else ""
+        rows.append([job.name, f"{number(ratio)}×" if ratio else "", ours, f"{rival[0]}: {duration(rival[1])}" if rival else ""])
+    verdict = f"{under} of {len(jobs)} corners are under the target of {jobs[0].targets[0].ratio:g}×."
+    return f"{verdict}\n\n{table(['job', 'ratio', OURS, 'fastest peer'], rows)}"
+
+
 def machine_table(sections: Sequence[Section], jobs: Sequence[Job]) -> str:
     """Where sections ran on different machines or versions, all are listed."""
     rows = [[key, "; ".join(sorted({section.machine[key] for section in sections}))] for key in sections[0].machine]
@@ -92,7 +105,7 @@ def machine_table(sections: Sequence[Section], jobs: Sequence[Job]) -> str:
 
 
 def page(sections: Sequence[Section], jobs: Sequence[Job]) -> str:
-    targets = [row for job in jobs for row in target_rows(job)]
+    targets = [row for job in jobs if not job.corner for row in target_rows(job)]
     met = sum(row[-1] == "met" for row in targets)
     parts = [
         "# Performance",
@@ -106,7 +119,7 @@ def page(sections: Sequence[Section], jobs: Sequence[Job]) -> str:
     ]
     for section in sections:
         title, _, text = section.description.strip().partition("\n")
-        parts += [f"## {title.rstrip('.')}", text.strip(), results_table(list(section.jobs.values()))]
+        parts += [f"## {title.rstrip('.')}", text.strip(), section_body(list(section.jobs.values()))]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
