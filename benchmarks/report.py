@@ -92,7 +92,9 @@ def section_body(jobs: Sequence[Job]) -> str:
         rival, ratio = job.fastest(), job.ratio()
         under += not ratio or ratio < job.targets[0].ratio
         ours = result_cell(job, OURS) if OURS in job.results else ""
-        rows.append([job.name, f"{number(ratio)}×" if ratio else "", ours, f"{rival[0]}: {duration(rival[1])}" if rival else ""])
+        rows.append(
+            [job.name, f"{number(ratio)}×" if ratio else "", ours, f"{rival[0]}: {duration(rival[1])}" if rival else ""]
+        )
     verdict = f"{under} of {len(jobs)} corners are under the target of {jobs[0].targets[0].ratio:g}×."
     return f"{verdict}\n\n{table(['job', 'ratio', OURS, 'fastest peer'], rows)}"
 

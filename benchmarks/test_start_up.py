@@ -1,7 +1,7 @@
 """Start-up
 
-The whole life of a fresh Python process that imports a library and makes one call on 200 × 3. An empty cache is met once
-for each installation, and never after `fastlr.precompile()`.
+The whole life of a fresh Python process that imports a library and makes one call on 200 × 3. An empty cache is met
+once for each installation, and never after `fastlr.precompile()`.
 """
 
 import os

@@ -62,7 +62,7 @@ def loss_and_gradient(
     return _loss_and_gradient(theta, X, y, weights, l2, True)
 
 
-def hessian(theta: ArrayLike, X: Any, y: ArrayLike, *, weights: ArrayLike | None = None, l2: ArrayLike = 0.0) -> Floats:
+def hessian(theta: Any, X: Any, y: Any, *, weights: ArrayLike | None = None, l2: ArrayLike = 0.0) -> Floats:
     """The second derivatives of `log_loss`, with shape `(p, p)`, for up to 20,000 columns."""
     if weights is None and _is_small_and_clean(theta, X, y) and X.size * X.shape[1] < 8 * _SMALL and X.shape[1] < 100:
         n, p = X.shape

@@ -49,6 +49,24 @@ class Piece(NamedTuple):
             yield rows, tile[:, : rows.stop - top]
 
 
+def self_product(tile: Floats) -> Floats:
+    """`tile @ tile.T`."""
+    width, rows = tile.shape
+    if width >= _BLAS_WIDTH or width == 1 or rows == 1 or not tile.flags.c_contiguous:
+        return tile @ tile.T
+    gram.upper(tile.T, None, 0, np.ones(rows), aligned(width, STRIDE), upper := np.zeros((width, width)))
+    return _mirrored(upper)
+
+
+def _mirrored(uppers: Floats) -> Floats:
+    return np.where(_on_or_below(uppers.shape[-1]), uppers.mT, uppers)
+
+
+@functools.cache
+def _on_or_below(width: int) -> Any:
+    return np.tri(width, dtype=bool)
+
+
 class Design:
     """A dense array of any real type and layout, or a CSR matrix of floats whose indices have been checked."""
 
@@ -137,7 +155,7 @@ class Design:
         width = halves.shape[-1]
         if self._by_entries(width):
             return halves + halves.mT
-        return np.where(np.tri(width, dtype=bool), halves.mT, halves) if width < _BLAS_WIDTH else halves
+        return _mirrored(halves) if width < _BLAS_WIDTH else halves
 
     def _by_entries(self, width: int) -> bool:
         tiles, entries = self._gram_works(width)

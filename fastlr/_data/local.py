@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fastlr._data import Curvature, Evaluation, Indices, Magnitudes, Measure, Totals, blocks, stacked_triangle
-from fastlr._data.design import ROW_WORK, Design, Piece
+from fastlr._data.design import ROW_WORK, Design, Piece, self_product
 from fastlr._data.sampling import centring, sample_rows
 from fastlr._data.subsets import take_columns
 from fastlr._kernels import ABSENT, Floats, aligned, binary, gram, multinomial
@@ -140,7 +140,7 @@ class LocalData:
             between, chances = out[self.outputs :].reshape(self.outputs * out.shape[-1], -1), chances[:, None, chosen]
             for rows, tile in self._tiles(part, self.row_weights(piece.rows)[chosen] * gain, basis):
                 spread = (chances[:, :, rows] * tile).reshape(len(between), -1)
-                between -= spread @ spread.T
+                between -= self_product(spread)
             return
         for weights, block in zip(curvatures, out, strict=True):
             if curvature is Curvature.MOMENTS:
@@ -154,7 +154,7 @@ class LocalData:
             self.design.half_gram(piece, self.shift, weights, out)
         else:
             for _, tile in self._tiles(piece, weights, basis):
-                out += tile @ tile.T
+                out += self_product(tile)
 
     def _tiles(self, piece: Piece, weights: Floats, basis: Floats | None = None) -> Iterator[tuple[slice, Floats]]:
         for rows, tile in piece.tiles(self.shift, weights, self.width):

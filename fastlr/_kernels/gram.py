@@ -78,13 +78,13 @@ def thin(weights: Floats, least: float, chosen: NDArray[np.intp], raised: Floats
 
     Return how many were chosen. Both outputs need as much room as `weights`.
     """
-    count, owed = 0, 0.5 * least
+    count, shares, inverse = 0, 0.5, 1.0 / least
     for i in range(weights.size):
         weight = item(weights, i)
-        owed += min(weight, least)
         chosen[uint64(count)], raised[uint64(count)] = i, max(weight, least)
-        taken = owed >= least
-        count, owed = count + taken, owed - least if taken else owed
+        share = weight * inverse
+        shares += 1.0 if share > 1.0 else share if share > 0.0 else 0.0
+        count = min(int(shares), count + 1)  # a row is kept when the running share passes a whole number
     return count
 
 

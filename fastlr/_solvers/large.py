@@ -2,17 +2,15 @@
 
 import numpy as np
 
-from fastlr._data import Curvature, Data
-from fastlr._kernels import Floats, gram
-from fastlr._solvers import diagnose, lbfgs, newton, small, suspects, wide
-from fastlr._solvers.lbfgs import Rung
+from fastlr._data import Data
+from fastlr._kernels import Floats
+from fastlr._solvers import diagnose, lbfgs, newton, plan, small, suspects, wide
 from fastlr._solvers.objective import Objective, Settings, Solution, shifted
 from fastlr._threads import serial_blas
 
 _ROUGH = Settings(tol=1e-2, max_iter=25)  # a sample's optimum is no nearer than this to the real one
-_CHEAP_HESSIAN = 2e6  # work below which Python's share of a step outweighs the Hessian's
+_SAMPLED = 40  # one row in this many starts the fit
 _LEAST_TOL = 1e-12
-_PROBED_ROWS = 1000
 
 
 def minimise(data: Data, ridge: Floats, settings: Settings, start: Floats | None) -> Solution:
@@ -21,7 +19,7 @@ def minimise(data: Data, ridge: Floats, settings: Settings, start: Floats | None
         settings = settings._replace(tol=max(settings.tol, _LEAST_TOL))
         shift = objective.data.shift
         solution = _route(objective, settings, None if start is None else shifted(start, shift))
-        unchecked = objective.size > newton.MOST_PARAMETERS and not (objective.penalised or settings.precise)
+        unchecked = objective.size > plan.MOST_PARAMETERS and not (objective.penalised or settings.precise)
         if unchecked and solution.separation is None and data.width <= data.totals.rows:
             suspects.examine(objective, solution, lambda start: _route(objective, Settings(1e-8, 200), start).theta)
         if solution.separation is not None:
@@ -29,42 +27,26 @@ def minimise(data: Data, ridge: Floats, settings: Settings, start: Floats | None
         return solution.unshift(shift)
 
 
-def _route(objective: Objective, settings: Settings, start: Floats | None, rough: bool = False) -> Solution:
-    """The solution for the shifted columns. A `rough` one is only a start for another fit."""
+def _route(objective: Objective, settings: Settings, start: Floats | None) -> Solution:
+    """The solution for the shifted columns."""
     data = objective.data
     if wide.suits(objective) and not settings.precise:
         return _through_rows(objective, settings)
     if start is not None and data.outputs > 1:
         start = start - start.mean(axis=0)
-    if _hessian_work(data, Curvature.FULL, 1) < _CHEAP_HESSIAN:
+    if plan.is_small(data):
         return newton.minimise(objective, objective.null() if start is None else start, settings)
 
-    rows = max(data.n_rows // 40, 20 * objective.size, 500)
-    sample = data.sample(rows) if 3 * rows < data.totals.rows else None
-    rarest = None
-    if sample is not None:
-        magnitudes = sample.sample(_PROBED_ROWS).magnitudes()
-        rarest = magnitudes.counts.min()
-        start = _from_sample(objective, sample, magnitudes.typical) if start is None else start
-    start, ladder = objective.null() if start is None else start, _ladder(objective, rarest)
-    alone = objective.size > newton.MOST_PARAMETERS and not settings.precise
-    if rough:  # sampling alone puts the objective about half a row's weight for each parameter above its best
-        return lbfgs.minimise(
-            objective, start, ladder[:1], settings, True, 0.005 * objective.size * objective.mean_weight
-        )
-    if alone and not objective.penalised and (direction := diagnose.lone_separators(objective)) is not None:
-        # There is no optimum to reach, so a few digits of the predictions will do.
-        first = lbfgs.minimise(objective, start, ladder, settings._replace(max_iter=200), alone)
-        first.converged, first.separation = False, direction if first.separation is None else first.separation
-        return first
+    start, ladder = _prepared(objective, start)
+    if objective.size > plan.MOST_PARAMETERS and not settings.precise:
+        return _without_newton(objective, start, ladder, settings)
     # Without a penalty, only an exact Hessian can show that the optimum exists and is unique.
-    checked = settings.precise or not (objective.penalised or alone)
-    # Where reaching the rows costs far more than using them, as on a cluster, the fewest passes are the fastest.
-    if not alone and _hessian_work(data, Curvature.FULL, 1) < (0.5 if checked else 0.2) * data.cost(Curvature.NONE):
+    checked = settings.precise or not objective.penalised
+    if plan.is_remote(data, 0.5 if checked else 0.2):
         return newton.minimise(objective, start, settings)
     tol = 1e-7 if settings.precise else settings.tol ** (1 / 3) / 30 if checked else settings.tol
-    first = lbfgs.minimise(objective, start, ladder, settings._replace(tol=tol), alone)
-    if alone or (first.converged and not checked):
+    first = lbfgs.minimise(objective, start, ladder, settings._replace(tol=tol), alone=False)
+    if first.converged and not checked:
         return first
     left = settings._replace(max_iter=settings.max_iter - len(first.history))
     solution = newton.minimise(objective, first.theta, left, near=first.converged)
@@ -72,43 +54,38 @@ def _route(objective: Objective, settings: Settings, start: Floats | None, rough
     return solution
 
 
-def _from_sample(objective: Objective, sample: Data, typical: Floats) -> Floats:
-    # A weak prior gives the sample an optimum, and keeps a column with few rows in it from running away.
-    prior = 0.5 * sample.totals.weight / sample.n_rows * typical**2
-    prior[sample.n_columns :] = 0
-    problem = Objective(sample, objective.ridge + prior)
-    solution = small.minimise(problem, None, _ROUGH) if small.suits(sample) else None
-    return shifted(solution.theta, sample.shift) if solution else _route(problem, _ROUGH, None, rough=True).theta
+def _prepared(objective: Objective, start: Floats | None) -> tuple[Floats, list[plan.Rung]]:
+    """A start and a ladder, both informed by a sample if there are rows to spare."""
+    data = objective.data
+    rows = max(data.n_rows // _SAMPLED, plan.ROWS_PER_PARAMETER * objective.size, 500)
+    if 3 * rows >= data.totals.rows:
+        return objective.null() if start is None else start, plan.ladder(data, np.inf)
+    sample = data.sample(rows if start is None else plan.PROBED_ROWS)
+    magnitudes = sample.sample(plan.PROBED_ROWS).magnitudes()
+    if start is None:
+        # A weak prior gives the sample an optimum, and keeps a column with few rows in it from running away.
+        prior = 0.5 * sample.totals.weight / sample.n_rows * magnitudes.typical**2
+        prior[sample.n_columns :] = 0
+        start = _rough_optimum(Objective(sample, objective.ridge + prior))
+    return start, plan.ladder(data, magnitudes.counts.min())
 
 
-def _hessian_work(data: Data, curvature: Curvature, every: int) -> float:
-    """To form and factor it, beyond a plain pass."""
-    side = data.width * (data.outputs if curvature is Curvature.FULL else 1)
-    factors = 0 if curvature is Curvature.MOMENTS else data.outputs * data.width * side * (side / 25 + 30)
-    return data.cost(curvature, every) - data.cost(Curvature.NONE) + factors
+def _rough_optimum(objective: Objective) -> Floats:
+    if small.suits(objective.data, allowance=3) and (solution := small.minimise(objective, None, _ROUGH)):
+        return shifted(solution.theta, objective.data.shift)
+    start, ladder = _prepared(objective, None)
+    # Sampling alone puts the objective about half a row's weight for each parameter above its best.
+    enough = 0.005 * objective.size * objective.mean_weight
+    return lbfgs.minimise(objective, start, ladder[:1], _ROUGH, alone=True, enough=enough).theta
 
 
-def _ladder(objective: Objective, rarest: float | None) -> list[Rung]:
-    """Ever better approximate Hessians, from the best one that is cheap.
-
-    `rarest` is the fewest nonzero values that any column had among the probed rows, if that is known.
-    """
-    data, rows = objective.data, objective.data.totals.rows
-    one_pass = data.cost(Curvature.NONE) + 300_000 + 40 * objective.size  # with the solver's own work
-    # Rows enough for each parameter, and for the rarest column to show in some fifty.
-    fewest = {Curvature.BLOCKS: 20 * data.width, Curvature.FULL: 20 * objective.size}
-    for_rarest = 0 if rarest is None or rarest >= gram.ENOUGH_VALUES else 50 * _PROBED_ROWS / (rarest + 0.25)
-    ladder = [Rung(Curvature.MOMENTS, 1, _hessian_work(data, Curvature.MOMENTS, 1) / one_pass)]
-    for kind in (Curvature.BLOCKS, Curvature.FULL)[data.outputs == 1 :]:
-        if data.width * objective.size * (data.outputs if kind is Curvature.FULL else 1) > newton.MOST_PARAMETERS**2:
-            break
-        # Most of a class's curvature lies in its own rows and their like, so its block needs no others.
-        most = max(rows / max(fewest[kind], for_rarest), data.outputs / 2.5 if kind is Curvature.BLOCKS else 1, 1)
-        every = int(np.clip(2.5 * _hessian_work(data, kind, 1) / one_pass, 1, most))
-        for rung_every in sorted({every, max(1, every // 4), 1}, reverse=True):
-            ladder.append(Rung(kind, rung_every, _hessian_work(data, kind, rung_every) / one_pass))
-    # Real Hessians save so many passes on correlated columns that they are worth a good many.
-    return ladder[1:] if len(ladder) > 1 and ladder[1].passes < 12 else ladder
+def _without_newton(objective: Objective, start: Floats, ladder: list[plan.Rung], settings: Settings) -> Solution:
+    if objective.penalised or (direction := diagnose.lone_separators(objective)) is None:
+        return lbfgs.minimise(objective, start, ladder, settings, alone=True)
+    # There is no optimum to reach, so a few digits of the predictions will do.
+    solution = lbfgs.minimise(objective, start, ladder, settings._replace(max_iter=200), alone=True)
+    solution.converged, solution.separation = False, direction if solution.separation is None else solution.separation
+    return solution
 
 
 def _through_rows(objective: Objective, settings: Settings) -> Solution:

@@ -4,7 +4,6 @@ import functools
 import math
 from collections import deque
 from itertools import pairwise
-from typing import NamedTuple
 
 from scipy.linalg.blas import daxpy, ddot
 
@@ -14,19 +13,10 @@ from fastlr._solvers.diagnose import SeparationTest
 from fastlr._solvers.factors import Blocks, Diagonal, Factor, Heavy, Whole
 from fastlr._solvers.line_search import search
 from fastlr._solvers.objective import Objective, Point, Settings, Solution
+from fastlr._solvers.plan import Rung
 
 _STALE = 0.5  # a typical margin's drift at which the curvature no longer fits
 _FAST = 0.25  # steps that shrink faster than this need no better Hessian
-
-
-class Rung(NamedTuple):
-    """A way to approximate the Hessian, and what it costs in passes."""
-
-    curvature: Curvature
-    every: int
-    passes: float
-
-
 _PLAIN = Rung(Curvature.NONE, 1, 0.0)
 
 

@@ -12,7 +12,6 @@ from fastlr._solvers.factors import Whole
 from fastlr._solvers.line_search import search
 from fastlr._solvers.objective import Objective, Point, Settings, Solution
 
-MOST_PARAMETERS = 4000  # a Hessian of 128 MB, and a second or so to factor it
 _FRESH = 5e-7  # a Hessian from before a movement this small still serves for standard errors
 
 

@@ -10,9 +10,9 @@ from fastlr._data import Curvature, Data, NotFiniteError
 from fastlr._kernels import Floats, rules
 from fastlr._kernels.penalty import compare
 from fastlr._solvers.models import Dense, Limited
-from fastlr._solvers.newton import MOST_PARAMETERS
 from fastlr._solvers.objective import Settings, Solution
 from fastlr._solvers.penalty import Penalty
+from fastlr._solvers.plan import MOST_PARAMETERS
 
 CHEAP_HESSIAN = 12  # passes. It is then the best start even for one fit.
 _SHARED_HESSIAN = 40  # passes that it may cost for each further fit that will use it

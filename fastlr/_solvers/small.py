@@ -7,13 +7,14 @@ from fastlr._data.local import LocalData
 from fastlr._kernels import Floats, newton
 from fastlr._solvers.objective import Objective, Settings, Solution, shifted
 
-_MOST_WORK = 8_000_000  # rows * width * (width + 24)
+_MOST_WORK = 8_000_000  # a millisecond or so
 _MOST_STEPS = 100
 
 
-def suits(data: Data) -> bool:
-    size = data.n_rows * data.width * (data.width + 24)
-    return isinstance(data, LocalData) and data.outputs == 1 and size < _MOST_WORK and data.width**3 < _MOST_WORK
+def suits(data: Data, allowance: float = 1) -> bool:
+    """A fit that needs fewer steps than usual can be given a larger `allowance` of work."""
+    work = max(data.n_rows * (data.width * (data.width + 24) + 150), data.width**3)
+    return isinstance(data, LocalData) and data.outputs == 1 and work < _MOST_WORK * allowance
 
 
 def centred_columns(data: LocalData) -> tuple[Floats, Floats | None]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastlr._data import Indices
 from fastlr._kernels import Floats
-from fastlr._solvers import newton
+from fastlr._solvers import newton, plan
 from fastlr._solvers.objective import Objective, Settings, Solution
 
 _FEWEST_PARAMETERS = 200  # so few cost little to examine
@@ -47,5 +47,5 @@ def _suspects(objective: Objective, theta: Floats, refit: Callable[[Floats], Flo
     norms[norms == 0] = 1
     nudge = np.random.default_rng(0).standard_normal(theta.shape) / norms
     strays = (np.abs(refit(theta + nudge) - theta).max(axis=0) * norms)[free]
-    count = min(max(np.count_nonzero(strays > _STRAYED), fewest), max(1, newton.MOST_PARAMETERS // data.outputs - 1))
+    count = min(max(np.count_nonzero(strays > _STRAYED), fewest), max(1, plan.MOST_PARAMETERS // data.outputs - 1))
     return np.sort(free[np.argsort(-strays)[:count]])

@@ -1,0 +1,61 @@
+"""Which Hessians are worth their cost. The figures are fitted to timings, and change only the route."""
+
+from typing import NamedTuple
+
+from fastlr._data import Curvature, Data
+from fastlr._kernels import gram
+
+MOST_PARAMETERS = 4000  # for a whole Hessian: 128 MB, and a second or so to factor it
+PROBED_ROWS = 1000  # for rare columns
+ROWS_PER_PARAMETER = 20  # for a sample's optimum or Hessian to be of use
+_STEP_WORK = 300_000  # Python's share of a step, in the units of `Data.cost`
+_RARE_ROWS = 50  # in which the rarest column should show
+_FIRST_PASSES = 12  # a real Hessian saves so many passes on correlated columns that it is worth this many at the start
+
+
+class Rung(NamedTuple):
+    """A way to approximate the Hessian, and what it costs in passes."""
+
+    curvature: Curvature
+    every: int
+    passes: float
+
+
+def _work(data: Data, curvature: Curvature, every: int = 1) -> float:
+    """To form and factor a Hessian, beyond a plain pass."""
+    side = data.width * (data.outputs if curvature is Curvature.FULL else 1)
+    factors = 0 if curvature is Curvature.MOMENTS else data.outputs * data.width * side * (side / 25 + 30)
+    return data.cost(curvature, every) - data.cost(Curvature.NONE) + factors
+
+
+def is_small(data: Data) -> bool:
+    """Whether an exact Hessian costs little beside Python's share of a step."""
+    return _work(data, Curvature.FULL) < 2 * _STEP_WORK
+
+
+def is_remote(data: Data, share: float) -> bool:
+    """Whether an exact Hessian adds under that share to a pass, as it does when reaching the rows is the cost."""
+    return _work(data, Curvature.FULL) < share * data.cost(Curvature.NONE)
+
+
+def ladder(data: Data, rarest: float) -> list[Rung]:
+    """Ever better approximate Hessians, from the best one that is cheap.
+
+    `rarest` is the fewest nonzero values that any column had among the probed rows.
+    """
+    size, rows = data.outputs * data.width, data.totals.rows
+    one_pass = data.cost(Curvature.NONE) + _STEP_WORK + 40 * size
+    for_rarest = 0 if rarest >= gram.ENOUGH_VALUES else _RARE_ROWS * PROBED_ROWS / (rarest + 0.25)
+    rungs = [Rung(Curvature.MOMENTS, 1, _work(data, Curvature.MOMENTS) / one_pass)]
+    for kind, side in ((Curvature.BLOCKS, data.width), (Curvature.FULL, size))[data.outputs == 1 :]:
+        if size * side > MOST_PARAMETERS**2:
+            break
+        # Most of a class's curvature lies in its own rows and their like, so its block needs few others.
+        thinnest = max(rows / max(ROWS_PER_PARAMETER * side, for_rarest), size / side / 2.5, 1)
+        every = max(1, int(min(2.5 * _work(data, kind) / one_pass, thinnest)))
+        for thinning in sorted({every, max(1, every // 4), 1}, reverse=True):
+            rungs.append(Rung(kind, thinning, _work(data, kind, thinning) / one_pass))
+    whole = [rung for rung in rungs if rung.curvature is Curvature.FULL]
+    if whole and whole[0].passes < 2:
+        return whole
+    return rungs[1:] if len(rungs) > 1 and rungs[1].passes < _FIRST_PASSES else rungs
