@@ -43,8 +43,7 @@ class Profiles:
         self._in_slices(compiled, len(units))
         for k, pair in enumerate(distances.tolist()):
             if math.isnan(sum(pair)):
-                position = critical * units[k]
-                distances[k] = [self._limit(position, sign * units[k], critical) for sign in (-1, 1)]
+                distances[k] = self._limits(units[k], critical)
         distances[:, 0] *= -1
         return self.theta[parameters][:, None] + distances * std_err[:, None]
 
@@ -121,14 +120,29 @@ class Profiles:
         origin, basis = shifted(self.estimate.theta, data.shift), shifted_root(self.root, data.shift)
         return surface.Surface(data, origin, basis, self.penalised)
 
+    @cached_property
+    def _linearised(self) -> surface.Surface:
+        return self._surface.linearised()
+
     @np.errstate(all="ignore")
-    def _limit(self, position: Floats, unit: Floats, critical: float) -> float:
-        """As `profile.limits`, for one side. `position` comes from the other side's limit, and ends at this one's."""
-        distance, low, high = profile.mirror(position, unit, critical), 0.0, math.inf
+    def _limits(self, unit: Floats, critical: float) -> tuple[float, float]:
+        """As `profile.limits`, for any data."""
+        position = -critical * unit
+        # With many rows the penalty is nearly linear, so that one evaluation of it can finish the job.
+        near = self.penalised and not compiled_suits(self.data)
+        if near and not abs(self._limit(self._linearised, position, -unit, critical) - critical) < critical / 50:
+            position = -critical * unit
+        low = self._limit(self._surface, position, -unit, critical)
+        profile.mirror(position, unit, critical)
+        return low, self._limit(self._surface, position, unit, critical)
+
+    def _limit(self, over: surface.Surface, position: Floats, unit: Floats, critical: float) -> float:
+        """The distance to one limit. `position` is the start, and becomes the limit's."""
+        distance, low, high = float(position @ unit), 0.0, math.inf
         reached, known, tangent = 0.0, np.zeros(unit.size), position / distance
         for trial in range(profile.MOST_TRIALS):
             position[:] = known + (distance - reached) * tangent
-            optimum = surface.minimise(self._surface, position, unit[None], profile.tolerance(trial))
+            optimum = surface.minimise(over, position, unit[None], profile.tolerance(trial))
             if not optimum.converged:  # too far from any known optimum
                 distance = (reached + distance) / 2
                 continue
@@ -136,5 +150,6 @@ class Profiles:
             found = optimum.value, float(optimum.spot.gradient @ tangent), optimum.decrement
             done, distance, low, high = profile.advance(distance, *found, self.least, critical, low, high)
             if done:
+                position[:] = known + (distance - reached) * tangent
                 return distance
         return math.nan

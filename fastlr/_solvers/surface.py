@@ -4,7 +4,7 @@ This is the route for any data. `_kernels.firth` does the same for small data in
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -39,6 +39,7 @@ class Surface:
     origin: Floats
     basis: Floats
     penalised: bool
+    slope: Floats | None = None  # of a linear term that stands in for the penalty
 
     def theta(self, position: Floats) -> Floats:
         return self.origin + (self.basis @ position).reshape(self.origin.shape)
@@ -49,11 +50,18 @@ class Surface:
         rows = self.basis[self.basis.any(axis=1)]
         return bool(np.linalg.cond(rows / np.linalg.norm(rows, axis=1, keepdims=True)) < 300)
 
+    def linearised(self) -> "Surface":
+        """With the penalty's tangent at the origin, which must be the optimum. It costs no more than the loss."""
+        plain = replace(self, penalised=False)
+        return replace(plain, slope=-plain.at(np.zeros(self.basis.shape[1])).gradient)
+
     def at(self, position: Floats) -> Spot:
         theta = self.theta(position)
         if not self.penalised:
             loss, gradient, *_ = self.data.evaluate(for_outputs(theta))
-            return Spot(position, loss, loss, gradient[-len(theta) :].ravel() @ self.basis)
+            slope = np.zeros(position.size) if self.slope is None else self.slope
+            value = loss + float(slope @ position)
+            return Spot(position, loss, value, gradient[-len(theta) :].ravel() @ self.basis + slope)
         basis = None if self._well_conditioned else self.basis
         loss, gradient, _, _, information = self.data.evaluate(theta, None, Curvature.FULL, basis=basis)
         if basis is None:
