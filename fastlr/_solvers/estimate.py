@@ -9,6 +9,7 @@ from fastlr._data.measures import with_first
 from fastlr._kernels import Floats
 from fastlr._solvers.choose import solve
 from fastlr._solvers.objective import Settings, Solution
+from fastlr._threads import serial_blas
 
 PRECISE = Settings(tol=1e-10, precise=True)
 
@@ -43,7 +44,8 @@ def maximum_likelihood(data: Data) -> tuple[Estimate, Data]:
         return from_solution(solution, data), data
     from fastlr._solvers import limit  # it imports SciPy's LAPACK
 
-    return limit.follow(data.centred(), solution)
+    with serial_blas():
+        return limit.follow(data.centred(), solution)
 
 
 def from_solution(solution: Solution, data: Data) -> Estimate:

@@ -11,6 +11,7 @@ from fastlr._solvers import small, surface
 from fastlr._solvers.choose import solve
 from fastlr._solvers.estimate import Estimate, maximum_likelihood, shifted_root
 from fastlr._solvers.objective import Objective, Settings, shifted
+from fastlr._threads import serial_blas
 
 _MOST_WORK = 6e7  # beyond this, its copies of X leave the cache, and threads over the rows do better
 
@@ -27,7 +28,7 @@ def fit(data: Data) -> Estimate:
     """Both classes must have weight. Raises `NotFiniteError`."""
     if compiled_suits(data) and (estimate := _compiled(data)):
         return estimate
-    with np.errstate(all="ignore"):
+    with serial_blas(), np.errstate(all="ignore"):
         return _general(data.centred())
 
 
