@@ -167,7 +167,7 @@ def test_scan(enter, kind, contender, tmp_path):
         found = entry.time_elsewhere(plink(tmp_path / "all", G, y, covariates))
         start_up = plink(tmp_path / "one", G[:, :PART][:, fine][:, :1], y, covariates)
         entry.result.seconds -= min(start_up()[1] for _ in range(3))
-        assert np.nanmedian(np.abs(found[:, :PART] / part - 1)) < 1e-3
+        assert np.nanmedian(np.abs(found[:, :PART] / part - 1), axis=1).max() < 1e-3
 
 
 FORMS = {
