@@ -125,10 +125,10 @@ SOLVERS = {"ridge": ["lbfgs", "newton-cholesky"], "lasso": ["liblinear", "saga"]
 def test_cross_validation(enter, tmp_path, kind, contender):
     title = f"five-fold {kind} cross-validation"
     targets = [Target(10, [f"scikit-learn {solver}" for solver in SOLVERS[kind]]), Target(3, [CV_GLMNET])]
-    entry = enter(Job(f"{title}, {PROBLEMS['medium'][0]}, 50 values", targets, headline=title), contender)
+    entry = enter(Job(f"{title}, {PROBLEMS['medium'][0]}, 20 values", targets, headline=title), contender)
     problem, l1_ratio = load("medium"), float(kind == "lasso")
     X, y, folds = problem.X, problem.y, np.arange(len(problem.y)) % 5
-    Cs = first_C(problem) * (np.geomspace(1, 1000, 50) if l1_ratio else np.geomspace(0.01, 1000, 50))
+    Cs = first_C(problem) * (np.geomspace(1, 1000, 20) if l1_ratio else np.geomspace(0.01, 1000, 20))
     common = {"Cs": Cs, "l1_ratios": [l1_ratio], "cv": PredefinedSplit(folds), "scoring": "neg_log_loss"}
     if contender == OURS:
         path = entry.time(lambda: fastlr.LogisticRegressionCV(**common).fit(X, y)).path_
