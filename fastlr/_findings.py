@@ -17,13 +17,12 @@ def of(
     """`unconverged` is the category for a fit that stopped short, since the estimators have one of their own."""
     data, names = fitted_on.data, fitted_on.names
     penalise = "a penalty_factor above 0" if strength else "a finite C"
-    unpenalised = data.width - np.count_nonzero(shape.ridge(data, strength))
     findings: list[Finding] = []
     if solution.dependent:
         remedy = f"Each of these has a coefficient of 0. Drop them, or share out their effects with {penalise}."
         message = _messages.collinearity(solution.dependent, names, data.n_columns, remedy)
         findings.append((message, CollinearityWarning))
-    elif unpenalised > data.totals.rows:
+    elif data.width > data.totals.rows and data.width - shape.held(data, strength).sum() > data.totals.rows:
         message = f"X is collinear, as it has more {'unpenalised ' * bool(strength)}columns than rows. Use {penalise}."
         findings.append((message, CollinearityWarning))
     if solution.separation is not None:

@@ -14,6 +14,7 @@ from fastlr._inputs import labels, numbers, penalties
 from fastlr._kernels import Floats
 from fastlr._paths import Paths, checked_Cs, checked_min_ratio
 from fastlr._solvers.objective import Settings, Solution
+from fastlr.estimator import EXACT_SOLVERS
 from fastlr.path import path_of
 
 _THREADED_WORK = 300_000  # in a pass. Below it a fit is mostly Python, and threads would queue for the GIL.
@@ -37,6 +38,8 @@ class LogisticRegressionCV(LinearClassifier):
         `l1_ratio`.
     penalty_factor, bounds, fit_intercept, class_weight, tol, max_iter, n_jobs
         As for `LogisticRegression`.
+    penalty, solver, random_state
+        For code written for scikit-learn. `penalty="l1"` and `"l2"` override `l1_ratios`; the others change nothing.
     verbose : int
         Above 0, a progress bar counts the fits.
 
@@ -60,7 +63,7 @@ class LogisticRegressionCV(LinearClassifier):
         self,
         Cs: int | ArrayLike = 100,
         *,
-        l1_ratios: ArrayLike = (0.0,),
+        l1_ratios: ArrayLike | None = (0.0,),
         cv: Any = 5,
         scoring: Any = "neg_log_loss",
         rule: str = "best",
@@ -72,6 +75,9 @@ class LogisticRegressionCV(LinearClassifier):
         class_weight: dict[Any, float] | str | None = None,
         tol: float = 1e-6,
         max_iter: int = 1000,
+        penalty: str = "auto",
+        solver: str = "auto",
+        random_state: Any = None,
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
@@ -88,6 +94,9 @@ class LogisticRegressionCV(LinearClassifier):
         self.class_weight = class_weight
         self.tol = tol
         self.max_iter = max_iter
+        self.penalty = penalty
+        self.solver = solver
+        self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
 
@@ -142,7 +151,10 @@ class LogisticRegressionCV(LinearClassifier):
     def _checked_parameters(self) -> tuple[list[float], int | Floats, float | None, Settings]:
         numbers.choice(self.rule, "rule", ("best", "1se"))
         numbers.flag(self.standardize, "standardize")
-        ratios = [penalties.ratio(ratio, "Each of l1_ratios") for ratio in np.ravel(self.l1_ratios).tolist()]
+        numbers.choice(self.solver, "solver", EXACT_SOLVERS)
+        numbers.choice(self.penalty, "penalty", ("auto", "l2", "l1", "elasticnet"))
+        given = 1 if self.penalty == "l1" else 0 if self.penalty == "l2" or self.l1_ratios is None else self.l1_ratios
+        ratios = [penalties.ratio(ratio, "Each of l1_ratios") for ratio in np.ravel(given).tolist()]
         if not ratios:
             raise ValueError("l1_ratios is empty. Pass [0] for ridge, [1] for the lasso, or several values to try.")
         tol = numbers.positive_number(self.tol, "tol", zero=True)

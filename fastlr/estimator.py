@@ -17,7 +17,7 @@ from fastlr._solvers import descent
 from fastlr._solvers.choose import solve
 from fastlr._solvers.objective import Settings, Solution, beats_null
 
-_SOLVERS = ("auto", "gd", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+EXACT_SOLVERS = ("auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 _PENALTIES = ("auto", "l2", "l1", "elasticnet", None)
 
 
@@ -141,7 +141,7 @@ class LogisticRegression(LinearClassifier):
 
     def _checked_parameters(self) -> tuple[float, float, Settings]:
         """The penalty's strength, the L1 share of it, and the solver's settings."""
-        numbers.choice(self.solver, "solver", _SOLVERS)
+        numbers.choice(self.solver, "solver", (*EXACT_SOLVERS, "gd"))
         numbers.choice(self.penalty, "penalty", _PENALTIES)
         numbers.flag(self.warm_start, "warm_start")
         C = numbers.positive_number(self.C, "C", infinite=True)

@@ -133,7 +133,7 @@ def _draw_coefficients(ax: Axes, fit: Any) -> None:
         named.append(ax.plot(fit.Cs[order], coef[:, :, j], **style)[0])  # a line for each class
     ax.set_ylabel("Coefficient")
     if named:
-        _legend(ax, named, "upper left")
+        _legend(ax, named)
 
 
 def _draw_scores(ax: Axes, model: Any) -> None:

@@ -60,6 +60,12 @@ def test_weights_offsets_and_groups_reach_the_fits_and_the_scores(scoring, class
         assert_allclose(scores, [-fit.fit(*parts[0]).loss(*parts[1]) for fit in fits], atol=1e-6)
 
 
+def test_scikit_learns_arguments_are_accepted():
+    X, y = problem(100, 5)
+    model = LogisticRegressionCV(CS, penalty="l1", solver="saga", random_state=0).fit(X, y)
+    assert_array_equal(model.scores_, LogisticRegressionCV(CS, l1_ratios=[1]).fit(X, y).scores_)
+
+
 def test_the_one_standard_error_rule():
     X, y = problem(200, 30)
     best, simple = (LogisticRegressionCV(l1_ratios=1, rule=rule).fit(X, y) for rule in ("best", "1se"))

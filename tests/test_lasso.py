@@ -201,6 +201,13 @@ def test_a_bound_stops_separation_only_on_its_own_side():
         LogisticRegression(np.inf, bounds=(0, None)).fit(X, y)
 
 
+def test_bounds_alone_on_more_columns_than_rows():
+    X, y = problem(30, 200, correlation=0)
+    assert_optimal(LogisticRegression(np.inf, bounds=(-0.01, 0.01)).fit(X, y), X, y)
+    with pytest.warns(fastlr.SeparationWarning):
+        assert LogisticRegression(np.inf, bounds=(0, None)).fit(X, y).score(X, y) == 1
+
+
 @pytest.mark.parametrize("shape", [(200, 10), (100, 2000)])
 def test_stopping_early_warns(shape):
     with pytest.warns(fastlr.ConvergenceWarning, match="max_iter=2 "):

@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastlr._data import Data, NotFiniteError
 from fastlr._data.design import Design
@@ -28,6 +29,11 @@ class Shape(NamedTuple):
         ridge = np.zeros(data.width)
         ridge[: data.n_columns] = strength * self.factors
         return ridge
+
+    def held(self, data: Data, strength: float) -> NDArray[np.bool_]:
+        """For each column, whether a penalty or a bound acts on it."""
+        bounded = np.atleast_2d(np.isfinite(self.lower) | np.isfinite(self.upper)).any(axis=0)
+        return np.broadcast_to(bounded | (strength * self.factors > 0), data.n_columns)
 
     def penalty(self, data: Data, l1_ratio: float, scales: Floats | float = 1.0) -> Penalty:
         """At a strength of 1, on the coefficients times `scales`."""
