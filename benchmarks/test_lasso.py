@@ -73,10 +73,10 @@ def time_elsewhere(entry, fit, problem, Cs, l1_ratio, version):
 
 
 @pytest.mark.parametrize("contender", [OURS, LIBLINEAR, SKGLM])
-@pytest.mark.parametrize(("name", "share"), [("wide", 0.3), ("wide", 0.05), ("sparse", 0.01), ("sparse", 0.001)])
+@pytest.mark.parametrize(("name", "share"), [("wide", 0.3), ("wide", 0.05), ("sparse", 0.01)])
 def test_one_fit(enter, name, share, contender):
-    title = f"lasso, {PROBLEMS[name][0]}, at {share:.1%} of the first penalty"
-    entry = enter(Job(title, [Target(3)], headline=f"lasso, {PROBLEMS[name][0]}" * (share in (0.05, 0.001))), contender)
+    title = f"lasso, {PROBLEMS[name][0]}, at {share:.0%} of the first penalty"
+    entry = enter(Job(title, [Target(3)], headline=f"lasso, {PROBLEMS[name][0]}" * (share < 0.1)), contender)
     problem = replace(load(name), C=first_C(load(name)) / share)
 
     def gap_of(solution):

@@ -1,7 +1,5 @@
 """What a classifier warns of, given where its solver stopped."""
 
-import numpy as np
-
 from fastlr import _messages
 from fastlr._inputs.penalties import Shape
 from fastlr._inputs.training import Training

@@ -168,13 +168,16 @@ def _cross_validate(
     """The paths, first on all rows and then on each fold, for each ratio in turn; and the folds' scores."""
     whole, threads = paths.fitted_on.data, _threads.get_num_threads()
     jobs = list(itertools.product([None, *folds], range(len(ratios))))
-    at_once = min(threads, len(jobs)) if whole.design.work * whole.outputs > _THREADED_WORK else 1
+    small = whole.design.work * whole.outputs <= _THREADED_WORK
+    at_once = 1 if small else min(threads, len(jobs))
+    # On small data two more digits cost next to nothing, and make weights and repeated rows agree to eight.
+    final = paths._replace(settings=paths.settings._replace(tol=paths.settings.tol / 100)) if small else paths
 
     def run(job: tuple[_folds.Fold | None, int]) -> tuple[list[Solution], Floats | None]:
         fold, which = job
         data = whole if fold is None else fold.data(whole)
         with _threads.at_most(threads // at_once):
-            solutions = paths.fit(data, grids[which], ratios[which], paths.scales(data))
+            solutions = (final if fold is None else paths).fit(data, grids[which], ratios[which], paths.scales(data))
             if fold is None:
                 return solutions, None
             scores = scorer(fold.test, *paths.coefficients(solutions))
