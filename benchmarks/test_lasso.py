@@ -120,7 +120,7 @@ SOLVERS = {"ridge": ["lbfgs", "newton-cholesky"], "lasso": ["liblinear", "saga"]
 
 @pytest.mark.parametrize(
     ("kind", "contender"),
-    [(kind, name) for kind in SOLVERS for name in (OURS, *(f"scikit-learn {s}" for s in SOLVERS[kind]), CV_GLMNET)],
+    [(kind, name) for kind in SOLVERS for name in (OURS, CV_GLMNET, *(f"scikit-learn {s}" for s in SOLVERS[kind]))],
 )
 def test_cross_validation(enter, tmp_path, kind, contender):
     title = f"five-fold {kind} cross-validation"
