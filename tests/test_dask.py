@@ -20,6 +20,7 @@ import fastlr
 from fastlr import LogisticRegression
 from fastlr._data.chunks import Chunks
 from fastlr._inputs.dask import survey
+from tests import hard_cases
 
 UNEVEN = (700, 0, 1, 1299, 1000)
 
@@ -245,6 +246,15 @@ def test_diagnoses(flaw):
     )
     assert said == expected_said != []
     assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-6)
+
+
+@pytest.mark.parametrize(("repeats", "block"), [(40, np.asarray), (1, sparse.csr_array)])
+@pytest.mark.parametrize("kind", hard_cases.KINDS)
+def test_hard_case(shared_data, kind, repeats, block):
+    case = hard_cases.load(shared_data, kind)
+    rows = np.repeat(np.argsort(case["y"]), repeats)
+    model, caught = hard_cases.fit(case, rows, repeats, lambda X: cut(X, len(X) // 3).map_blocks(block))
+    hard_cases.check(case, model.intercept_[0], model.coef_[0], caught)
 
 
 def test_sample_is_bounded_however_many_chunks(monkeypatch, rounds):
