@@ -120,6 +120,8 @@ class LogisticRegression(LinearClassifier):
         `sample_weight` counts a row as that many. `offset` is added to the log-odds; for three or more classes it has
         a column for each. With no penalty, separated classes give a `SeparationWarning` and collinear columns a
         `CollinearityWarning`, and the model still predicts as well as any could.
+
+        X may be a Dask array or frame, whose rows then stay on the workers. Predictions for one are lazy Dask arrays.
         """
         strength, ratio, settings = self._checked_parameters()
         fitted_on = self._training(X, y, sample_weight, offset, takes_dask=True)

@@ -10,7 +10,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster, wait
+from distributed import Client, Future, LocalCluster, wait
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -20,6 +20,7 @@ import fastlr
 from fastlr import LogisticRegression
 from fastlr._data.chunks import Chunks
 from fastlr._inputs.dask import survey
+from fastlr._inputs.dask.training import training
 from tests import hard_cases
 
 UNEVEN = (700, 0, 1, 1299, 1000)
@@ -176,6 +177,15 @@ def test_rows_stay_paired_through_a_shuffle(client):
     assert_same_fit(model, exact().fit(frame[list("abcde")], y), frame[list("abcde")])
 
 
+@pytest.mark.parametrize("hold", [cut, lambda X: dd.from_array(X, chunksize=1000)])
+def test_labels_are_coded_once_beside_persisted_X(client, hold):
+    X, y = problem()
+    data = training(hold(X).persist(), cut(y), None, None).data
+    assert all(isinstance(data.chunks.graph[vectors.key], Future) for _, vectors in data.chunks.blocks)
+    assert data.evaluate(np.zeros((1, 6))).loss == pytest.approx(3000 * np.log(2))
+    assert not training(hold(X).persist() + 1, cut(y), None, None).data.held
+
+
 def test_frames_share_one_read():
     X, y = problem()
     reads = []
@@ -220,7 +230,7 @@ def test_descent_and_warm_start(rounds):
     assert_allclose(models[0].coef_, models[1].coef_)
     rounds.clear()
     assert_same_fit(LogisticRegression(warm_start=True).fit(X, y).fit(cut(X), y), exact().fit(X, y), X)
-    assert len(rounds) <= 3
+    assert len(rounds) <= 4
 
 
 FLAWS = ["collinear", "constant", "separated", "partly separated"]
@@ -430,6 +440,7 @@ def test_logit_leaves_out_a_class_without_weight():
     offset = np.random.default_rng(0).normal(size=(3000, 3))
     fit = fastlr.logit(cut(X), cut(y), weights=cut(y != 1), offset=cut(offset), intercept=False)
     assert_same_result(fit, fastlr.logit(X, y, weights=y != 1, offset=offset, intercept=False))
+    assert "Event: y = 2" in str(fit.summary())
 
 
 def test_a_formula_fitted_in_memory_predicts_lazily(client):

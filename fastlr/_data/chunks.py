@@ -52,7 +52,7 @@ class Chunks(NamedTuple):
         keys = _add(graph, "code", [(code, *blocks) for blocks in self.blocks])
         if keep:
             results = _get(graph, keys, sync=False)  # a cluster gives futures at once, and a local scheduler values
-            graph = {blocks[0].key: graph[blocks[0].key] for blocks in self.blocks}
+            graph = {key: node for key, node in graph.items() if not isinstance(node, Task)}  # X needs no task
             for key, result in zip(keys, results, strict=True):
                 graph[key] = result if isinstance(result, TaskRef) else DataNode(key, result)
         return Chunks(graph, [(blocks[0], TaskRef(key)) for blocks, key in zip(self.blocks, keys, strict=True)])

@@ -99,7 +99,8 @@ def logit(
         borrowed = design is shared
         rows = sample(design, intercept, y, weights, trials, offset, groups)
     if reading is None:
-        rows.response.name = name if isinstance(name := getattr(y, "name", None), str) and name else "y"
+        name = None if hasattr(y, "numblocks") else getattr(y, "name", None)  # a Dask array's is a key in its graph
+        rows.response.name = name if isinstance(name, str) and name else "y"
     coding.require_room(rows.data.n_columns, rows.response.totals.size)
 
     names = coding.names if coding.variables else None

@@ -55,8 +55,7 @@ class Table:
         self._realigned = False
         self._columns: dict[str, _Column] = {}
         self._add({name: value for name, value in self._arguments.items() if numbers.is_dask(value)})
-        graph, keys = self._graph, self._columns["X"].keys
-        self.held = not any(isinstance(graph[key], Task | Alias | tuple) for key in keys)
+        self.held = all(_is_held(self._graph, key) for key in self._columns["X"].keys)
         self._local = {
             name: _local_array(value, name)
             for name, value in companions.items()
@@ -189,6 +188,13 @@ def made_up_row(X: Any) -> Any:
 
 def _is_frame(collection: Any) -> bool:
     return hasattr(collection, "map_partitions")
+
+
+def _is_held(graph: dict[Any, Any], key: Any) -> bool:
+    node = graph[key]
+    if isinstance(node, Alias):
+        return _is_held(graph, node.target)
+    return not isinstance(node, Task | tuple | str)
 
 
 def _whole_rows(array: Any, name: str) -> Any:
