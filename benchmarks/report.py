@@ -24,7 +24,7 @@ METHOD = """\
 - A read of X is the time of `X @ w`, the floor for one pass over large data.
 
 `pytest --benchmark-only` measures, and `python -m benchmarks.report` writes this page: see
-[benchmarks/README.md](../benchmarks/README.md)."""
+[Contributing](development.md#benchmarks)."""
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
