@@ -1,6 +1,6 @@
+# For `zensical build --strict`.
 site_name: fastlr
 site_description: Fast, exact logistic regression on Numba kernels
-strict: true
 use_directory_urls: false # so that the built site opens from disk
 
 nav:
@@ -32,13 +32,7 @@ nav:
       - architecture.md
       - development.md
 
-validation:
-  omitted_files: warn
-  unrecognized_links: warn
-  anchors: warn
-
 theme:
-  name: material
   font: false
   features: [navigation.sections, navigation.footer, content.code.copy]
 
@@ -48,7 +42,6 @@ markdown_extensions:
   - toc: { permalink: true, toc_depth: 3 }
 
 plugins:
-  - search
   - mkdocstrings:
       handlers:
         python:
