@@ -49,12 +49,13 @@ plugins:
           options:
             docstring_style: numpy
             docstring_section_style: list
-            filters: ["!^_"]
+            filters: ["!^_", "!^require_source$"]
             inherited_members: true
             members_order: source
             merge_init_into_class: true
             separate_signature: true
             line_length: 88
+            show_attribute_values: false
             show_bases: false
             show_root_heading: true
             show_source: false

@@ -23,10 +23,12 @@ _THREADED_WORK = 300_000  # in a pass. Below it a fit is mostly Python, and thre
 class LogisticRegressionCV(LinearClassifier):
     """`LogisticRegression` at the C and `l1_ratio` that score best on held-out rows.
 
+    `Cs`, `min_ratio` and `standardize` are as for `logistic_path`. All folds use the grid of the whole data, but each
+    is standardised on its own rows. Other parameters that are not listed, and the methods that predict and score, are
+    as for `LogisticRegression`.
+
     Parameters
     ----------
-    Cs, min_ratio, standardize
-        As for `logistic_path`. All folds use the grid of the whole data, but each is standardised on its own rows.
     l1_ratios : float or list of floats
         Each from 0 for ridge to 1 for the lasso.
     cv : int, splitter or list of (train, test)
@@ -36,10 +38,9 @@ class LogisticRegressionCV(LinearClassifier):
     rule : "best" or "1se"
         `"1se"` takes the strongest penalty whose mean score is within one standard error of the best, at the best
         `l1_ratio`.
-    penalty_factor, bounds, fit_intercept, class_weight, tol, max_iter, n_jobs
-        As for `LogisticRegression`.
-    penalty, solver, random_state
-        For code written for scikit-learn. `penalty="l1"` and `"l2"` override `l1_ratios`; the others change nothing.
+    penalty : str
+        For code written for scikit-learn: `"l1"` and `"l2"` override `l1_ratios`. `solver` and `random_state` are
+        accepted for the same reason, and change nothing.
     verbose : int
         Above 0, a progress bar counts the fits.
 

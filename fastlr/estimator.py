@@ -34,6 +34,7 @@ class LogisticRegression(LinearClassifier):
     l1_ratio : float
         From 0 for ridge to 1 for the lasso. Coefficients that the L1 penalty removes are exactly zero.
     fit_intercept : bool
+        Whether the model has one.
     class_weight : dict, "balanced" or None
         Multiplies each row's weight by its class's.
     solver : str
@@ -73,6 +74,7 @@ class LogisticRegression(LinearClassifier):
     loss_curve_ : array
         The objective over `sum(w)`, after each step.
     n_features_in_ : int
+        The number of columns.
     feature_names_in_ : array
         Present if X was a frame with text labels.
     """

@@ -94,6 +94,8 @@ def logistic_path(
 ) -> LogisticPath:
     """Fit `LogisticRegression`'s objective at each of many values of C, in far less time than as many separate fits.
 
+    Arguments that are not listed are as for `LogisticRegression` and its `fit`. `max_iter` applies to each value of C.
+
     Parameters
     ----------
     l1_ratio : float
@@ -106,8 +108,6 @@ def logistic_path(
     standardize : bool
         Whether to penalise each coefficient times its column's standard deviation, as glmnet does. X is not changed,
         and the coefficients and `bounds` are on its own scale.
-    penalty_factor, bounds, fit_intercept, sample_weight, offset, class_weight, tol, max_iter
-        As for `LogisticRegression`. `max_iter` applies to each value of C.
     verbose : int
         Above 0, a progress bar counts the fits.
     """
