@@ -41,4 +41,4 @@ def test_the_reference_has_every_public_name():
 @pytest.mark.parametrize("example", sorted(path.name for path in ROOT.glob("examples/*.py")))
 def test_each_example_is_described_and_run(example):
     assert f"python examples/{example}" in PAGES["docs/examples.md"]
-    assert f'run("examples/{example}"' in (ROOT / "tests" / "test_examples.py").read_text(encoding="utf-8")
+    assert f'"examples/{example}"' in (ROOT / "tests" / "test_examples.py").read_text(encoding="utf-8")

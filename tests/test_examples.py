@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
-from examples import exam_admission, parquet_folder
+from examples import exam_admission
 
 ROOT = Path(__file__).parents[1]
 
@@ -37,10 +37,9 @@ def assert_pictures(folder, count):
     assert all(np.ptp(picture[..., :3], axis=-1).any() for picture in pictures)  # Empty axes have no colour.
 
 
-def test_parquet_folder_recovers_the_model_behind_its_loans(tmp_path, capsys):
-    parquet_folder.write_loans(tmp_path, files=3)
-    parquet_folder.fit(tmp_path, "default")
-    output = capsys.readouterr().out
+def test_parquet_folder_recovers_the_model_behind_its_loans(tmp_path):
+    command = [sys.executable, ROOT / "examples/parquet_folder.py"]  # a process of its own, since it starts a cluster
+    output = subprocess.run(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True, timeout=600, check=True).stdout
     found = [row(output, name)[0] for name in ("income", "debt_ratio", "late_payments")]
     np.testing.assert_allclose(found, [-1 / 50_000, 2, 0.5], rtol=0.06)
 
