@@ -87,7 +87,7 @@ def _lasso(rows: int, columns: int) -> Corner:
 
 def _sparse_softmax(rows: int, columns: int) -> Corner:
     rng = np.random.default_rng(1)
-    X = sparse.random(rows // 8, 300 * columns, 0.1 / columns, "csr", rng=rng)
+    X = sparse.csr_matrix(sparse.random_array((rows // 8, 300 * columns), density=0.1 / columns, rng=rng))
     return _corner(Problem(X, draw_labels(rng, X, classes=6)))
 
 

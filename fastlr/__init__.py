@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from fastlr.inference import LogitResult, logit
     from fastlr.path import LogisticPath, logistic_path
     from fastlr.persist import load, save
+    from fastlr.rehearsal import precompile
 
 # These load on first use, since some of them import scikit-learn or matplotlib.
 _LAZY = {
@@ -35,6 +36,7 @@ _LAZY = {
     "logit_by": "batch.groups",
     "logit_many": "batch.responses",
     "plot": "plot",
+    "precompile": "rehearsal",
     "save": "persist",
     "scan": "batch.scanning",
 }
@@ -62,6 +64,7 @@ __all__ = [
     "logit_by",
     "logit_many",
     "loss_and_gradient",
+    "precompile",
     "save",
     "scan",
     "set_num_threads",

@@ -1,0 +1,78 @@
+"""`precompile`: a rehearsal, on a few rows, of every kernel with every type of argument that can reach it."""
+
+import itertools
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+import fastlr
+from fastlr._data import Curvature
+from fastlr._data.gradients import gradients
+from fastlr._data.local import LocalData
+from fastlr._inputs import matrices
+from fastlr._kernels import Floats
+
+_ROWS = 240
+
+
+def precompile() -> None:
+    """Fill the compile cache on disk, so that no later call compiles, in this process or another.
+
+    It takes a minute or two, once for each installation and kind of processor: in an image build, for example. Set
+    `NUMBA_CACHE_DIR` to choose the folder.
+    """
+    random = np.random.default_rng(0)
+    X = random.standard_normal((_ROWS, 3))
+    y = (X[:, 0] > random.logistic(size=_ROWS)).astype(np.float64)
+    wide = X[:, :1] * (random.random((_ROWS, 400)) < 0.02)  # sparse enough for its own Gram kernel
+    with warnings.catch_warnings(action="ignore"):
+        _fixed_types(X, y, wide)
+        for form in itertools.chain(_forms(X), _forms(wide)):
+            _readers(form, y)
+
+
+def _forms(X: Floats) -> Iterator[Any]:
+    """X in each form that the kernels read in place. All others are converted to one of these."""
+    for dtype in (np.float64, np.float32):
+        yield from (np.asarray(X, dtype, order) for order in ("C", "F"))
+        for index in (np.int32, np.int64):
+            matrix = sparse.csr_array(X.astype(dtype))
+            matrix.indices, matrix.indptr = matrix.indices.astype(index), matrix.indptr.astype(index)
+            yield matrix
+
+
+def _readers(X: Any, y: Floats) -> None:
+    """The kernels that read the user's X."""
+    design, theta = matrices.design(X), np.zeros(X.shape[1])
+    fastlr.hessian(theta, X, y)
+    fastlr.loss_and_gradient(theta, X, y)
+    fastlr.gradient_descent(theta, X, y, 1, 0.1)
+    fastlr.scan(X[:, :1] if design.sparse else X[:, :1].copy(), y)
+    for shift, outputs in itertools.product((None, theta), (1, 2)):
+        data = LocalData(design, y, outputs=outputs, intercept=True, shift=shift)
+        for curvature in (Curvature.MOMENTS, Curvature.BLOCKS):
+            data.evaluate(np.zeros((outputs, data.width)), curvature=curvature)
+        data.magnitudes()
+        gradients(data, data.subset(np.arange(2)), np.array([0, 1, design.p]), [np.zeros((outputs, 3))])
+
+
+def _fixed_types(X: Floats, y: Floats, wide: Floats) -> None:
+    """The kernels that read only our own copies."""
+    for z in (y, y.astype(np.float32)):
+        fastlr.sigmoid(z), fastlr.log_sigmoid(z)
+    tall, labels, groups = np.tile(X, (500, 3)) + np.arange(9), np.tile(y, 500), np.arange(_ROWS) % 8
+    fastlr.LogisticRegression().fit(tall, labels)
+    fastlr.gradient_descent(np.zeros(9), tall, labels, 1, 0.01)
+    fastlr.gradient_descent(np.zeros(400), wide, y, 1)
+    fastlr.logit(X, y, cov="cluster", groups=groups).summary()
+    for rows, firth in itertools.product((slice(None), np.arange(100 * _ROWS) % _ROWS), (False, True)):
+        fastlr.logit(X[rows], y[rows], firth=firth).conf_int(method="profile")
+    fastlr.logit_by(X, y, groups, firth=True)
+    fastlr.logit_many(X, y[:, None])
+    fastlr.logistic_path(X, y, Cs=5)
+    # A lasso with more active columns than a Gram matrix suits.
+    many = sparse.random_array((2000, 6000), density=0.002, format="csr", rng=0)
+    fastlr.LogisticRegression(1e3, l1_ratio=1, max_iter=30).fit(many, np.arange(2000) % 2)
