@@ -11,9 +11,12 @@ from typing import Any, TypeVar, cast
 import numba
 from numba import types
 from numba.core import cgutils
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Flags, compile_extra
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
-from numba.extending import intrinsic, overload
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -32,15 +35,52 @@ def inner(function: Function) -> Function:
     return chosen_by_type(lambda *_: function)(function)
 
 
-def chosen_by_type(choose: Callable[..., Callable[..., Any]]) -> Callable[[Function], Function]:
+def subroutine(function: Function) -> Function:
+    """An `inner` function that is too large to compile again at each place that calls it."""
+    return chosen_by_type(lambda *_: function, inline=False)(function)
+
+
+def chosen_by_type(choose: Callable[..., Callable[..., Any]], inline: bool = True) -> Callable[[Function], Function]:
     """Let kernels call a function whose body is the one that `choose` picks from the arguments' Numba types."""
 
     def register(function: Function) -> Function:
-        options: Any = {**_FLAGS, "forceinline": True}
-        overload(function, jit_options=options, strict=False)(lambda *args: choose(*args))
+        class Typing(AbstractTemplate):
+            key = staticmethod(function)
+
+            def generic(self, given: tuple[types.Type, ...], keywords: Any) -> Any:
+                return _translate(choose(*given), tuple(map(types.unliteral, given)), inline).signature
+
+        def lower(context: Any, builder: Any, signature: Any, values: list[Any]) -> Any:
+            translated = _translate(choose(*signature.args), signature.args, inline)
+            context.add_linking_libs([translated.library])
+            return context.call_internal(builder, translated.fndesc, signature, values)
+
+        infer_global(function, types.Function(Typing))
+        lower_builtin(function, types.VarArg(types.Any))(lower)
         return function
 
     return register
+
+
+class _Draft(JITCodeLibrary):
+    """LLVM code that only ever runs inside a kernel. Numba would optimise it and make machine code, all for nothing."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+@functools.cache
+def _translate(function: FunctionType, signature: tuple[types.Type, ...], inline: bool) -> Any:
+    target, flags = CPUDispatcher.targetdescr, Flags()
+    target.options.parse_as_flags(
+        flags, {**_FLAGS, "nopython": True, "no_cpython_wrapper": True, "forceinline": inline}
+    )
+    flags.no_compile, context = True, target.target_context
+    library = _Draft(context.codegen(), function.__qualname__)
+    return compile_extra(target.typing_context, context, function, signature, None, flags, {}, library)
 
 
 def by_address(callee: Any, signature: Any) -> tuple[Callable[[], int], Callable[..., Any]]:

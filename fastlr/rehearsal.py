@@ -50,7 +50,15 @@ def _readers(X: Any, y: Floats) -> None:
     fastlr.hessian(theta, X, y)
     fastlr.loss_and_gradient(theta, X, y)
     fastlr.gradient_descent(theta, X, y, 1, 0.1)
-    fastlr.scan(X[:, :1] if design.sparse else X[:, :1].copy(), y)
+    for code in "?bBhHiIlLfd" if design.sparse else "d":
+        G = X.copy()[:, :2]
+        if design.sparse:
+            G.data, G.indices, G.indptr = (
+                G.data.astype(code),
+                G.indices.astype(X.indices.dtype),
+                G.indptr.astype(X.indices.dtype),
+            )
+        fastlr.scan(G, y)
     for shift, outputs in itertools.product((None, theta), (1, 2)):
         data = LocalData(design, y, outputs=outputs, intercept=True, shift=shift)
         for curvature in (Curvature.MOMENTS, Curvature.BLOCKS):

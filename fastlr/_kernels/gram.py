@@ -6,7 +6,7 @@ import numpy as np
 from numba import uint64
 from numpy.typing import NDArray
 
-from fastlr._jit import inner, kernel
+from fastlr._jit import inner, kernel, subroutine
 from fastlr._kernels import Floats, Matrix
 from fastlr._kernels.linear import add_scores
 from fastlr._kernels.rows import add, block_rows, columns, pack
@@ -29,7 +29,7 @@ def fill_tile(X: Matrix, shift: Floats | None, start: int, weights: Floats, tile
                 store(tile, p * tile.shape[1] + top + i, WIDTH, load(roots, i, WIDTH))
 
 
-@inner
+@subroutine
 def add_upper(X: Matrix, shift: Floats | None, start: int, weights: Floats, tile: Floats, out: Floats) -> None:
     """Add the weighted Gram matrix to the upper triangle of `out`, and junk below it.
 

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from fastlr._jit import inner, kernel
+from fastlr._jit import inner, kernel, subroutine
 from fastlr._kernels import Floats, aligned, rules
 from fastlr._kernels.binary import sweep
 from fastlr._kernels.gram import add_magnitudes, add_upper
@@ -54,7 +54,7 @@ def centre_columns(columns: Floats, weights: Floats, shift: Floats) -> None:
 centre = kernel(centre_columns)
 
 
-@inner
+@subroutine
 def cholesky(upper: Floats) -> float:
     """Factor an upper triangle in place as `U.T @ U`. Return the least pivot, as a share of its diagonal entry."""
     size, least = upper.shape[0], 1.0
@@ -85,7 +85,7 @@ def solve_lower(upper: Floats, x: Floats) -> None:
         x[j] = value / item(upper, j * size + j)
 
 
-@inner
+@subroutine
 def solve(upper: Floats, x: Floats) -> None:
     """Overwrite `x` with `inv(U.T @ U) @ x`."""
     size = x.size
