@@ -7,11 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
 from sklearn import exceptions as sklearn_exceptions
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from fastlr import _messages, _threads, exceptions
 from fastlr._data import NotFiniteError
@@ -66,18 +64,6 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     ) -> float:
         """The (weighted) mean log loss, without the penalty."""
         return -self._mean(LinearClassifier._log_likelihoods, X, y, sample_weight, offset)
-
-    def sparsify(self) -> Self:
-        """Hold `coef_` as a sparse array, which pickles smaller if most of it is zero."""
-        check_is_fitted(self)
-        self.coef_ = sparse.csr_array(self.coef_)  # type: ignore[assignment]
-        return self
-
-    def densify(self) -> Self:
-        """Undo `sparsify`."""
-        check_is_fitted(self)
-        self.coef_ = self._dense_coef()
-        return self
 
     def _dense_coef(self) -> Floats:
         coef: Any = self.coef_

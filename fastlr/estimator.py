@@ -5,6 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
 
 from fastlr import _findings, _messages
 from fastlr._classifier import ConvergenceWarning, LinearClassifier
@@ -141,6 +143,18 @@ class LogisticRegression(LinearClassifier):
         self.converged_, self._separated = bool(solution.converged), solution.separation is not None
         self.loss_curve_ = np.divide(solution.history, data.totals.weight)
         self.n_iter_ = np.array([self.loss_curve_.size], np.int32)
+        return self
+
+    def sparsify(self) -> Self:
+        """Hold `coef_` as a sparse array, which pickles smaller if most of it is zero."""
+        check_is_fitted(self)
+        self.coef_ = sparse.csr_array(self.coef_)  # type: ignore[assignment]
+        return self
+
+    def densify(self) -> Self:
+        """Undo `sparsify`."""
+        check_is_fitted(self)
+        self.coef_ = self._dense_coef()
         return self
 
     def _checked_parameters(self) -> tuple[float, float, Settings]:

@@ -76,8 +76,8 @@ def _fixed_types(X: Floats, y: Floats, wide: Floats) -> None:
     fastlr.gradient_descent(np.zeros(9), tall, labels, 1, 0.01)
     fastlr.gradient_descent(np.zeros(400), wide, y, 1)
     fastlr.logit(X, y, cov="cluster", groups=groups).summary()
-    for rows, firth in itertools.product((slice(None), np.arange(100 * _ROWS) % _ROWS), (False, True)):
-        fastlr.logit(X[rows], y[rows], firth=firth).conf_int(method="profile")
+    fastlr.logit(X, y, firth=True).conf_int(method="profile")
+    fastlr.logit(np.tile(X, (2000, 1)), np.tile(y, 2000), firth=True)
     fastlr.logit_by(X, y, groups, firth=True)
     fastlr.logit_many(X, y[:, None])
     fastlr.logistic_path(X, y, Cs=5)

@@ -136,3 +136,41 @@ def test_ctrl_c_stops_a_scan_of_many_minutes():
             print((fastlr.scan(g, y).coef == expected).all())
     """
     assert run(code).split() == ["True"]
+
+
+def test_nothing_compiles_after_precompile():
+    run("import fastlr; fastlr.precompile()")
+    code = """
+        import numpy as np, pandas as pd, fastlr
+        from numba.core import event
+        from scipy import sparse
+
+        random = np.random.default_rng(1)
+        with event.install_recorder("numba:compile") as compiled:
+            for rows in (300, 60_000):
+                X = np.rint(2 * random.normal(size=(rows, 9))) + np.arange(9) ** 4
+                y = (X[:, 0] > 3 * random.logistic(size=rows)).astype(int)
+                forms = [X, np.asfortranarray(X, "f4"), X.astype("i2"), X[::-1], pd.DataFrame(X), sparse.csc_matrix(X)]
+                for form in forms:
+                    fastlr.gradient_descent(np.zeros(9), form, y, 2, weights=y + 1)
+                    fastlr.hessian(np.zeros(9), form, y)
+                    for ratio, labels in ((0, y), (1, y), (0, y + np.arange(rows) % 2), (0.5, y + np.arange(rows) % 2)):
+                        fastlr.LogisticRegression(l1_ratio=ratio).fit(form, labels).predict_proba(form)
+                    fit = fastlr.logit(form, y, cov="HC1")
+                    fit.marginal_effects(), fit.predict_interval(form), fastlr.scan(form, y, firth="fallback")
+                fastlr.LogisticRegressionCV(3).fit(X, y), fastlr.logit(X, y, firth=True).bootstrap(3)
+        print(len(compiled.buffer))
+    """
+    assert run(code).strip() == "0"
+
+
+def test_processes_can_start_together_on_an_empty_cache(install):
+    code = """
+        import sys, fastlr, numpy
+        for dtype in sys.argv[1:]:
+            assert abs(fastlr.sigmoid(numpy.arange(99, dtype=dtype))[1] - 0.7310586) < 1e-6
+    """
+    for _ in range(2):  # the second round reads what the first wrote
+        commands = [[sys.executable, "-c", textwrap.dedent(code), *order] for order in ("df", "fd", "df", "fd")]
+        processes = [subprocess.Popen(command, cwd=install.parent) for command in commands]
+        assert [process.wait(300) for process in processes] == [0] * 4

@@ -41,7 +41,7 @@ class Piece(NamedTuple):
 
         Each tile comes with its rows in the piece, and is overwritten by the next.
         """
-        strip = min(_TILE_ROWS, weights.size + -weights.size % WIDTH)
+        strip = min(_TILE_ROWS, weights.size // WIDTH * WIDTH + WIDTH)
         tile = aligned(width, strip + WIDTH)
         for top in range(0, weights.size, strip):
             rows = slice(top, min(top + strip, weights.size))
