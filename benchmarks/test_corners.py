@@ -5,6 +5,7 @@ every contender gets X in the same form, except liblinear, which gets CSR untime
 """
 
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -69,14 +70,14 @@ def gap(corner, solution):
         # The lower of two, so that neither side's error can pass for the other's.
         ours = our_fit(corner, tol=1e-10)
         check = GLUM if corner.l1_ratio or problem.offset is not None else NEWTON_CG
-        found = [(ours.coef_, ours.intercept_), peer_fit(corner, check, 2)(1e-10)]
+        found = [(ours.coef_, ours.intercept_), peer_fit(replace(corner, X=problem.X), check, 2)(1e-10)]
         return min(problem.objective(solution, corner.l1_ratio) for solution in found)
 
     best = remember(f"optimum, {problem.fingerprint}, {corner.l1_ratio}", optimum)
     return abs(problem.objective(solution, corner.l1_ratio) / best - 1)
 
 
-@pytest.mark.filterwarnings("ignore:::sklearn", "ignore:::glum")
+@pytest.mark.filterwarnings("ignore:::sklearn", "ignore:::glum", "ignore:::scipy")
 @pytest.mark.parametrize(
     ("name", "size", "threads", "contender"),
     [
