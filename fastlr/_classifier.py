@@ -11,12 +11,13 @@ from sklearn import exceptions as sklearn_exceptions
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
-from fastlr import _messages, _threads, exceptions
+from fastlr import _threads, exceptions
 from fastlr._data import NotFiniteError
 from fastlr._data.prediction import LOG_PROBABILITIES, MARGINS, PROBABILITIES, predictions
 from fastlr._inputs import features, labels, matrices, numbers
 from fastlr._inputs.training import Training, training
 from fastlr._kernels import Floats
+from fastlr._outputs import messages
 
 
 class ConvergenceWarning(exceptions.ConvergenceWarning, sklearn_exceptions.ConvergenceWarning):
@@ -136,7 +137,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
                 return predictions(design, coef, intercept, offset, kind)
         except NotFiniteError:
             numbers.require_finite(np.append(coef, intercept), "coef_ or intercept_")
-            _messages.raise_not_finite(design, names)
+            messages.raise_not_finite(design, names)
 
     def _training(self, X: Any, y: Any, sample_weight: Any, offset: Any, takes_dask: bool = False) -> Training:
         read: Callable[..., Training] = training

@@ -147,5 +147,5 @@ def _specialise(function: FunctionType, signature: tuple[types.Type, ...]) -> An
 @functools.cache
 def _sources() -> str:
     package = Path(__file__).parent
-    files = [package / "_jit.py", package / "_lanes.py", *sorted(package.glob("_kernels/*.py"))]
+    files = [package / "_jit.py", package / "_lanes.py", *sorted(package.glob("_kernels/**/*.py"))]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

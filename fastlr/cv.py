@@ -7,13 +7,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlr import _folds, _messages, _threads
+from fastlr import _threads
 from fastlr._classifier import ConvergenceWarning, LinearClassifier
 from fastlr._data import NotFiniteError
 from fastlr._inputs import labels, numbers, penalties
 from fastlr._kernels import Floats
-from fastlr._paths import Paths, checked_Cs, checked_min_ratio
+from fastlr._outputs import messages
 from fastlr._solvers.objective import Settings, Solution
+from fastlr._tuning.folds import Fold, Scorer, split
+from fastlr._tuning.paths import Paths, checked_Cs, checked_min_ratio
 from fastlr.estimator import EXACT_SOLVERS
 from fastlr.path import path_of
 
@@ -119,17 +121,17 @@ class LogisticRegressionCV(LinearClassifier):
         codes = labels.encode(labels.label_vector(y, data.n_rows))[1].astype(np.intp)
         weights = numbers.row_weights(sample_weight, "sample_weight", data.n_rows)
         offsets = numbers.row_offsets(offset, data.n_rows, 1 if data.outputs == 1 else fitted_on.classes.size)
-        scorer = _folds.Scorer(self.scoring, fitted_on, codes, weights, offsets)
-        folds = _folds.folds(self.cv, fitted_on, codes, weights, groups)
+        scorer = Scorer(self.scoring, fitted_on, codes, weights, offsets)
+        folds = split(self.cv, fitted_on, codes, weights, groups)
         fits = len(ratios) * (len(folds) + 1) * (wanted if isinstance(wanted, int) else wanted.size)
         try:
-            with self._threads(), _threads.serial_blas(), _messages.progress(self.verbose, "fit", fits) as report:
+            with self._threads(), _threads.serial_blas(), messages.progress(self.verbose, "fit", fits) as report:
                 paths = Paths(fitted_on, shape, bool(self.standardize), settings._replace(report=report))
                 scales = paths.scales(data)
                 grids = np.array([paths.grid(wanted, ratio, min_ratio, scales) for ratio in ratios])
                 solutions, scores = _cross_validate(paths, folds, scorer, ratios, grids)
         except NotFiniteError:
-            _messages.raise_not_finite(data.design, fitted_on.names)
+            messages.raise_not_finite(data.design, fitted_on.names)
         for fold in np.flatnonzero(~np.isfinite(scores).all(axis=(1, 2)))[:1]:
             raise ValueError(
                 f"scoring={self.scoring!r} has no finite value on fold {fold}, whose held-out rows may lack a class. "
@@ -164,7 +166,7 @@ class LogisticRegressionCV(LinearClassifier):
 
 
 def _cross_validate(
-    paths: Paths, folds: list[_folds.Fold], scorer: _folds.Scorer, ratios: list[float], grids: Floats
+    paths: Paths, folds: list[Fold], scorer: Scorer, ratios: list[float], grids: Floats
 ) -> tuple[list[list[Solution]], Floats]:
     """The paths, first on all rows and then on each fold, for each ratio in turn; and the folds' scores."""
     whole, threads = paths.fitted_on.data, _threads.get_num_threads()
@@ -174,7 +176,7 @@ def _cross_validate(
     # On small data two more digits cost next to nothing, and make weights and repeated rows agree to eight.
     final = paths._replace(settings=paths.settings._replace(tol=paths.settings.tol / 100)) if small else paths
 
-    def run(job: tuple[_folds.Fold | None, int]) -> tuple[list[Solution], Floats | None]:
+    def run(job: tuple[Fold | None, int]) -> tuple[list[Solution], Floats | None]:
         fold, which = job
         data = whole if fold is None else fold.data(whole)
         with _threads.at_most(threads // at_once):

@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from fastlr import _findings, _messages
 from fastlr._classifier import ConvergenceWarning, LinearClassifier
 from fastlr._data import NotFiniteError
-from fastlr._findings import Finding
 from fastlr._inputs import numbers, penalties
 from fastlr._inputs.training import Training
 from fastlr._kernels import Floats
+from fastlr._outputs import messages
+from fastlr._outputs.findings import Finding, findings_of
 from fastlr._solvers import descent
 from fastlr._solvers.choose import solve
 from fastlr._solvers.objective import Settings, Solution, beats_null
@@ -132,11 +132,11 @@ class LogisticRegression(LinearClassifier):
         data = fitted_on.data
         shape = penalties.shape(fitted_on, self.penalty_factor, self.bounds)
         try:
-            with self._threads(), _messages.progress(self.verbose, "step") as report:
+            with self._threads(), messages.progress(self.verbose, "step") as report:
                 route = self._descend if self.solver == "gd" else self._solve
                 solution, findings = route(fitted_on, shape, strength, ratio, settings._replace(report=report))
         except NotFiniteError:
-            _messages.raise_not_finite(data.design, fitted_on.names)
+            messages.raise_not_finite(data.design, fitted_on.names)
         for message, category in findings:
             warnings.warn(message, category, stacklevel=2)
         self._adopt(fitted_on, solution.theta)
@@ -192,12 +192,14 @@ class LogisticRegression(LinearClassifier):
         if start is not None and (getattr(self, "_separated", False) or not beats_null(data, start)):
             start = None
         if ratio or self.bounds is not None:
-            from fastlr._solvers import penalised  # it imports SciPy's LAPACK, which a small fit should not wait for
+            from fastlr._solvers.penalised import (
+                routes,  # it imports SciPy's LAPACK, which a small fit should not wait for
+            )
 
-            solution = penalised.solve(data, shape.penalty(data, ratio), strength, settings, start)
+            solution = routes.solve(data, shape.penalty(data, ratio), strength, settings, start)
         else:
             solution = solve(data, shape.ridge(data, strength), settings, start)
-        return solution, _findings.of(solution, fitted_on, shape, strength, settings.max_iter, ConvergenceWarning)
+        return solution, findings_of(solution, fitted_on, shape, strength, settings.max_iter, ConvergenceWarning)
 
     def _descend(
         self, fitted_on: Training, shape: penalties.Shape, strength: float, ratio: float, settings: Settings
@@ -217,7 +219,7 @@ class LogisticRegression(LinearClassifier):
         sizes = np.sqrt(data.moments()[1] / data.totals.weight + l2)
         converged = bool((np.abs(run.gradient) <= settings.tol * sizes).all())
         findings: list[Finding] = []
-        if complaint := _messages.descent_complaint(run):
+        if complaint := messages.descent_complaint(run):
             findings.append((complaint, ConvergenceWarning))
         elif not converged:
             message = (

@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastlr import _messages
 from fastlr._data import Curvature, Evaluation, NotFiniteError
 from fastlr._data.design import ROW_WORK
 from fastlr._data.local import LocalData
 from fastlr._inputs import matrices, numbers
-from fastlr._kernels import ABSENT, Floats, means, scalar
+from fastlr._kernels import ABSENT, Floats, scalar
+from fastlr._kernels.small import means
 from fastlr._lanes import STRIDE
+from fastlr._outputs import messages
 from fastlr._solvers.descent import descend
 from fastlr._threads import parallel_map
 from fastlr.exceptions import ConvergenceWarning
@@ -102,8 +103,8 @@ def gradient_descent(
     try:
         run = descend(data, start, np.full(start.shape, penalty), steps, learning_rate, tol)
     except NotFiniteError:
-        _messages.raise_not_finite(data.design, matrices.column_names(X))
-    if complaint := _messages.descent_complaint(run):
+        messages.raise_not_finite(data.design, matrices.column_names(X))
+    if complaint := messages.descent_complaint(run):
         warnings.warn(complaint, ConvergenceWarning, stacklevel=2)
     return run.theta[0], run.costs[1:]
 
@@ -167,7 +168,7 @@ def _mean(X: Any, data: LocalData, theta: Floats, **wanted: Any) -> Evaluation:
         shares = data.row_weights(slice(0, data.n_rows)) / total
         found, total = LocalData(data.design, data.y, shares).evaluate(theta, **{**wanted, "with_gradient": True}), 1
         if not _is_finite(found):
-            _messages.raise_not_finite(data.design, matrices.column_names(X))
+            messages.raise_not_finite(data.design, matrices.column_names(X))
     return Evaluation(found.loss / total, found.gradient / total, hessian=found.hessian / total)
 
 

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastlr import _messages
 from fastlr._data import NotFiniteError
 from fastlr._data.prediction import PROBABILITIES, predictions
 from fastlr._inputs import features, matrices, numbers, penalties
 from fastlr._inputs.training import training
 from fastlr._kernels import Floats
-from fastlr._paths import Paths, checked_Cs, checked_min_ratio
+from fastlr._outputs import messages
 from fastlr._solvers.objective import Settings, Solution
+from fastlr._tuning.paths import Paths, checked_Cs, checked_min_ratio
 from fastlr.exceptions import ConvergenceWarning
 
 
@@ -65,7 +65,7 @@ class LogisticPath:
             models = zip(coefs, intercepts, strict=True)
             return np.array([predictions(design, *model, offsets, PROBABILITIES) for model in models])
         except NotFiniteError:
-            _messages.raise_not_finite(design, self.feature_names)
+            messages.raise_not_finite(design, self.feature_names)
 
     def __repr__(self) -> str:
         return (
@@ -117,13 +117,13 @@ def logistic_path(
     fitted_on = training(X, y, sample_weight, offset, class_weight=class_weight, intercept=intercept)
     shape = penalties.shape(fitted_on, penalty_factor, bounds)
     try:
-        with _messages.progress(verbose, "fit", wanted if isinstance(wanted, int) else wanted.size) as report:
+        with messages.progress(verbose, "fit", wanted if isinstance(wanted, int) else wanted.size) as report:
             paths = Paths(fitted_on, shape, standardize, settings._replace(report=report))
             scales = paths.scales(fitted_on.data)
             grid = paths.grid(wanted, l1_ratio, min_ratio, scales)
             solutions = paths.fit(fitted_on.data, grid, l1_ratio, scales)
     except NotFiniteError:
-        _messages.raise_not_finite(fitted_on.data.design, fitted_on.names)
+        messages.raise_not_finite(fitted_on.data.design, fitted_on.names)
     for message, category in paths.findings(solutions, grid, ConvergenceWarning):
         warnings.warn(message, category, stacklevel=2)
     return path_of(paths, solutions, grid, l1_ratio)

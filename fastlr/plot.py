@@ -7,9 +7,9 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastlr import _wald
 from fastlr._inputs import numbers
 from fastlr._inputs.labels import label_vector, positions
+from fastlr._outputs import wald
 
 try:
     from matplotlib import pyplot as plt
@@ -249,7 +249,7 @@ def _binned(chances: NDArray[Any], happened: NDArray[Any], weights: NDArray[Any]
     which = np.searchsorted(edges, chances)
     sums = np.array([np.bincount(which, weights * values) for values in (1, chances, happened)])
     n, expected, events = sums[:, sums[0] > 0]
-    z = _wald.critical_value(0.95)
+    z = wald.critical_value(0.95)
     middle, reach = events + z**2 / 2, z * np.sqrt(np.maximum(events * (1 - events / n), 0) + z**2 / 4)
     return [expected / n, events / n, (middle - reach) / (n + z**2), (middle + reach) / (n + z**2)]
 

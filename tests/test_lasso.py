@@ -12,7 +12,7 @@ from sklearn.datasets import load_breast_cancer
 
 import fastlr
 from fastlr import LogisticRegression
-from fastlr._solvers import prox_newton
+from fastlr._solvers.penalised import prox_newton
 from tests import hard_cases
 from tests.lasso_oracle import problem, violation
 

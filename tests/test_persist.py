@@ -13,7 +13,8 @@ from hypothesis.extra import numpy as hnp
 from sklearn import linear_model
 
 import fastlr
-from fastlr import _codec, persist
+from fastlr import persist
+from fastlr.persist import _codec
 
 VERSION_1 = Path(__file__).parent / "fixtures" / "logistic_regression_v1.json"
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlr._data import Block
-from fastlr._kernels import Floats, firth
+from fastlr._kernels import Floats
+from fastlr._kernels.small import firth
 
 NEVER = -1e30  # the offset that rules a class out for a row
 _CLEAR_MOVE = 1e-3  # a separating Newton step moves the nearest rows by about 1, and the unseparated ones by rounding

@@ -4,7 +4,8 @@ import numpy as np
 
 from fastlr._data import Indices, Totals
 from fastlr._data.design import Design
-from fastlr._kernels import ABSENT, Floats, newton
+from fastlr._kernels import ABSENT, Floats
+from fastlr._kernels.centring import PROBES, centre
 
 _GOLDEN = 0.6180339887498949
 _RUN = 8  # consecutive rows share cache lines in a column-major array
@@ -44,14 +45,14 @@ def sample_rows(y: Floats, weights: Floats, totals: Totals, count: int) -> tuple
 def _middles(probes: Floats) -> tuple[Floats, Floats]:
     """A middling value of each column, and the columns less those, transposed."""
     columns, middles = np.array(probes.T, np.float64, order="C"), np.empty(probes.shape[1])
-    newton.centre(columns, ABSENT, middles)
+    centre(columns, ABSENT, middles)
     return middles, columns
 
 
 def centring(design: Design, weights: Floats) -> tuple[Design, Floats | None]:
     """A middling value of each column, and the design to subtract it from."""
     counted = np.flatnonzero(weights) if weights.size and not weights.all() else None
-    rows = np.arange(newton.PROBES) * (design.n if counted is None else counted.size) // newton.PROBES
+    rows = np.arange(PROBES) * (design.n if counted is None else counted.size) // PROBES
     probes = design.X[rows if counted is None else counted[rows]]
     if not design.sparse:
         return design, _middles(probes)[0]

@@ -12,7 +12,7 @@ from fastlr._data.local import LocalData
 from fastlr._inputs import numbers
 from fastlr._inputs.training import Training
 from fastlr._kernels import Floats
-from fastlr._solvers.penalty import Penalty
+from fastlr._solvers.penalised.penalty import Penalty
 
 MOST_STRENGTH = 1e250
 

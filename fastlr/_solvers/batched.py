@@ -9,14 +9,17 @@ from scipy.linalg import solve_triangular
 
 from fastlr._data import Data, Indices, NotFiniteError, stacked_triangle
 from fastlr._data.design import Design
-from fastlr._kernels import Floats, aligned, batched, newton, rules
-from fastlr._kernels import firth as firth_kernel
-from fastlr._kernels.batched import ONE_CLASS, TOO_FEW_ROWS
-from fastlr._kernels.newton import COLLINEAR, CONVERGED, SEPARATED, UNDECIDED
-from fastlr._solvers import diagnose, firth
+from fastlr._kernels import Floats, aligned, rules
+from fastlr._kernels.centring import centre
+from fastlr._kernels.small import batched, newton
+from fastlr._kernels.small import firth as firth_kernel
+from fastlr._kernels.small.batched import ONE_CLASS, TOO_FEW_ROWS
+from fastlr._kernels.small.newton import COLLINEAR, CONVERGED, SEPARATED, UNDECIDED
+from fastlr._solvers import diagnose
 from fastlr._solvers.choose import solve
 from fastlr._solvers.estimate import PRECISE, from_solution
 from fastlr._solvers.factors import Whole
+from fastlr._solvers.likelihood import firth
 from fastlr._threads import parallel_map, serial_blas
 
 NONE: Floats = np.empty((1, 0))  # an absent array of a batch
@@ -32,7 +35,7 @@ _LEAST_BLOCKS = 8
 
 
 class Batch(NamedTuple):
-    """See `_kernels.batched`."""
+    """See `_kernels.small.batched`."""
 
     values: Floats
     spans: Indices
@@ -194,7 +197,7 @@ class Whitened:
         if weights.size:
             self.columns[:, weights == 0] = 0  # they may hold anything
         if intercept:
-            newton.centre(self.columns, weights, shift)
+            centre(self.columns, weights, shift)
         with serial_blas(), np.errstate(all="ignore"):
             triangle = _triangle(
                 self.columns, weights / weights.sum() if weights.size else np.full(n, 1 / n), intercept

@@ -5,10 +5,12 @@ from scipy.special import expit
 
 from fastlr._data.design import Design
 from fastlr._data.local import LocalData
-from fastlr._kernels import Floats, aligned, scan
-from fastlr._kernels.newton import SEPARATED
-from fastlr._solvers import batched, firth
+from fastlr._kernels import Floats, aligned
+from fastlr._kernels.small import scan
+from fastlr._kernels.small.newton import SEPARATED
+from fastlr._solvers import batched
 from fastlr._solvers.estimate import maximum_likelihood
+from fastlr._solvers.likelihood import firth
 
 _MOST_ELEMENTS = 2**24  # any route needs the covariates beside the column, so a copy for the kernels costs no more
 _LEAST_BLOCK = 8  # to repay that copy

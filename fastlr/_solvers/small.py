@@ -4,7 +4,9 @@ import numpy as np
 
 from fastlr._data import Data
 from fastlr._data.local import LocalData
-from fastlr._kernels import Floats, newton
+from fastlr._kernels import Floats
+from fastlr._kernels.centring import centre
+from fastlr._kernels.small import newton
 from fastlr._solvers.objective import Objective, Settings, Solution, shifted
 
 _MOST_WORK = 8_000_000  # a millisecond or so
@@ -23,7 +25,7 @@ def centred_columns(data: LocalData) -> tuple[Floats, Floats | None]:
     columns = np.array((X.toarray() if data.design.sparse else X).T, np.float64, order="C")
     shift = None
     if data.intercept:
-        newton.centre(columns, data.weights, shift := np.empty(data.n_columns))
+        centre(columns, data.weights, shift := np.empty(data.n_columns))
     return columns, shift
 
 

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-from fastlr import _wald
 from fastlr._data import Block, Indices, measures
 from fastlr._data.local import LocalData
 from fastlr._inputs import numbers
 from fastlr._kernels import Floats
+from fastlr._outputs import wald
 from fastlr._solvers import batched
 from fastlr._solvers.estimate import for_outputs, shifted_root
 from fastlr._solvers.objective import shifted
@@ -58,7 +58,7 @@ class Bootstrap(ManyFits):
         coefficient whose resamples all lie to one side of it.
         """
         numbers.choice(method.lower() if isinstance(method, str) else method, "method", ("percentile", "bca"))
-        z = _wald.critical_value(level) * np.array([-1.0, 1.0])
+        z = wald.critical_value(level) * np.array([-1.0, 1.0])
         draws = self.coef[self.converged].reshape(-1, self.estimate.size).T
         limits = np.full((self.estimate.size, 2), np.nan)
         for j, (own, estimate) in enumerate(zip(draws, self.estimate.flat, strict=True)):

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastlr._inputs import matrices, numbers
 from fastlr._kernels import Floats, aligned
-from fastlr._kernels.scan import spread_rows
+from fastlr._kernels.small.scan import spread_rows
 
 
 class Columns:

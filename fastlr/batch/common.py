@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlr import _messages
 from fastlr._data import Indices, NotFiniteError
 from fastlr._data.design import Design
 from fastlr._inputs import matrices, numbers
 from fastlr._kernels import ABSENT, Floats
+from fastlr._outputs import messages
 from fastlr._solvers import batched
 from fastlr.batch.result import ManyFits, Status, tally
 from fastlr.exceptions import CollinearityWarning, ConvergenceWarning, SeparationWarning
@@ -21,7 +21,7 @@ from fastlr.inference.sample import sample
 class Predictors(NamedTuple):
     design: Design
     terms: list[str]
-    names: _messages.Names  # for messages, if the user gave any
+    names: messages.Names  # for messages, if the user gave any
 
 
 def predictors(X: Any, name: str = "X") -> Predictors:
@@ -65,7 +65,7 @@ def run(
     intercept: bool = True,
 ) -> batched.Fits:
     try:
-        with _messages.progress(verbose, "fit", blocks[-1].stop) as report:
+        with messages.progress(verbose, "fit", blocks[-1].stop) as report:
             return batched.run(pose, blocks, intercept, reported, firth, report)
     except NotFiniteError:
         raise ValueError("The data is finite, but so large that its products overflow float64. Rescale it.") from None

@@ -10,7 +10,7 @@ from fastlr._data import Indices
 from fastlr._data.local import LocalData
 from fastlr._inputs import numbers
 from fastlr._kernels import Floats, aligned
-from fastlr._kernels.batched import pack_groups
+from fastlr._kernels.small.batched import pack_groups
 from fastlr._solvers import batched
 from fastlr.batch import common
 from fastlr.batch.result import ManyFits

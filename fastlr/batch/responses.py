@@ -5,10 +5,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastlr import _messages
 from fastlr._data import NotFiniteError
 from fastlr._data.local import LocalData
 from fastlr._inputs import matrices, numbers
+from fastlr._outputs import messages
 from fastlr._solvers import batched
 from fastlr.batch import common
 from fastlr.batch.result import ManyFits, Status
@@ -47,7 +47,7 @@ def logit_many(
     try:
         shared = batched.Whitened(design, weights, True) if batched.compiled_suits(design.n, width) else None
     except NotFiniteError:
-        _messages.raise_not_finite(design, names)
+        messages.raise_not_finite(design, names)
 
     def pose(which: range, fits: batched.Fits) -> batched.Block:
         responses, batch = events[which.start : which.stop].astype(np.float64, order="C"), None
@@ -60,7 +60,7 @@ def logit_many(
     notes = []
     if shared and shared.dependent:
         correction = False
-        notes.append(_messages.collinearity(shared.dependent, names, design.p, "Drop such a term, or a partner."))
+        notes.append(messages.collinearity(shared.dependent, names, design.p, "Drop such a term, or a partner."))
     fits = common.run(pose, batched.even_blocks(len(events), design.n, width), reported, correction, verbose)
     many = ManyFits(*fits, terms, labels, "response")
     common.warn(many, notes)
@@ -94,7 +94,7 @@ def _events(Y: Any, rows: int) -> tuple[NDArray[np.bool_], NDArray[Any]]:
             raise ValueError(f"{name} has a missing value (NaN) at row {missing.argmax()}. Drop that row.")
         levels, codes = found.among(columns.ALL)
         if len(levels) > 2 or any(isinstance(level, float) for level in levels):
-            shown = _messages.listed([repr(level) for level in levels])
+            shown = messages.listed([repr(level) for level in levels])
             raise ValueError(f"{name} holds {shown}, but must hold two class labels, such as 0 and 1.")
         events[:, j] = codes == 1
     return events.T, labels

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr import _messages, _wald
-from fastlr._kernels import Floats, batched, newton
+from fastlr._kernels import Floats
+from fastlr._kernels.small import batched, newton
+from fastlr._outputs import messages, wald
 from fastlr._tables import Table, frame
 
 _SHOWN_ROWS = 20
@@ -87,16 +88,16 @@ class ManyFits:
     @property
     def p_value(self) -> Floats:
         """Wald's two-sided p-values."""
-        return _wald.p_value(self.z)
+        return wald.p_value(self.z)
 
     @property
     def log_p_value(self) -> Floats:
         """Their natural logs, which stay finite where `p_value` underflows."""
-        return _wald.log_p_value(self.z)
+        return wald.log_p_value(self.z)
 
     def conf_int(self, level: float = 0.95) -> Floats:
         """Wald's intervals, with shape `(*coef.shape, 2)`."""
-        return _wald.interval(self.coef, self.std_err, level)
+        return wald.interval(self.coef, self.std_err, level)
 
     def to_frame(self, backend: str = "pandas") -> Any:
         """A row for each term of each fit: a "pandas" frame indexed by their names, or a "polars" one."""
@@ -124,7 +125,7 @@ class ManyFits:
             "status": np.array([status.text for status in sorted(Status)], object)[self.status[:fits]],
             **({"firth": self.firth[:fits]} if self.firth.any() else {}),
         }
-        tests = {"z": z, "p_value": _wald.p_value(z), "log_p_value": _wald.log_p_value(z)}
+        tests = {"z": z, "p_value": wald.p_value(z), "log_p_value": wald.log_p_value(z)}
         repeated = {name: np.repeat(values, self.coef[0].size) for name, values in each_fit.items()}
         return {**self._names(fits), "coef": coef, "std_err": std_err, **tests, **repeated}
 
@@ -138,4 +139,4 @@ class ManyFits:
 def tally(counts: dict[Status, int]) -> str:
     """Such as "3 separated and 1 with one class"."""
     lacking = (Status.ONE_CLASS, Status.TOO_FEW_ROWS)
-    return _messages.listed([f"{n:,} {'with ' * (status in lacking)}{status.text}" for status, n in counts.items()])
+    return messages.listed([f"{n:,} {'with ' * (status in lacking)}{status.text}" for status, n in counts.items()])

@@ -5,12 +5,12 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlr import _messages
 from fastlr._data import NotFiniteError
 from fastlr._data.design import Design
 from fastlr._data.local import LocalData
 from fastlr._inputs import numbers
 from fastlr._kernels import Floats
+from fastlr._outputs import messages
 from fastlr._solvers import batched
 from fastlr._solvers.scan import Covariates
 from fastlr.batch import common
@@ -61,7 +61,7 @@ def scan(
     try:
         base = Covariates(data, correction)
     except NotFiniteError:
-        _messages.raise_not_finite(design, names)
+        messages.raise_not_finite(design, names)
 
     def pose(which: range, fits: batched.Fits) -> batched.Block:
         return base.block(*source.read(which), fits)
@@ -73,12 +73,12 @@ def scan(
     return many
 
 
-def _notes(base: Covariates, names: _messages.Names, p: int) -> list[str]:
+def _notes(base: Covariates, names: messages.Names, p: int) -> list[str]:
     notes = []
     if base.dependent:
-        message = _messages.collinearity(base.dependent, names, p, "Every fit leaves such a covariate out.")
+        message = messages.collinearity(base.dependent, names, p, "Every fit leaves such a covariate out.")
         notes.append(message.replace("X is", "The covariates are", 1))
     if base.separated_rows:
         remedy = f"Those are covariates, so every fit leaves out the {base.separated_rows:,} rows concerned."
-        notes.append(_messages.separation(base.blamed, names, remedy))
+        notes.append(messages.separation(base.blamed, names, remedy))
     return notes

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fastlr._data import Indices
 from fastlr._inputs import numbers
 from fastlr._kernels import Floats
-from fastlr._messages import listed
+from fastlr._outputs.messages import listed
 
 Rows = NDArray[np.bool_] | slice
 ALL = slice(None)

@@ -8,10 +8,10 @@ from typing import Any, cast
 
 from numpy.typing import ArrayLike
 
-from fastlr import _messages
 from fastlr._data import NotFiniteError
 from fastlr._inputs import numbers
 from fastlr._kernels import Floats
+from fastlr._outputs import messages
 from fastlr._solvers.estimate import Estimate, maximum_likelihood
 from fastlr.exceptions import CollinearityWarning, ConvergenceWarning, SeparationWarning
 from fastlr.inference import source
@@ -107,7 +107,7 @@ def logit(
     try:
         estimate, remaining = (_firth(rows), rows.data) if firth else maximum_likelihood(rows.data)
     except NotFiniteError:
-        _messages.raise_not_finite(design, names)
+        messages.raise_not_finite(design, names)
     origin = source.Source(rows, remaining, estimate, borrowed)
     if reading:
         origin.variables = effects.tangled(reading, y if data is None else data)
@@ -130,7 +130,7 @@ def _check_options(cov: Any, groups: Any, firth: bool) -> None:
 
 
 def _firth(rows: Sample) -> Estimate:
-    from fastlr._solvers import firth
+    from fastlr._solvers.likelihood import firth
 
     if rows.data.outputs > 1:
         raise ValueError(f"firth=True needs two classes, but y has {rows.data.outputs}. Fit one class against another.")
@@ -138,7 +138,7 @@ def _firth(rows: Sample) -> Estimate:
 
 
 def _robust_root(origin: source.Source, cov: str) -> Floats:
-    from fastlr._solvers.sandwich import robust_root
+    from fastlr._solvers.likelihood.sandwich import robust_root
 
     rows, estimate = origin.sample, origin.estimate
     n, k, groups = rows.response.n_obs, estimate.rank, rows.response.n_groups
@@ -148,15 +148,15 @@ def _robust_root(origin: source.Source, cov: str) -> Floats:
     return robust_root(origin.remaining.centred(), estimate, rows.trials, rows.groups, groups) * math.sqrt(scale)
 
 
-def _warn(result: LogitResult, estimate: Estimate, names: _messages.Names, n_columns: int) -> None:
+def _warn(result: LogitResult, estimate: Estimate, names: messages.Names, n_columns: int) -> None:
     if estimate.dependent:
         remedy = "Such a term is left out of the fit, and reads NaN. Drop it, or one of its partners."
-        message = _messages.collinearity(estimate.dependent, names, n_columns, remedy)
+        message = messages.collinearity(estimate.dependent, names, n_columns, remedy)
         warnings.warn(message, CollinearityWarning, stacklevel=3)
     if estimate.direction is not None:
         remedy = "Use firth=True for finite estimates." if len(estimate.theta) == 1 else "Merge rare levels or classes."
-        infinite = f"Infinite, with no p-value: {_messages.listed(result.infinite_terms)}. {remedy}"
-        warnings.warn(_messages.separation(estimate.blamed, names, infinite), SeparationWarning, stacklevel=3)
+        infinite = f"Infinite, with no p-value: {messages.listed(result.infinite_terms)}. {remedy}"
+        warnings.warn(messages.separation(estimate.blamed, names, infinite), SeparationWarning, stacklevel=3)
     if not estimate.converged:
         message = (
             "The fit did not converge: rounding hid any further progress, so its estimates and errors are in doubt. "

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from fastlr import _messages, _wald
 from fastlr._data import NotFiniteError, blocks, measures
 from fastlr._data.local import LocalData
 from fastlr._data.prediction import PROBABILITIES, predictions
 from fastlr._inputs import numbers
 from fastlr._kernels import Floats
+from fastlr._outputs import messages, wald
 from fastlr._solvers.estimate import Estimate, for_outputs
 from fastlr._solvers.objective import shifted
 from fastlr.functional import sigmoid
@@ -34,11 +34,11 @@ def probabilities(estimate: Estimate, coding: Coding, X: Any, offset: Any) -> Fl
 
 def intervals(estimate: Estimate, root: Floats, coding: Coding, X: Any, offset: Any, level: Any) -> Floats:
     if numbers.is_dask(X):
-        _wald.critical_value(level)
+        wald.critical_value(level)
         return _lazily(partial(intervals, estimate, root, coding, level=level), estimate, X, offset, 2)
     rows, _ = _finite_part(estimate, coding, X, offset)
     log_odds, std_err = blocks.by_row(rows, partial(measures.log_odds, predictor=predictor(estimate), root=root))
-    limits = _wald.interval(log_odds.T, std_err.T, level)
+    limits = wald.interval(log_odds.T, std_err.T, level)
     return np.asarray(sigmoid(limits[:, 1] if rows.outputs == 1 else limits))
 
 
@@ -63,6 +63,6 @@ def _finite_part(estimate: Estimate, coding: Coding, X: Any, offset: Any) -> tup
     try:
         chances = predictions(design, np.ascontiguousarray(theta[:, : design.p]), intercept, offset, PROBABILITIES)
     except NotFiniteError:
-        _messages.raise_not_finite(design, coding.names if coding.variables else None)
+        messages.raise_not_finite(design, coding.names if coding.variables else None)
     rows = LocalData(design, np.zeros(design.n), offset=offset, outputs=len(theta), intercept=coding.intercept)
     return rows, chances

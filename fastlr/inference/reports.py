@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastlr import _wald
 from fastlr._kernels import Floats
-from fastlr._messages import listed
+from fastlr._outputs import wald
+from fastlr._outputs.messages import listed
 from fastlr._tables import Table
 from fastlr.inference.result import LogitResult
 
@@ -43,7 +43,7 @@ def marginal_effects(fit: LogitResult, effects: "Effects", level: float) -> Tabl
     with np.errstate(all="ignore"):
         z = values / std_err
     columns = {"effect": values, "std_err": std_err, "z": z, **_p_values(z)}
-    columns |= _limits(_wald.interval(values, std_err, level))
+    columns |= _limits(wald.interval(values, std_err, level))
     heading = [_response(fit)] if shown == 1 else []
     title = "Average marginal effects on the probability"
     return _table(fit, effects.names, fit.classes, columns, title, heading, _notes(fit, level, "wald"))
@@ -59,7 +59,7 @@ def _tests(fit: LogitResult, method: str) -> dict[str, Floats]:
 
 
 def _p_values(z: Floats) -> dict[str, Floats]:
-    return {"p_value": _wald.p_value(z), "log_p_value": _wald.log_p_value(z)}
+    return {"p_value": wald.p_value(z), "log_p_value": wald.log_p_value(z)}
 
 
 def _limits(intervals: Floats) -> dict[str, Floats]:

@@ -16,7 +16,7 @@ from fastlr.inference.sample import Response
 from fastlr.inference.source import Source
 
 if TYPE_CHECKING:
-    from fastlr._solvers.profile import Profiles
+    from fastlr._solvers.likelihood.profile import Profiles
     from fastlr._tables import Table
     from fastlr.batch.bootstrap import Bootstrap
 
@@ -115,16 +115,16 @@ class LogitResult:
     @property
     def p_value(self) -> Floats:
         """Wald's two-sided p-values."""
-        from fastlr import _wald
+        from fastlr._outputs import wald
 
-        return _wald.p_value(self.z)
+        return wald.p_value(self.z)
 
     @property
     def log_p_value(self) -> Floats:
         """Their natural logs, which stay finite where `p_value` underflows."""
-        from fastlr import _wald
+        from fastlr._outputs import wald
 
-        return _wald.log_p_value(self.z)
+        return wald.log_p_value(self.z)
 
     @property
     def n_obs(self) -> float:
@@ -182,12 +182,12 @@ class LogitResult:
         test would reject, with Firth's penalty if the fit has it. It is better in small samples, and needs
         `cov="model"`.
         """
-        from fastlr import _wald
+        from fastlr._outputs import wald
 
         numbers.choice(method, "method", ("wald", "profile"))
         if method == "wald":
-            return _wald.interval(self.coef, self.std_err, level)
-        critical, finite = _wald.critical_value(level), self._finite_parameters()
+            return wald.interval(self.coef, self.std_err, level)
+        critical, finite = wald.critical_value(level), self._finite_parameters()
         limits = np.full((self.estimate.theta.size, 2), np.nan)
         profiles = self._profiles("A profile interval")
         if finite:
@@ -285,7 +285,7 @@ class LogitResult:
         return self.estimate.root if self.robust_root is None else self.robust_root
 
     def _profiles(self, purpose: str) -> "Profiles":
-        from fastlr._solvers.profile import Profiles
+        from fastlr._solvers.likelihood.profile import Profiles
 
         if self.cov_type != "model":
             raise ValueError(

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fastlr._solvers import firth
+from fastlr._solvers.likelihood import firth
 
 
 @pytest.fixture(params=["compiled", "general"])

@@ -3,11 +3,12 @@
 import numpy as np
 from scipy.linalg.lapack import dpotrf
 
-from fastlr._kernels import Floats, active_set, aligned, orthant
-from fastlr._kernels.penalty import RIDGE
+from fastlr._kernels import Floats, aligned
+from fastlr._kernels.penalised import active_set, orthant
+from fastlr._kernels.penalised.penalty import RIDGE
 from fastlr._lanes import WIDTH
 from fastlr._solvers.factors import Diagonal
-from fastlr._solvers.penalty import Penalty
+from fastlr._solvers.penalised.penalty import Penalty
 
 _LEAST_DAMPING = 1e-13  # as a share of the diagonal. It lets dependent columns be free together.
 _LAPACK_SIZE = 96  # from here LAPACK factors a block faster than adding its columns one by one

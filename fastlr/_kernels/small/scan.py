@@ -6,10 +6,11 @@ from typing import Any
 from numpy.typing import NDArray
 
 from fastlr._jit import inner, kernel
-from fastlr._kernels import Floats, newton
-from fastlr._kernels.batched import copy
-from fastlr._kernels.firth import dot
+from fastlr._kernels import Floats
+from fastlr._kernels.centring import centre_columns
 from fastlr._kernels.linear import add_scores, margins, row_weights
+from fastlr._kernels.small import newton
+from fastlr._kernels.vectors import copy, fill, short_dot
 from fastlr._lanes import SCRATCH, WIDTH, largest, load, maximum, scratch, splat, store, total, where
 
 _FARTHEST = 2.0  # the most that a start may move a margin through the scanned column
@@ -52,7 +53,7 @@ def _survey(g: Floats, y: Floats, weights: Floats, own_weights: Floats) -> tuple
 def _scores(X: Floats, g: Floats, weights: Floats, null: Floats, step: Floats, slope: float, out: Floats) -> float:
     """The scores after a move from the null model, to second order: the covariates' in `out`, and that of `g`."""
     n, z, score = g.size, scratch(), splat(0.0)
-    newton.fill(out, 0.0)
+    fill(out, 0.0)
     for top in range(0, n, SCRATCH):
         count = min(SCRATCH, n - top)
         margins(X, None, top, count, step, False, z)
@@ -71,7 +72,7 @@ def _scores(X: Floats, g: Floats, weights: Floats, null: Floats, step: Floats, s
 def _project(X: Floats, g: Floats, weights: Floats, null: Floats, out: Floats) -> tuple[float, float, float]:
     """Put `g`'s curvatures with the covariates in `out`. Return that with itself, its score and its largest size."""
     z, squares, score, reach = scratch(), splat(0.0), splat(0.0), splat(0.0)
-    newton.fill(out, 0.0)
+    fill(out, 0.0)
     for top in range(0, g.size, SCRATCH):
         count = min(SCRATCH, g.size - top)
         for i in range(0, count, WIDTH):
@@ -114,15 +115,15 @@ def prepare(
         if separates:
             outcomes[k] = newton.SEPARATED
         if any_rows:
-            newton.centre_columns(block[k : k + 1], used, shares)
+            centre_columns(block[k : k + 1], used, shares)
         squares, score, reach = _project(X, g, used, null, shares)
-        rest, slope = squares - dot(shares, shares) / information, 0.0
-        newton.fill(step, 0.0)
-        newton.fill(scores, 0.0)
+        rest, slope = squares - short_dot(shares, shares) / information, 0.0
+        fill(step, 0.0)
+        fill(scores, 0.0)
         for steps in range(2 if rest > 1e-6 * squares else 0):
             if steps or own_weights.size:  # on all the rows, the covariates' scores start at zero
                 score = _scores(X, g, used, null, step, slope, scores)
-            change = (score - dot(shares, scores) / information) / rest
+            change = (score - short_dot(shares, scores) / information) / rest
             far = not abs(slope + change) * reach < _FARTHEST
             if far:
                 change = math.copysign(_FARTHEST / reach, change) - slope

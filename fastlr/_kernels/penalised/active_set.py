@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fastlr._jit import inner, kernel
 from fastlr._kernels import Floats
-from fastlr._kernels.penalty import L1, RIDGE, departure, inside, piece
+from fastlr._kernels.penalised.penalty import L1, RIDGE, departure, inside, piece
 from fastlr._kernels.vectors import add_scaled, dot
 from fastlr._lanes import WIDTH, item, load, store
 

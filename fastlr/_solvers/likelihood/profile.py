@@ -8,10 +8,12 @@ import numpy as np
 
 from fastlr._data import Data
 from fastlr._data.local import LocalData
-from fastlr._kernels import Floats, firth, newton, profile
-from fastlr._solvers import small, surface
+from fastlr._kernels import Floats
+from fastlr._kernels.small import firth, newton, profile
+from fastlr._solvers import small
 from fastlr._solvers.estimate import Estimate, shifted_root
-from fastlr._solvers.firth import compiled_suits, compiled_work
+from fastlr._solvers.likelihood import surface
+from fastlr._solvers.likelihood.firth import compiled_suits, compiled_work
 from fastlr._solvers.objective import shifted
 from fastlr._threads import get_num_threads, parallel_map, serial_blas
 

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlr import _findings
 from fastlr._data.local import LocalData
 from fastlr._inputs import numbers, penalties
 from fastlr._inputs.training import Training
 from fastlr._kernels import Floats
-from fastlr._solvers import penalised
+from fastlr._outputs.findings import Finding, findings_of
 from fastlr._solvers.objective import Settings, Solution
+from fastlr._solvers.penalised import routes
 
 _LEAST_L1_RATIO = 1e-3  # for the top of the grid, since no ridge zeroes a coefficient
 _DEPTH = 1e-3  # of a grid that has no `min_ratio`, for the lasso on standardised columns
@@ -54,7 +54,7 @@ class Paths(NamedTuple):
         if not isinstance(Cs, int):
             return Cs
         data, floored = self.fitted_on.data, max(l1_ratio, _LEAST_L1_RATIO)
-        thresholds = penalised.thresholds(data, self.shape.penalty(data, floored, scales))
+        thresholds = routes.thresholds(data, self.shape.penalty(data, floored, scales))
         first = float(thresholds.max()) or 1.0  # if nothing is drawn away from zero, any grid will do
         if min_ratio is None:
             # Weak enough for the columns of typical spread, whatever their units. A ridge feels the units twice.
@@ -68,19 +68,17 @@ class Paths(NamedTuple):
         """In the order of `Cs`, though they are solved from the strongest penalty down."""
         distinct, places = np.unique(Cs, return_inverse=True)
         strengths = 1 / np.maximum(distinct, 1 / penalties.MOST_STRENGTH)
-        solutions = penalised.path(data, self.shape.penalty(data, l1_ratio, scales), strengths, self.settings)
+        solutions = routes.path(data, self.shape.penalty(data, l1_ratio, scales), strengths, self.settings)
         self.settings.report(Cs.size - distinct.size)
         return [solutions[place] for place in places]
 
-    def findings(
-        self, solutions: Sequence[Solution], Cs: Floats, unconverged: type[Warning]
-    ) -> list[_findings.Finding]:
+    def findings(self, solutions: Sequence[Solution], Cs: Floats, unconverged: type[Warning]) -> list[Finding]:
         """One of each kind, with the first C at which it arose."""
         found: dict[type[Warning], list[tuple[str, float]]] = {}
         for solution, C in zip(solutions, Cs.tolist(), strict=True):
             if solution.dependent or not solution.converged:
                 context = (self.fitted_on, self.shape, 1 / C, self.settings.max_iter, unconverged)
-                for message, category in _findings.of(solution, *context):
+                for message, category in findings_of(solution, *context):
                     found.setdefault(category, []).append((message, C))
         return [
             (f"{message} This arose in {1 + len(rest)} of {len(solutions)} fits, first at C={C:g}.", category)

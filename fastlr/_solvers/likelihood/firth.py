@@ -6,10 +6,12 @@ import numpy as np
 
 from fastlr._data import Data
 from fastlr._data.local import LocalData
-from fastlr._kernels import ABSENT, Floats, firth, newton
-from fastlr._solvers import small, surface
+from fastlr._kernels import ABSENT, Floats
+from fastlr._kernels.small import firth, newton
+from fastlr._solvers import small
 from fastlr._solvers.choose import solve
 from fastlr._solvers.estimate import Estimate, maximum_likelihood, shifted_root
+from fastlr._solvers.likelihood import surface
 from fastlr._solvers.objective import Objective, Settings, shifted
 from fastlr._threads import serial_blas
 

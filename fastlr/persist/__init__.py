@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlr import _codec
+from fastlr.persist import _codec
 
 FORMAT_VERSION = 1
 

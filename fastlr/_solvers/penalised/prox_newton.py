@@ -8,10 +8,10 @@ import numpy as np
 
 from fastlr._data import Curvature, Data, NotFiniteError
 from fastlr._kernels import Floats, rules
-from fastlr._kernels.penalty import compare
-from fastlr._solvers.models import Dense, Limited
+from fastlr._kernels.penalised.penalty import compare
 from fastlr._solvers.objective import Settings, Solution
-from fastlr._solvers.penalty import Penalty
+from fastlr._solvers.penalised.models import Dense, Limited
+from fastlr._solvers.penalised.penalty import Penalty
 from fastlr._solvers.plan import MOST_PARAMETERS
 
 CHEAP_HESSIAN = 12  # passes. It is then the best start even for one fit.

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from fastlr._data import Data, Indices
 from fastlr._data.gradients import first_gradient, gradients
 from fastlr._kernels import Floats
-from fastlr._kernels.penalty import SLACK
+from fastlr._kernels.penalised.penalty import SLACK
 from fastlr._solvers.objective import Settings, Solution
-from fastlr._solvers.penalty import Penalty
-from fastlr._solvers.prox_newton import CHEAP_HESSIAN, ProxNewton, hessian_passes
+from fastlr._solvers.penalised.penalty import Penalty
+from fastlr._solvers.penalised.prox_newton import CHEAP_HESSIAN, ProxNewton, hessian_passes
 
 Mask = NDArray[np.bool_]
 

@@ -13,10 +13,14 @@ from numba import boolean, float64, int64, types
 from numpy.typing import NDArray
 
 from fastlr._jit import by_address, inner, kernel
-from fastlr._kernels import Floats, firth, newton
+from fastlr._kernels import Floats
+from fastlr._kernels.centring import centre_columns
 from fastlr._kernels.linear import row_weights
-from fastlr._kernels.newton import COLLINEAR, CONVERGED, UNDECIDED, fill
-from fastlr._lanes import WIDTH, item, load, splat, store, total, where
+from fastlr._kernels.small import firth, newton
+from fastlr._kernels.small.newton import COLLINEAR, CONVERGED, UNDECIDED
+from fastlr._kernels.small.triangles import cholesky, solve_lower
+from fastlr._kernels.vectors import copy, fill, short_dot
+from fastlr._lanes import WIDTH, item, load, splat, total, where
 
 ONE_CLASS, TOO_FEW_ROWS = 4, 5  # after Newton's outcomes
 _ROUNDING = 500 * 2.0**-52  # half of what `_solvers.diagnose` allows an exact relation
@@ -33,12 +37,6 @@ newton_address, _newton = by_address(
 firth_address, _firth = by_address(
     firth.minimise, types.Tuple([int64, int64, float64])(*_PROBLEM, boolean, _VECTOR, float64, _VECTOR, _WORK, _EXTRA)
 )
-
-
-@inner
-def copy(source: Floats, out: Floats) -> None:
-    for i in range(0, source.size, WIDTH):
-        store(out, i, source.size - i, load(source, i, source.size - i))
 
 
 @inner
@@ -114,12 +112,12 @@ def _finish(batch: Batch, problem: Any, fit: int, outcome: int, theta: Floats, w
         readout = batch[7][fit % len(batch[7])]
         for term in range(len(readout)):
             copy(readout[term], vector)
-            fits[0][fit, term] = firth.dot(vector, theta)
-            newton.solve_lower(factor, vector)
-            fits[1][fit, term] = math.sqrt(firth.dot(vector, vector))
+            fits[0][fit, term] = short_dot(vector, theta)
+            solve_lower(factor, vector)
+            fits[1][fit, term] = math.sqrt(short_dot(vector, vector))
     elif outcome != newton.SEPARATED:
         if outcome == COLLINEAR:  # a column may have lost its curvature, or underflowed, without being zero
-            newton.cholesky(factor)
+            cholesky(factor)
         outcome = COLLINEAR if _dependent(problem[0], problem[2], factor, vector) else UNDECIDED
     fits[2][fit] = outcome
 
@@ -172,4 +170,4 @@ def pack_groups(X: Floats, spans: NDArray[Any], values: Floats, shifts: Floats) 
             for i in range(n):
                 columns[j, i] = item(X, (low + i) * p + j)
         if n:
-            newton.centre_columns(columns, values[:0], shifts[group])
+            centre_columns(columns, values[:0], shifts[group])

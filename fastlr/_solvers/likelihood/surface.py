@@ -1,6 +1,6 @@
 """The loss, with or without Firth's penalty, over the combinations of a basis, and its least value under constraints.
 
-This is the route for any data. `_kernels.firth` does the same for small data in one call.
+This is the route for any data. `_kernels.small.firth` does the same for small data in one call.
 """
 
 import math

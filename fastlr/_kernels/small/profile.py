@@ -6,7 +6,9 @@ Coordinates are whitened and measured from the optimum, so that a `distance` is 
 import math
 
 from fastlr._jit import inner, kernel
-from fastlr._kernels import Floats, firth, newton, rules
+from fastlr._kernels import Floats, rules
+from fastlr._kernels.small import firth, newton
+from fastlr._kernels.vectors import short_dot
 
 TOL = 1e-3  # for the other parameters, in standard errors: the objective's error is a small share of its square
 MOST_TRIALS = 100
@@ -46,11 +48,11 @@ def mirror(position: Floats, held: Floats, critical: float) -> float:
 
     To second order, both limits depart from Wald's in the same way.
     """
-    distance = 2.0 * critical + firth.dot(position, held)
+    distance = 2.0 * critical + short_dot(position, held)
     bend = 1.0 if abs(distance - critical) < 0.3 * critical else 0.0  # beyond that, second order is not enough
     for j in range(position.size):
         position[j] = critical * held[j] + bend * (position[j] + critical * held[j])
-    return firth.dot(position, held)
+    return short_dot(position, held)
 
 
 @kernel
@@ -83,7 +85,7 @@ def limits(
                 outcome, _, value = firth.iterate(columns, y, weights, offset, penalised, held, tol, theta, work, extra)
                 if outcome != newton.CONVERGED:
                     break
-                slope, doubt = firth.dot(gradient, tangent), firth.dot(gradient, direction)
+                slope, doubt = short_dot(gradient, tangent), short_dot(gradient, direction)
                 done, proposed, low, high = advance(distance, value, slope, doubt, least, critical, low, high)
                 for j in range(theta.size):
                     theta[j] += (proposed - distance) * tangent[j]

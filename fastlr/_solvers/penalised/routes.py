@@ -10,11 +10,12 @@ from fastlr._data.design import Design
 from fastlr._data.gradients import first_gradient
 from fastlr._data.local import LocalData
 from fastlr._kernels import Floats
-from fastlr._solvers import choose, wide, working_set
+from fastlr._solvers import choose, wide
 from fastlr._solvers.diagnose import SeparationTest
 from fastlr._solvers.objective import Objective, Settings, Solution, shifted
-from fastlr._solvers.penalty import Penalty
-from fastlr._solvers.prox_newton import ProxNewton, hessian_passes
+from fastlr._solvers.penalised import working_set
+from fastlr._solvers.penalised.penalty import Penalty
+from fastlr._solvers.penalised.prox_newton import ProxNewton, hessian_passes
 from fastlr._threads import serial_blas
 
 _LEAST_TOL = 1e-11

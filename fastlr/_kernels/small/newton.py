@@ -8,14 +8,15 @@ import math
 
 import numpy as np
 
-from fastlr._jit import inner, kernel, subroutine
+from fastlr._jit import inner, kernel
 from fastlr._kernels import Floats, aligned, rules
 from fastlr._kernels.binary import sweep
 from fastlr._kernels.gram import add_magnitudes, add_upper
-from fastlr._lanes import STRIDE, WIDTH, item, load, store
+from fastlr._kernels.small.triangles import cholesky, solve
+from fastlr._kernels.vectors import fill
+from fastlr._lanes import STRIDE
 
 CONVERGED, SEPARATED, COLLINEAR, UNDECIDED = range(4)
-PROBES = 9
 
 Work = tuple[Floats, Floats, Floats, Floats]
 
@@ -23,84 +24,6 @@ Work = tuple[Floats, Floats, Floats, Floats]
 def workspace(rows: int, width: int) -> Work:
     """Parameter-sized vectors, the Hessian's Cholesky factor, a tile, and the rows' curvatures."""
     return np.empty((7, width)), np.empty((width, width)), aligned(width, STRIDE), np.empty(rows)
-
-
-@inner
-def _median(a: float, b: float, c: float) -> float:
-    return max(min(a, b), min(max(a, b), c))
-
-
-@inner
-def centre_columns(columns: Floats, weights: Floats, shift: Floats) -> None:
-    """Subtract from each column a middling value of its own, and record it in `shift`.
-
-    Unlike a mean, that ignores outliers, and leaves a constant column exactly zero. Some row must have weight.
-    """
-    p, n = columns.shape
-    for j in range(p):
-        first = second = third = low = middle = high = 0.0
-        for probe in range(PROBES):  # the median of three medians of three
-            i = probe * n // PROBES
-            while weights.size and not item(weights, i) > 0.0:
-                i = i + 1 if i + 1 < n else 0
-            first, second, third = second, third, item(columns, j * n + i)
-            if probe % 3 == 2:
-                low, middle, high = middle, high, _median(first, second, third)
-        shift[j] = _median(low, middle, high)
-        for i in range(0, n, WIDTH):
-            store(columns, j * n + i, n - i, load(columns, j * n + i, n - i) - item(shift, j))
-
-
-centre = kernel(centre_columns)
-
-
-@subroutine
-def cholesky(upper: Floats) -> float:
-    """Factor an upper triangle in place as `U.T @ U`. Return the least pivot, as a share of its diagonal entry."""
-    size, least = upper.shape[0], 1.0
-    for j in range(size):
-        diagonal = item(upper, j * size + j)
-        for k in range(j, size, WIDTH):
-            row = load(upper, j * size + k, size - k)
-            for i in range(j):
-                row -= item(upper, i * size + j) * load(upper, i * size + k, size - k)
-            store(upper, j * size + k, size - k, row)
-        pivot = item(upper, j * size + j)
-        if not pivot > 0.0:
-            return 0.0
-        least = min(least, pivot / diagonal)
-        for k in range(j, size, WIDTH):
-            store(upper, j * size + k, size - k, load(upper, j * size + k, size - k) / math.sqrt(pivot))
-    return least
-
-
-@inner
-def solve_lower(upper: Floats, x: Floats) -> None:
-    """Overwrite `x` with `inv(U.T) @ x`."""
-    size = x.size
-    for j in range(size):
-        value = item(x, j)
-        for i in range(j):
-            value -= item(upper, i * size + j) * item(x, i)
-        x[j] = value / item(upper, j * size + j)
-
-
-@subroutine
-def solve(upper: Floats, x: Floats) -> None:
-    """Overwrite `x` with `inv(U.T @ U) @ x`."""
-    size = x.size
-    solve_lower(upper, x)
-    for j in range(size - 1, -1, -1):
-        value = item(x, j)
-        for k in range(j + 1, size):
-            value -= item(upper, j * size + k) * item(x, k)
-        x[j] = value / item(upper, j * size + j)
-
-
-@inner
-def fill(array: Floats, value: float) -> None:
-    for i in range(0, array.size, WIDTH):
-        store(array, i, array.size - i, value)
 
 
 @inner

@@ -29,7 +29,7 @@ class Fold(NamedTuple):
         return LocalData(whole.design, whole.y, weights, whole.offset, outputs=whole.outputs, intercept=whole.intercept)
 
 
-def folds(cv: Any, fitted_on: Training, codes: Indices, weights: Floats, groups: Any) -> list[Fold]:
+def split(cv: Any, fitted_on: Training, codes: Indices, weights: Floats, groups: Any) -> list[Fold]:
     """`codes` are the rows' class numbers, and `weights` those that the scores use."""
     data, found = fitted_on.data, []
     splitter = check_cv(cv, codes, classifier=True)

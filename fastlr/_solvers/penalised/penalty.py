@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastlr._data import Data, Indices
 from fastlr._kernels import Floats
-from fastlr._kernels.penalty import L1, LOWER, RIDGE, UPPER
+from fastlr._kernels.penalised.penalty import L1, LOWER, RIDGE, UPPER
 
 
 class Penalty:

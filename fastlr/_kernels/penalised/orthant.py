@@ -8,7 +8,7 @@ import math
 
 from fastlr._jit import inner, kernel
 from fastlr._kernels import Floats
-from fastlr._kernels.penalty import L1, LOWER, RIDGE, SLACK, UPPER, inside, piece
+from fastlr._kernels.penalised.penalty import L1, LOWER, RIDGE, SLACK, UPPER, inside, piece
 from fastlr._kernels.vectors import add_scaled, dot
 from fastlr._lanes import WIDTH, load, splat, store, total
 

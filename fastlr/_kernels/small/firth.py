@@ -14,13 +14,15 @@ import math
 import numpy as np
 
 from fastlr._jit import inner, kernel
-from fastlr._kernels import Floats, aligned, newton, rules
+from fastlr._kernels import Floats, aligned, rules
 from fastlr._kernels.binary import sweep
 from fastlr._kernels.gram import add_upper, fill_tile
 from fastlr._kernels.linear import add_scores, margins
-from fastlr._kernels.newton import COLLINEAR, CONVERGED, UNDECIDED, cholesky, fill, solve
 from fastlr._kernels.scalar import exp_negative
-from fastlr._kernels.vectors import add_scaled
+from fastlr._kernels.small import newton
+from fastlr._kernels.small.newton import COLLINEAR, CONVERGED, UNDECIDED
+from fastlr._kernels.small.triangles import cholesky, solve
+from fastlr._kernels.vectors import add_scaled, fill, short_dot
 from fastlr._lanes import WIDTH, Lanes, item, load, load_square, splat, store, store_square, where
 
 TOL = 1e-8  # in standard errors
@@ -35,15 +37,6 @@ def workspace(rows: int, width: int) -> Work:
     """What is needed beyond `newton.workspace`, for up to that many rows: whitened columns, row vectors, matrices."""
     stride = rows + -rows % WIDTH + WIDTH
     return aligned(width, stride), aligned(3, stride), np.empty((2, width, width))
-
-
-@inner
-def dot(a: Floats, b: Floats) -> float:
-    """For short vectors, in compiled code or not."""
-    result = 0.0
-    for j in range(a.size):
-        result += a[j] * b[j]
-    return result
 
 
 @inner
@@ -184,7 +177,7 @@ def iterate(
             break
         if steps >= 0:
             # The rules expect a positive objective, whose size tells its rounding.
-            before, slope = loss + width, -length * dot(gradient, direction)
+            before, slope = loss + width, -length * short_dot(gradient, direction)
             if not (usable and rules.accepts(before, before + (value - objective), -length * decrement, slope)):
                 length *= rules.shorter(objective, value, -length * decrement, slope)
                 trials += 1
@@ -203,7 +196,7 @@ def iterate(
                     store(hessian, i, left, load(bound, i, left) - load(hessian, i, left))
                 _add_hat_term(X, extra, sums, hessian)
                 if held.size:  # curvature across the constraint changes no step, and keeps the whole positive
-                    _add_outer(held, bound[0, 0] / dot(held, held), hessian)
+                    _add_outer(held, bound[0, 0] / short_dot(held, held), hessian)
                 exact = cholesky(hessian) > 1e-14
             if not (exact or cholesky(bound) > 0.0):
                 break
@@ -211,11 +204,11 @@ def iterate(
         solve(chosen, direction)
         if held.size:
             solve(chosen, tangent)
-            variance, drift = dot(held, tangent), dot(held, direction)
+            variance, drift = short_dot(held, tangent), short_dot(held, direction)
             for j in range(width):
                 tangent[j] /= variance
                 direction[j] -= drift * tangent[j]
-        previous, decrement = decrement, dot(gradient, direction)
+        previous, decrement = decrement, short_dot(gradient, direction)
         if rules.arrived(decrement, tol, loss):
             add_scaled(-1.0, direction, 0, theta, 0, width)
             return CONVERGED, steps, objective - 0.5 * decrement

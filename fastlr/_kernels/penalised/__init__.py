@@ -1,0 +1,1 @@
+"""Steps under the elastic-net penalty and bounds."""
