@@ -15,10 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._data import Curvature, Evaluation, Indices, Magnitudes, Measure, Totals, stacked_triangle
+from fastlr._data.centring import centring
 from fastlr._data.chunks import Chunks
 from fastlr._data.design import Design
 from fastlr._data.local import LocalData
-from fastlr._data.sampling import centring
 from fastlr._kernels import ABSENT, Floats
 
 Result = TypeVar("Result")

@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from fastlr._data import Curvature, Evaluation, Indices, Magnitudes, Measure, Totals, blocks, stacked_triangle
+from fastlr._data.centring import centring
 from fastlr._data.design import ROW_WORK, Design, Piece, self_product
-from fastlr._data.sampling import centring, sample_rows
+from fastlr._data.sampling import sample_rows
 from fastlr._data.subsets import take_columns
 from fastlr._kernels import ABSENT, Floats, aligned, binary, gram, multinomial
 from fastlr._lanes import STRIDE

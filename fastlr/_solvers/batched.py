@@ -20,6 +20,7 @@ from fastlr._solvers.choose import solve
 from fastlr._solvers.estimate import PRECISE, from_solution
 from fastlr._solvers.factors import Whole
 from fastlr._solvers.likelihood import firth
+from fastlr._solvers.small import hessian_work
 from fastlr._threads import parallel_map, serial_blas
 
 NONE: Floats = np.empty((1, 0))  # an absent array of a batch
@@ -75,7 +76,7 @@ class Block(NamedTuple):
 
 def work(rows: Any, width: int) -> Any:
     """Of one iteration."""
-    return (rows + width + 24) * width * (width + 24)
+    return hessian_work(rows + width + 24, width)
 
 
 def compiled_suits(rows: Any, width: int, most_elements: int = _MOST_ELEMENTS) -> Any:

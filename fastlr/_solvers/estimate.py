@@ -69,12 +69,3 @@ def contrasts(parameters: Floats) -> Floats:
 def for_outputs(parameters: Floats) -> Floats:
     """From contrasts."""
     return parameters if len(parameters) == 1 else with_first(parameters)
-
-
-def shifted_root(root: Floats, shift: Floats | None) -> Floats:
-    """The root for `X - shift`, from that for X. Negate the shift to go back."""
-    if shift is None:
-        return root
-    blocks = root.reshape(len(root) // (shift.size + 1), shift.size + 1, root.shape[1]).copy()
-    blocks[:, -1] += shift @ blocks[:, :-1]
-    return blocks.reshape(root.shape)

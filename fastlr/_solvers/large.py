@@ -5,7 +5,8 @@ import numpy as np
 from fastlr._data import Data
 from fastlr._kernels import Floats
 from fastlr._solvers import diagnose, lbfgs, newton, plan, small, suspects, wide
-from fastlr._solvers.objective import Objective, Settings, Solution, shifted
+from fastlr._solvers.objective import Objective, Settings, Solution
+from fastlr._solvers.shifts import shifted
 from fastlr._threads import serial_blas
 
 _ROUGH = Settings(tol=1e-2, max_iter=25)  # a sample's optimum is no nearer than this to the real one

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastlr._data import Curvature, Data, NotFiniteError
 from fastlr._kernels import Floats
+from fastlr._solvers.shifts import shifted, shifted_root
 
 
 class Settings(NamedTuple):
@@ -34,22 +35,13 @@ class Solution:
     def unshift(self, shift: Floats | None) -> "Solution":
         """Change, in place, from the parameters for `X - shift` to those for X."""
         if shift is not None:
-            self.theta[:, -1] -= self.theta[:, :-1] @ shift
+            back = -shift
+            self.theta = shifted(self.theta, back)
             if self.separation is not None:
-                self.separation[:, -1] -= self.separation[:, :-1] @ shift
+                self.separation = shifted(self.separation, back)
             if self.root is not None:
-                root = self.root.reshape(*self.theta.shape, -1)
-                root[:, -1] -= shift @ root[:, :-1]
-                self.root = root.reshape(self.root.shape)
+                self.root = shifted_root(self.root, back)
         return self
-
-
-def shifted(theta: Floats, shift: Floats | None) -> Floats:
-    """The parameters for `X - shift`, from those for X."""
-    theta = theta.copy()
-    if shift is not None:
-        theta[:, -1] += theta[:, :-1] @ shift
-    return theta
 
 
 class Point(NamedTuple):

@@ -1,5 +1,7 @@
 """The compiled Newton's method, for two classes and data so small that Python would take most of the time."""
 
+from typing import Any
+
 import numpy as np
 
 from fastlr._data import Data
@@ -7,15 +9,21 @@ from fastlr._data.local import LocalData
 from fastlr._kernels import Floats
 from fastlr._kernels.centring import centre
 from fastlr._kernels.small import newton
-from fastlr._solvers.objective import Objective, Settings, Solution, shifted
+from fastlr._solvers.objective import Objective, Settings, Solution
+from fastlr._solvers.shifts import shifted
 
 _MOST_WORK = 8_000_000  # a millisecond or so
 _MOST_STEPS = 100
 
 
+def hessian_work(rows: Any, width: int) -> Any:
+    """What a compiled fit spends on one Hessian, roughly, for a number of rows or an array of them."""
+    return rows * width * (width + 24)
+
+
 def suits(data: Data, allowance: float = 1) -> bool:
     """A fit that needs fewer steps than usual can be given a larger `allowance` of work."""
-    work = max(data.n_rows * (data.width * (data.width + 24) + 150), data.width**3)
+    work = max(hessian_work(data.n_rows, data.width) + 150 * data.n_rows, data.width**3)
     return isinstance(data, LocalData) and data.outputs == 1 and work < _MOST_WORK * allowance
 
 

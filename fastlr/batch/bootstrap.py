@@ -14,8 +14,8 @@ from fastlr._inputs import numbers
 from fastlr._kernels import Floats
 from fastlr._outputs import wald
 from fastlr._solvers import batched
-from fastlr._solvers.estimate import for_outputs, shifted_root
-from fastlr._solvers.objective import shifted
+from fastlr._solvers.estimate import for_outputs
+from fastlr._solvers.shifts import shifted, shifted_root
 from fastlr._tables import Table
 from fastlr.batch import common
 from fastlr.batch.result import ManyFits, Status, tally

@@ -11,7 +11,7 @@ from fastlr._data import Block, blocks, measures
 from fastlr._data.design import Design
 from fastlr._data.local import LocalData
 from fastlr._kernels import Floats
-from fastlr._solvers.estimate import shifted_root
+from fastlr._solvers.shifts import shifted_root
 from fastlr.inference import columns
 from fastlr.inference.coding import Coding, Values
 from fastlr.inference.columns import Categories, Frame

@@ -13,7 +13,7 @@ from fastlr._inputs import numbers
 from fastlr._kernels import Floats
 from fastlr._outputs import messages, wald
 from fastlr._solvers.estimate import Estimate, for_outputs
-from fastlr._solvers.objective import shifted
+from fastlr._solvers.shifts import shifted
 from fastlr.functional import sigmoid
 from fastlr.inference.coding import Coding
 

@@ -10,7 +10,8 @@ from fastlr._data import Data
 from fastlr._data.design import Design
 from fastlr._solvers.choose import solve
 from fastlr._solvers.estimate import Estimate, for_outputs
-from fastlr._solvers.objective import Settings, shifted
+from fastlr._solvers.objective import Settings
+from fastlr._solvers.shifts import shifted
 from fastlr.inference.sample import Sample
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 A file can name only the classes in ``_KINDS`` and ``_ARGUMENTS``, so loading runs no code of its own. An object is
 stored as its constructor's arguments and its fitted attributes (such as ``coef_``), which suits estimators and
-dataclasses alike. To add a kind, give it a row in ``_KINDS`` and a function that checks its arrays.
+dataclasses alike. To add a kind, give it a row in ``_KINDS`` and a function in ``_checks``.
 """
 
 import hashlib
@@ -16,9 +16,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from fastlr.persist import _codec
+from fastlr.persist import _checks, _codec
 
 FORMAT_VERSION = 1
 
@@ -61,111 +59,28 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise ValueError(f"{path} is damaged: {cause}. Restore it from a copy, or save the model again.") from None
 
 
-def _require_array(owner: Any, name: str, *shape: int | None, floats: bool = True) -> tuple[int, ...]:
-    """Check that an attribute is an array of this shape, where None stands for any length, and return its shape."""
-    array = getattr(owner, name, None)
-    if not isinstance(array, np.ndarray) or (floats and array.dtype not in (np.float32, np.float64)):
-        raise ValueError(f"{name} is not an array{' of floats' if floats else ''}")
-    if array.ndim != len(shape) or any(want not in (None, got) for want, got in zip(shape, array.shape, strict=True)):
-        raise ValueError(f"{name} has shape {array.shape}, which does not suit the rest of the model")
-    return array.shape
-
-
-def _check_classifier(model: Any) -> None:
-    if not hasattr(model, "coef_"):
-        raise ValueError("the model is not fitted")
-    (classes,) = _require_array(model, "classes_", None, floats=False)
-    features = model.n_features_in_
-    if classes < 2 or not isinstance(features, int | np.integer):
-        raise ValueError(f"the model has {classes} classes and {features!r} features")
-    rows = 1 if classes == 2 else classes
-    _require_array(model, "coef_", rows, int(features))
-    _require_array(model, "intercept_", rows)
-    if hasattr(model, "feature_names_in_"):
-        _require_array(model, "feature_names_in_", int(features), floats=False)
-
-
-def _check_logit(fit: Any) -> None:
-    estimate, coding = fit.estimate, fit.coding
-    contrasts, width = _require_array(fit.response, "totals", None)[0] - 1, len(coding.names) + coding.intercept
-    _require_array(estimate, "theta", contrasts, width)
-    _require_array(estimate, "root", contrasts * width, None)
-    if estimate.direction is not None:
-        _require_array(estimate, "direction", contrasts, width)
-    if fit.robust_root is not None:
-        _require_array(fit, "robust_root", contrasts * width, None)
-    if contrasts < 1 or estimate.theta.dtype != np.float64 or type(coding.intercept) is not bool:
-        raise ValueError("the estimate does not suit the model")
-    if not (
-        set(estimate.unbounded) <= set(range(contrasts * width)) and estimate.dependent.keys() <= set(range(width))
-    ):
-        raise ValueError("the separated or collinear terms are not the model's")
-    coding.check()
-
-
-def _checked_by_owner(part: Any) -> None:
-    pass
-
-
-def _check_path(path: Any) -> None:
-    (count,), (classes,) = _require_array(path, "Cs", None), _require_array(path, "classes", None, floats=False)
-    leading = (count,) if classes == 2 else (count, classes)
-    columns = _require_array(path, "coef", *leading, None)[-1]
-    _require_array(path, "intercept", *leading)
-    _require_array(path, "converged", count, floats=False)
-    _require_array(path, "n_iter", count, floats=False)
-    if path.feature_names is not None and len(path.feature_names) != columns:
-        raise ValueError(f"the path has {len(path.feature_names)} names for {columns} columns")
-
-
-def _check_cross_validated(model: Any) -> None:
-    _check_classifier(model)
-    grid = _require_array(model, "Cs_", *_require_array(model, "l1_ratios_", None), None)
-    _require_array(model, "scores_", None, *grid)
-    _require_array(model, "mean_scores_", *grid)
-    _require_array(model, "std_errors_", *grid)
-    _check_path(model.path_)
-
-
-def _check_many(many: Any) -> None:
-    (fits,) = _require_array(many, "n_obs", None)
-    each = many.estimate.shape if hasattr(many, "estimate") else (len(many.terms),) * bool(many.terms)
-    for name in ("coef", "std_err"):
-        _require_array(many, name, fits, *each)
-    for name in ("status", "firth", "labels"):
-        _require_array(many, name, fits, floats=False)
-    if not fits or many.status.dtype != np.uint8 or many.status.max() > max(pkgutil.resolve_name("fastlr:Status")):
-        raise ValueError("status does not hold values of Status")
-
-
-def _check_bootstrap(many: Any) -> None:
-    leading = (classes,) if (classes := _require_array(many, "classes", None, floats=False)[0]) else ()
-    _require_array(many, "acceleration", *_require_array(many, "estimate", *leading, len(many.terms)))
-    _check_many(many)
-
-
 class _Kind(NamedTuple):
     where: str  # Imported only when met, so that a result without an estimator loads without scikit-learn.
     check: Callable[[Any], None]  # Raises ValueError unless the arrays agree: kernels have no bounds checks.
 
 
 _KINDS = {
-    "ManyFits": _Kind("fastlr.batch.result:ManyFits", _check_many),
-    "Bootstrap": _Kind("fastlr.batch.bootstrap:Bootstrap", _check_bootstrap),
-    "LogisticRegression": _Kind("fastlr.estimator:LogisticRegression", _check_classifier),
-    "LogitResult": _Kind("fastlr.inference.result:LogitResult", _check_logit),
-    "Estimate": _Kind("fastlr._solvers.estimate:Estimate", _checked_by_owner),
-    "Response": _Kind("fastlr.inference.sample:Response", _checked_by_owner),
-    "Coding": _Kind("fastlr.inference.coding:Coding", _checked_by_owner),
-    "Variable": _Kind("fastlr.inference.coding:Variable", _checked_by_owner),
-    "LogisticRegressionCV": _Kind("fastlr.cv:LogisticRegressionCV", _check_cross_validated),
-    "LogisticPath": _Kind("fastlr.path:LogisticPath", _check_path),
+    "ManyFits": _Kind("fastlr.batch.result:ManyFits", _checks.check_many),
+    "Bootstrap": _Kind("fastlr.batch.bootstrap:Bootstrap", _checks.check_bootstrap),
+    "LogisticRegression": _Kind("fastlr.estimator:LogisticRegression", _checks.check_classifier),
+    "LogitResult": _Kind("fastlr.inference.result:LogitResult", _checks.check_logit),
+    "Estimate": _Kind("fastlr._solvers.estimate:Estimate", _checks.checked_by_owner),
+    "Response": _Kind("fastlr.inference.sample:Response", _checks.checked_by_owner),
+    "Coding": _Kind("fastlr.inference.coding:Coding", _checks.checked_by_owner),
+    "Variable": _Kind("fastlr.inference.coding:Variable", _checks.checked_by_owner),
+    "LogisticRegressionCV": _Kind("fastlr.cv:LogisticRegressionCV", _checks.check_cross_validated),
+    "LogisticPath": _Kind("fastlr.path:LogisticPath", _checks.check_path),
 }
 
 
 # Arguments of the above that are wholly described by their own arguments.
 _ARGUMENTS = {
-    name: _Kind(f"sklearn.model_selection:{name}", _checked_by_owner)
+    name: _Kind(f"sklearn.model_selection:{name}", _checks.checked_by_owner)
     for name in (
         *("KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold", "TimeSeriesSplit", "PredefinedSplit"),
         *("ShuffleSplit", "StratifiedShuffleSplit", "GroupShuffleSplit", "LeaveOneOut", "LeaveOneGroupOut"),
@@ -185,7 +100,7 @@ def _encode_object(value: Any) -> dict[str, Any]:
     cls = type(value)
     kind = (_KINDS | _ARGUMENTS).get(cls.__name__)
     if kind is None or cls is not pkgutil.resolve_name(kind.where):
-        models = ", ".join(name for name, other in _KINDS.items() if other.check is not _checked_by_owner)
+        models = ", ".join(name for name, other in _KINDS.items() if other.check is not _checks.checked_by_owner)
         raise TypeError(
             f"Cannot save a {cls.__module__}.{cls.__qualname__}: fastlr.save writes fastlr's own {models} "
             "and plain values within. Use pickle for anything else."

@@ -8,10 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from fastlr._data import Totals
+from fastlr._data.centring import centring
 from fastlr._data.dask import DaskData, added
 from fastlr._data.design import Design
 from fastlr._data.local import LocalData
-from fastlr._data.sampling import centring, sample_rows
+from fastlr._data.sampling import sample_rows
 from fastlr._inputs import labels, matrices, numbers
 from fastlr._inputs.dask.table import Table, native
 from fastlr._kernels import ABSENT, Floats

@@ -10,16 +10,17 @@ from fastlr._kernels import ABSENT, Floats
 from fastlr._kernels.small import firth, newton
 from fastlr._solvers import small
 from fastlr._solvers.choose import solve
-from fastlr._solvers.estimate import Estimate, maximum_likelihood, shifted_root
+from fastlr._solvers.estimate import Estimate, maximum_likelihood
 from fastlr._solvers.likelihood import surface
-from fastlr._solvers.objective import Objective, Settings, shifted
+from fastlr._solvers.objective import Objective, Settings
+from fastlr._solvers.shifts import shifted, shifted_root, undone
 from fastlr._threads import serial_blas
 
 _MOST_WORK = 6e7  # beyond this, its copies of X leave the cache, and threads over the rows do better
 
 
 def compiled_work(data: Data) -> int:
-    return data.n_rows * data.width * (data.width + 24)
+    return small.hessian_work(data.n_rows, data.width)
 
 
 def compiled_suits(data: Data) -> bool:
@@ -37,7 +38,7 @@ def fit(data: Data) -> Estimate:
 def _compiled(data: Data) -> Estimate | None:
     assert isinstance(data, LocalData)
     columns, shift = small.centred_columns(data)
-    back = None if shift is None else -shift
+    back = undone(shift)
     theta = Objective(data, np.zeros(data.width)).null()
     work = newton.workspace(data.n_rows, data.width), firth.workspace(data.n_rows, data.width)
     problem = columns, data.y, data.weights, data.offset
@@ -66,7 +67,7 @@ def _general(data: Data) -> Estimate:
     problem = surface.Surface(data, np.zeros(start.shape), basis, True)
     position = (triangle @ basis).T @ (triangle @ start[0])
     optimum = surface.minimise(problem, position, np.empty((0, kept.size)), firth.TOL)
-    spot, back = optimum.spot, None if data.shift is None else -data.shift
+    spot, back = optimum.spot, undone(data.shift)
     root = np.full(basis.shape, np.nan) if spot.root is None else shifted_root(spot.root, back)
     penalty = spot.value - spot.loss + np.log(np.abs(basis[kept].diagonal())).sum()  # for X's own columns
     theta = shifted(problem.theta(optimum.position), back)

@@ -14,9 +14,10 @@ from fastlr._data import Curvature, Data, Indices, measures
 from fastlr._kernels import Floats
 from fastlr._solvers import diagnose
 from fastlr._solvers.choose import solve
-from fastlr._solvers.estimate import PRECISE, Estimate, contrasts, for_outputs, shifted_root
+from fastlr._solvers.estimate import PRECISE, Estimate, contrasts, for_outputs
 from fastlr._solvers.line_search import search
-from fastlr._solvers.objective import Objective, Solution, shifted
+from fastlr._solvers.objective import Objective, Solution
+from fastlr._solvers.shifts import shifted, shifted_root, undone
 
 _NEGLIGIBLE = 1e-7  # a parameter with less than this share in a direction takes no part in it
 _SETTLED = 1e-5  # a Newton step that moves no margin by more than this leaves an error of about its square
@@ -35,7 +36,7 @@ class _Fit(NamedTuple):
 def follow(data: Data, first: Solution) -> tuple[Estimate, Data]:
     """The estimate for centred data whose `first` fit was separated, and the rows that remain."""
     shift, aliased = data.shift, list(first.dependent)
-    back = None if shift is None else -shift
+    back = undone(shift)
     kept = np.setdiff1d(np.arange(data.width), aliased)
     refit = partial(_refit_binary, aliased) if data.outputs == 1 else partial(_refit_softmax, _orthonormal(data, kept))
     remaining, last, direction, open_rows = _set_aside(data, first, refit)

@@ -7,8 +7,8 @@ import numpy as np
 
 from fastlr._data import Data, measures
 from fastlr._kernels import Floats
-from fastlr._solvers.estimate import Estimate, shifted_root
-from fastlr._solvers.objective import shifted
+from fastlr._solvers.estimate import Estimate
+from fastlr._solvers.shifts import shifted, shifted_root
 
 
 def robust_root(data: Data, estimate: Estimate, trials: Any, groups: Any, n_groups: int) -> Floats:

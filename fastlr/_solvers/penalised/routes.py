@@ -12,10 +12,11 @@ from fastlr._data.local import LocalData
 from fastlr._kernels import Floats
 from fastlr._solvers import choose, wide
 from fastlr._solvers.diagnose import SeparationTest
-from fastlr._solvers.objective import Objective, Settings, Solution, shifted
+from fastlr._solvers.objective import Objective, Settings, Solution
 from fastlr._solvers.penalised import working_set
 from fastlr._solvers.penalised.penalty import Penalty
 from fastlr._solvers.penalised.prox_newton import ProxNewton, hessian_passes
+from fastlr._solvers.shifts import shifted
 from fastlr._threads import serial_blas
 
 _LEAST_TOL = 1e-11

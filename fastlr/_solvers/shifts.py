@@ -1,0 +1,25 @@
+"""Between the parameters for X and those for `X - shift`. Only the intercepts differ."""
+
+from fastlr._kernels import Floats
+
+
+def shifted(theta: Floats, shift: Floats | None) -> Floats:
+    """The parameters for `X - shift`, from those for X."""
+    theta = theta.copy()
+    if shift is not None:
+        theta[:, -1] += theta[:, :-1] @ shift
+    return theta
+
+
+def shifted_root(root: Floats, shift: Floats | None) -> Floats:
+    """The root for `X - shift`, from that for X."""
+    if shift is None:
+        return root
+    blocks = root.reshape(len(root) // (shift.size + 1), shift.size + 1, root.shape[1]).copy()
+    blocks[:, -1] += shift @ blocks[:, :-1]
+    return blocks.reshape(root.shape)
+
+
+def undone(shift: Floats | None) -> Floats | None:
+    """The shift that leads back to X."""
+    return None if shift is None else -shift
