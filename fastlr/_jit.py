@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba import types
 from numba.core import cgutils
+from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Flags, compile_extra
 from numba.core.compiler_lock import global_compiler_lock
@@ -78,7 +79,7 @@ def _translate(function: FunctionType, signature: tuple[types.Type, ...], inline
     target.options.parse_as_flags(
         flags, {**_FLAGS, "nopython": True, "no_cpython_wrapper": True, "forceinline": inline}
     )
-    flags.no_compile, context = True, target.target_context
+    cast(Any, flags).no_compile, context = True, target.target_context
     library = _Draft(context.codegen(), function.__qualname__)
     return compile_extra(target.typing_context, context, function, signature, None, flags, {}, library)
 
@@ -123,6 +124,14 @@ class _Kernel(CPUDispatcher):
         return cast(Any, self.overloads[given]).entry_point
 
 
+class _Cache(FunctionCache):
+    """Numba's, less the import of all its compiler's tables, which a cached kernel does not need."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def _writable(given: Any) -> Any:
     if isinstance(given, types.Tuple):
         return types.Tuple([_writable(member) for member in given.types])
@@ -137,9 +146,9 @@ def _specialise(function: FunctionType, signature: tuple[types.Type, ...]) -> An
     key = hashlib.sha256(repr((_sources(), signature, processor)).encode()).hexdigest()[:16]
     renamed = FunctionType(function.__code__, function.__globals__)
     renamed.__qualname__ = f"{function.__name__}_{key}"
-    dispatcher = numba.njit(nogil=True, **_FLAGS)(renamed)
+    dispatcher: Any = numba.njit(nogil=True, **_FLAGS)(renamed)
     with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
-        dispatcher.enable_caching()
+        dispatcher._cache = _Cache(renamed)
     dispatcher.compile(signature)
     return dispatcher.overloads[signature]
 

@@ -10,6 +10,7 @@ from scipy import sparse
 
 import fastlr
 from fastlr._data import Curvature
+from fastlr._data.compress import compressed
 from fastlr._data.gradients import gradients
 from fastlr._data.local import LocalData
 from fastlr._inputs import matrices
@@ -27,7 +28,7 @@ def precompile() -> None:
     random = np.random.default_rng(0)
     X = random.standard_normal((_ROWS, 3))
     y = (X[:, 0] > random.logistic(size=_ROWS)).astype(np.float64)
-    wide = X[:, :1] * (random.random((_ROWS, 400)) < 0.02)  # sparse enough for its own Gram kernel
+    wide = X[:, :1] * (random.random((_ROWS, 400)) < 0.008)  # sparse enough for its own Gram kernel
     with warnings.catch_warnings(action="ignore"):
         _fixed_types(X, y, wide)
         for form in itertools.chain(_forms(X), _forms(wide)):
@@ -47,6 +48,9 @@ def _forms(X: Floats) -> Iterator[Any]:
 def _readers(X: Any, y: Floats) -> None:
     """The kernels that read the user's X."""
     design, theta = matrices.design(X), np.zeros(X.shape[1])
+    if not design.sparse:
+        tall = np.zeros((2**20, 2), X.dtype, "F" if np.isfortran(X) else "C")
+        compressed(LocalData(matrices.design(tall), tall[:, 0]))
     fastlr.hessian(theta, X, y)
     fastlr.loss_and_gradient(theta, X, y)
     fastlr.gradient_descent(theta, X, y, 1, 0.1)
@@ -63,6 +67,7 @@ def _readers(X: Any, y: Floats) -> None:
         data = LocalData(design, y, outputs=outputs, intercept=True, shift=shift)
         for curvature in (Curvature.MOMENTS, Curvature.BLOCKS):
             data.evaluate(np.zeros((outputs, data.width)), curvature=curvature)
+        data.evaluate(*np.zeros((2, outputs, data.width)))
         data.magnitudes()
         gradients(data, data.subset(np.arange(2)), np.array([0, 1, design.p]), [np.zeros((outputs, 3))])
 

@@ -24,7 +24,8 @@ _HEAD_START = 100_000
 _MOST_CHUNKS = 64
 _PIECE_ELEMENTS = 2**20  # in the last-level cache for a second use
 _CONVERTED_ELEMENTS = 2**17  # in the second-level cache
-_BLAS_WIDTH = 160  # from here BLAS forms a Gram matrix faster than our kernel
+_BLAS_WIDTH = 1024  # from here BLAS forms a Gram matrix faster than our kernel, the copy into tiles included
+_BLAS_TILE_WIDTH = 160  # and from here, if the tile exists
 _TILE_ROWS = 1024  # enough for BLAS to reach its speed
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
@@ -52,7 +53,7 @@ class Piece(NamedTuple):
 def self_product(tile: Floats) -> Floats:
     """`tile @ tile.T`."""
     width, rows = tile.shape
-    if width >= _BLAS_WIDTH or width == 1 or rows == 1 or not tile.flags.c_contiguous:
+    if width >= _BLAS_TILE_WIDTH or width == 1 or rows == 1 or not tile.flags.c_contiguous:
         return tile @ tile.T
     gram.upper(tile.T, None, 0, np.ones(rows), aligned(width, STRIDE), upper := np.zeros((width, width)))
     return _mirrored(upper)
@@ -62,7 +63,7 @@ def _mirrored(uppers: Floats) -> Floats:
     return np.where(_on_or_below(uppers.shape[-1]), uppers.mT, uppers)
 
 
-@functools.cache
+@functools.lru_cache(4)
 def _on_or_below(width: int) -> Any:
     return np.tri(width, dtype=bool)
 
@@ -125,7 +126,7 @@ class Design:
     def pass_work(self, outputs: int) -> float:
         """The work of a pass. Classes share the reading of dense X, and large X is slow to come from memory."""
         if self.sparse:
-            return self.work * outputs
+            return self.work * (1 if outputs == 1 else 1 + outputs / 4)
         return max(
             self.stored * (0.6 + 0.4 * outputs) + ROW_WORK * self.n * outputs, 2 * self.stored * (self.stored > 2**22)
         )

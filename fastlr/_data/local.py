@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -65,7 +66,7 @@ class LocalData:
         products = outputs * design.gram_work(self.width)
         if curvature is Curvature.FULL and outputs > 1:
             products += self.n_rows * outputs * self.width * (outputs * self.width + 64) / 24
-        return plain + products / every
+        return plain + (products if every == 1 else min(products, 1.5 * products / every))  # the rows are copied
 
     def evaluate(
         self,
@@ -84,19 +85,29 @@ class LocalData:
             # The blocks between classes follow those within them, until the end.
             shape = (outputs + across * outputs**2, 2 if curvature is Curvature.MOMENTS else width, width)
 
+        order: Any = "C"
+        if outputs > 1 and self.design.sparse and self.design.stored > 4 * self.width:
+            # With a column's classes side by side, each stored entry serves them all at once.
+            order, theta, step = "F", np.asfortranarray(theta), None if step is None else np.asfortranarray(step)
+
         def visit(pieces: Iterator[Piece]) -> Evaluation:
-            gradient, hessian = np.zeros(theta.shape if with_gradient else (1, 0)), np.zeros(shape)
+            gradient, hessian = np.zeros(theta.shape if with_gradient else (1, 0), order=order), np.zeros(shape)
             loss = movement = setback = 0.0
             for piece in pieces:
-                found, rates = self._sweep(piece, theta, step, gradient, curvature is not Curvature.NONE)
+                curvatures, chances = self._room(piece, curvature is not Curvature.NONE), self._room(piece, across)
+                found = self._sweep(piece, theta, step, gradient, curvatures, chances)
                 loss, movement, setback = loss + found[0], max(movement, found[1]), max(setback, found[2])
-                if rates.size:
-                    self._add_curvature(piece, rates, curvature, every, basis, hessian)
+                if curvatures.size:
+                    self._add_curvature(piece, curvatures, chances, curvature, every, basis, hessian)
             return Evaluation(loss, gradient, movement, setback, hessian)
 
         floats = theta.size + math.prod(shape)
-        parts = self.design.map_chunks(visit, self.cost(curvature, every), floats)
+        # A softmax Hessian has so many steps in Python that threads pay only on more work.
+        work = self.cost(curvature, every) / (8 if outputs > 1 and curvature is not Curvature.NONE else 1)
+        parts = self.design.map_chunks(visit, work, floats)
         whole = Evaluation.merge(parts, in_place=True)
+        if order == "F":
+            whole = whole._replace(gradient=np.ascontiguousarray(whole.gradient))
         if curvature in (Curvature.NONE, Curvature.MOMENTS):
             return whole
         hessian = whole.hessian[:outputs]
@@ -111,29 +122,32 @@ class LocalData:
         return whole._replace(hessian=hessian)
 
     def _sweep(
-        self, piece: Piece, theta: Floats, step: Floats | None, gradient: Floats, with_rates: bool
-    ) -> tuple[tuple[float, float, float], Floats]:
-        """Run the loss's kernel. The rates are the rows' curvatures for one output, else the classes' probabilities."""
+        self, piece: Piece, theta: Floats, step: Floats | None, gradient: Floats, curvatures: Floats, chances: Floats
+    ) -> tuple[float, float, float]:
+        """Run the loss's kernel. The last two have a row for each output, and are filled unless they are empty."""
         rows, outputs = piece.rows, self.outputs
         offset = self.offset[rows.start * outputs : rows.stop * outputs]
         data = (piece.X, self.shift, piece.start, self.y[rows], self.weights[rows], offset)
-        rates = np.empty(outputs * (rows.stop - rows.start)) if with_rates else ABSENT
         if outputs == 1:
-            return binary.evaluate(*data, theta[0], ABSENT if step is None else step[0], gradient[0], rates), rates
+            return binary.evaluate(*data, theta[0], ABSENT if step is None else step[0], gradient[0], curvatures[0])
         work, step = aligned(2 * outputs, STRIDE), _NO_CLASSES if step is None else step
-        return multinomial.evaluate(*data, theta, step, gradient, rates, work[:outputs], work[outputs:]), rates
+        return multinomial.evaluate(*data, theta, step, gradient, curvatures, chances, work[:outputs], work[outputs:])
 
-    def _curvatures(self, rows: slice, rates: Floats) -> Floats:
-        """Each output's weighted second derivative, shape (outputs, rows)."""
-        rates = rates.reshape(self.outputs, -1)
-        return rates if self.outputs == 1 else rates * (1 - rates) * self.row_weights(rows)
+    def _room(self, piece: Piece, wanted: bool = True) -> Floats:
+        return np.empty((self.outputs, (piece.rows.stop - piece.rows.start) * wanted))
 
     def _add_curvature(
-        self, piece: Piece, rates: Floats, curvature: Curvature, every: int, basis: Floats | None, out: Floats
+        self,
+        piece: Piece,
+        curvatures: Floats,
+        chances: Floats,
+        curvature: Curvature,
+        every: int,
+        basis: Floats | None,
+        out: Floats,
     ) -> None:
-        curvatures = self._curvatures(piece.rows, rates)
-        if len(out) > self.outputs:  # all the blocks must come from the same rows
-            chances, overall = rates.reshape(self.outputs, -1), curvatures.sum(axis=0)
+        if chances.size:  # all the blocks must come from the same rows
+            overall = curvatures.sum(axis=0)
             part, chosen, raised = self.design.thinned(piece, overall, every)
             gain = raised / overall[chosen] if every > 1 else 1.0
             for weights, block in zip(curvatures[:, chosen] * gain, out, strict=False):
@@ -180,8 +194,9 @@ class LocalData:
             for piece in pieces:
                 weights = self.row_weights(piece.rows)
                 if theta is not None:
-                    _, rates = self._sweep(piece, theta, None, np.zeros(theta.shape), True)
-                    weights = self._curvatures(piece.rows, rates).mean(axis=0)
+                    curvatures = self._room(piece)
+                    self._sweep(piece, theta, None, np.zeros(theta.shape), curvatures, self._room(piece, False))
+                    weights = curvatures.mean(axis=0)
                 for _, tile in self._tiles(piece, weights):
                     factor = stacked_triangle([factor, tile.T])
             return factor

@@ -48,10 +48,13 @@ def _frame_values(frame: Any, name: str) -> Any:
     import narwhals
 
     table = narwhals.from_native(frame, eager_only=True)
-    for column, dtype in table.schema.items():
+    if len(set(getattr(frame, "dtypes", ()))) == 1 and (values := table.to_numpy()).dtype.kind in "biuf":
+        return values  # reading the schema takes longer than a small fit
+    schema = table.schema
+    for column, dtype in schema.items():
         if not (dtype.is_numeric() or dtype == narwhals.Boolean):
             raise _not_numeric(name, column, dtype)
-    if len(set(table.schema.dtypes())) > 1 or any(dtype.is_decimal() for dtype in table.schema.dtypes()):
+    if len(set(schema.dtypes())) > 1 or any(dtype.is_decimal() for dtype in schema.dtypes()):
         table = table.select(narwhals.all().cast(narwhals.Float64))
     return real_array(table.to_numpy(), name)
 

@@ -5,17 +5,21 @@ Dense X is read a square at a time, which then stays in registers for all the cl
 
 from typing import Any
 
-from fastlr._jit import inner
+from numba import int64, types, uint64
+
+from fastlr._jit import chosen_by_type, inner
 from fastlr._kernels import Floats, Matrix
 from fastlr._kernels.rows import add, by_layout, columns, dot
 from fastlr._lanes import (
     STRIDE,
     WIDTH,
     column_totals,
+    item,
     load,
     load_column,
     load_square,
     prefetch,
+    scratch,
     splat,
     store,
     total,
@@ -74,12 +78,47 @@ def _sparse_add(X: Matrix, shift: Floats, start: int, count: int, z: Floats, out
         add(X, shift, start, count, z[k], False, out[k])
 
 
-@by_layout(_dense_dot, _dense_dot, _sparse_dot)
+# Sparse X with the parameters in Fortran order: the lanes run over the classes, so each entry is read once.
+
+
+def _across_dot(X: Matrix, shift: Floats, start: int, count: int, theta: Floats, z: Floats) -> None:
+    data, indices, indptr, _ = X
+    classes, row = theta.shape[0], scratch()
+    for i in range(count):
+        for k in range(0, classes, WIDTH):
+            sums = splat(0.0)
+            for at in range(indptr[start + i], indptr[start + i + 1]):
+                j = int64(indices[uint64(at)])
+                sums += (item(data, at) - item(shift, j)) * load(theta, j * classes + k, classes - k)
+            store(row, 0, WIDTH, sums)
+            for lane in range(min(WIDTH, classes - k)):
+                z[k + lane, i] += item(row, lane)
+
+
+def _across_add(X: Matrix, shift: Floats, start: int, count: int, z: Floats, out: Floats) -> None:
+    data, indices, indptr, _ = X
+    classes, row = out.shape[0], scratch()
+    for i in range(count):
+        for k in range(0, classes, WIDTH):
+            for lane in range(min(WIDTH, classes - k)):
+                row[lane] = item(z, (k + lane) * STRIDE + i)
+            factors = load(row, 0, classes - k)
+            for at in range(indptr[start + i], indptr[start + i + 1]):
+                j = int64(indices[uint64(at)])
+                sums = load(out, j * classes + k, classes - k) + (item(data, at) - item(shift, j)) * factors
+                store(out, j * classes + k, classes - k, sums)
+
+
+def _choice(X: Any, parameters: Any, dense: Any, by_class: Any, across: Any) -> Any:
+    return dense if isinstance(X, types.Array) else across if parameters.layout == "F" else by_class
+
+
+@chosen_by_type(lambda X, *rest: _choice(X, rest[3], _dense_dot, _sparse_dot, _across_dot))
 def _dot(X: Matrix, shift: Floats | None, start: int, count: int, theta: Floats, z: Floats) -> None:
     """`z += theta[:, :p] @ block.T`."""
 
 
-@by_layout(_dense_add, _dense_add, _sparse_add)
+@chosen_by_type(lambda X, *rest: _choice(X, rest[4], _dense_add, _sparse_add, _across_add))
 def _add(X: Matrix, shift: Floats | None, start: int, count: int, z: Floats, out: Floats) -> None:
     """`out[:, :p] += z @ block`."""
 

@@ -48,13 +48,14 @@ def evaluate(
     theta: Floats,
     step: Floats,
     gradient: Floats,
+    curvature: Floats,
     chances: Floats,
     z: Floats,
     moves: Floats,
 ) -> tuple[float, float, float]:
     """As `binary.sweep`, with a margin between the row's own class and each other one.
 
-    `y` holds class numbers. If it is present, `chances` receives the probabilities, one row for each class.
+    `y` holds class numbers. `curvature` and `chances`, for the probabilities, have one row for each class.
     """
     classes, block = theta.shape[0], block_rows(X)
     loss, movement, setback = splat(0.0), splat(0.0), splat(0.0)
@@ -84,6 +85,9 @@ def evaluate(
             for k in range(classes):
                 e = load(z, k * STRIDE + i, WIDTH)
                 store(z, k * STRIDE + i, WIDTH, weight * inverse * where(label == k, -others, e))
+                if curvature.size:
+                    rest = where(label == k, others, others + e_own - e)
+                    store(curvature, k * y.size + top + i, count - i, weight * (e * inverse) * (rest * inverse))
                 if chances.size:
                     store(chances, k * y.size + top + i, count - i, e * inverse)
         add_class_scores(X, shift, start + top, count, z, gradient)

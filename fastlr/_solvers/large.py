@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastlr._data import Data
+from fastlr._data.compress import compressed
 from fastlr._kernels import Floats
 from fastlr._solvers import diagnose, lbfgs, newton, plan, small, suspects, wide
 from fastlr._solvers.objective import Objective, Settings, Solution
@@ -16,7 +17,7 @@ _LEAST_TOL = 1e-12
 
 def minimise(data: Data, ridge: Floats, settings: Settings, start: Floats | None) -> Solution:
     with serial_blas(), np.errstate(all="ignore"):
-        objective = Objective(data.centred(), ridge)
+        objective = Objective((compressed(data) if data.n_rows > data.n_columns else data).centred(), ridge)
         settings = settings._replace(tol=max(settings.tol, _LEAST_TOL))
         shift = objective.data.shift
         solution = _route(objective, settings, None if start is None else shifted(start, shift))
@@ -58,8 +59,9 @@ def _route(objective: Objective, settings: Settings, start: Floats | None) -> So
 def _prepared(objective: Objective, start: Floats | None) -> tuple[Floats, list[plan.Rung]]:
     """A start and a ladder, both informed by a sample if there are rows to spare."""
     data = objective.data
-    rows = max(data.n_rows // _SAMPLED, plan.ROWS_PER_PARAMETER * objective.size, 500)
-    if 3 * rows >= data.totals.rows:
+    useful = max(plan.ROWS_PER_PARAMETER * objective.size, 500)
+    rows = max(data.totals.rows // _SAMPLED, min(useful, data.totals.rows // 8))  # the cap bounds the memory
+    if 3 * rows < useful:
         return objective.null() if start is None else start, plan.ladder(data, np.inf)
     sample = data.sample(rows if start is None else plan.PROBED_ROWS)
     magnitudes = sample.sample(plan.PROBED_ROWS).magnitudes()

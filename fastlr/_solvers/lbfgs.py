@@ -101,10 +101,11 @@ class _Schedule:
         stale, slow = self.drift > _STALE, forecast.rate > _FAST and self.on_level > 2
         # A stale Hessian is slow whatever its kind, and a new one of the same kind is the cheaper cure.
         outgrown = slow and better and (rung.curvature is Curvature.MOMENTS or not stale)
-        if outgrown and min(self.on_level - 2, left) > better[0].passes / 2:
+        gain = left if rung.curvature is Curvature.MOMENTS else left / 4  # from a real Hessian there is less to gain
+        if outgrown and min(self.on_level - 2, gain) > better[0].passes / 2:
             self.level, self.on_level = self.level + 1, 0
         elif stale:
-            if min(1.5 * self.since_renewal, left) < rung.passes / 2:
+            if min(2 * self.since_renewal, left * min(self.drift / 3, 0.6)) < rung.passes:
                 return _PLAIN
         elif (
             better

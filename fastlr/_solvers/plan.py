@@ -24,7 +24,7 @@ class Rung(NamedTuple):
 def _work(data: Data, curvature: Curvature, every: int = 1) -> float:
     """To form and factor a Hessian, beyond a plain pass."""
     side = data.width * (data.outputs if curvature is Curvature.FULL else 1)
-    factors = 0 if curvature is Curvature.MOMENTS else data.outputs * data.width * side * (side / 25 + 30)
+    factors = 0 if curvature is Curvature.MOMENTS else data.outputs * data.width * side * (side / 14 + 30)
     return data.cost(curvature, every) - data.cost(Curvature.NONE) + factors
 
 
@@ -51,8 +51,10 @@ def ladder(data: Data, rarest: float) -> list[Rung]:
         if size * side > MOST_PARAMETERS**2:
             break
         # Most of a class's curvature lies in its own rows and their like, so its block needs few others.
-        thinnest = max(rows / max(ROWS_PER_PARAMETER * side, for_rarest), size / side / 2.5, 1)
-        every = max(1, int(min(2.5 * _work(data, kind) / one_pass, thinnest)))
+        thinnest = max(
+            rows / max(ROWS_PER_PARAMETER * side * (1.5 if side < size else 1), for_rarest), size / side / 2.5, 1
+        )
+        every = max(1, int(min(4 * _work(data, kind) / one_pass, thinnest)))
         for thinning in sorted({every, max(1, every // 4), 1}, reverse=True):
             rungs.append(Rung(kind, thinning, _work(data, kind, thinning) / one_pass))
     whole = [rung for rung in rungs if rung.curvature is Curvature.FULL]

@@ -1,0 +1,47 @@
+"""A table that is mostly dummies is far quicker to fit as a sparse matrix."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from fastlr._data import Data
+from fastlr._data.design import Design, Piece
+from fastlr._data.local import LocalData
+from fastlr._data.sampling import spread_over
+from fastlr._kernels import compress
+
+_LEAST_ELEMENTS = 2**20
+_MOST_SHARE = 0.2  # of X's bytes, for the copy
+
+
+def compressed(data: Data) -> Data:
+    """The same data on a sparse copy of X, if that is small."""
+    if not isinstance(data, LocalData) or data.shift is not None:
+        return data
+    design, X = data.design, data.design.X
+    if design.matrix is not X or not _LEAST_ELEMENTS <= X.size < 2**33:
+        return data
+    most_entries = _MOST_SHARE * X.nbytes / (X.itemsize + 4)
+    probes = X[spread_over(design.n, 1 + 20_000 // design.p)]
+    if np.count_nonzero(probes) / probes.size > most_entries / X.size:
+        return data
+    indptr = np.zeros(design.n + 1, np.int32)
+
+    def count(pieces: Iterator[Piece]) -> None:
+        for piece in pieces:
+            compress.count_nonzero(X, piece.start, indptr[1:][piece.rows])
+
+    def copy(pieces: Iterator[Piece]) -> None:
+        for piece in pieces:
+            compress.copy_nonzero(X, piece.start, indptr[piece.start : piece.rows.stop + 1], values, indices)
+
+    design.map_chunks(count, design.work)
+    if (entries := int(indptr.sum(dtype=np.int64))) > most_entries:
+        return data
+    np.cumsum(indptr, out=indptr)
+    values, indices = np.zeros(entries, X.dtype), np.zeros(entries, np.int32)
+    design.map_chunks(copy, 2 * design.work)
+    matrix = sparse.csr_array((values, indices, indptr), X.shape)
+    matrix.has_canonical_format = True
+    return LocalData(Design(matrix), data.y, data.weights, data.offset, outputs=data.outputs, intercept=data.intercept)
