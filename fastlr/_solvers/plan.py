@@ -54,7 +54,8 @@ def ladder(data: Data, rarest: float) -> list[Rung]:
         thinnest = max(
             rows / max(ROWS_PER_PARAMETER * side * (1.5 if side < size else 1), for_rarest), size / side / 2.5, 1
         )
-        every = max(1, int(min(4 * _work(data, kind) / one_pass, thinnest)))
+        # Aim at a quarter of a pass, but there is no gain in going far below Python's share of a step.
+        every = max(1, int(min(_work(data, kind) / max(one_pass / 4, 2 * _STEP_WORK), thinnest)))
         for thinning in sorted({every, max(1, every // 4), 1}, reverse=True):
             rungs.append(Rung(kind, thinning, _work(data, kind, thinning) / one_pass))
     whole = [rung for rung in rungs if rung.curvature is Curvature.FULL]
