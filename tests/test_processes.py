@@ -56,9 +56,10 @@ def test_compiled_code_is_cached_until_a_callee_changes(install):
     log = cache_log()
     assert "data loaded" in log
     assert "data saved" not in log
-    with (install / "_lanes.py").open("a") as source:
-        source.write("# An edit, which Numba alone would miss.\n")
-    assert "data loaded" not in cache_log()
+    for edited in ("_lanes.py", "_kernels/small/newton.py"):
+        with (install / edited).open("a") as source:
+            source.write("# An edit, which Numba alone would miss.\n")
+        assert "data loaded" not in cache_log()
 
 
 @posix_only
