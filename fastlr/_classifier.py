@@ -117,13 +117,18 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         if numbers.is_dask(X):
             return _lazily(partial(self._frozen(X)._predictions, kind=kind), X, offset)
         model, names = type(self).__name__, self._checked_names(X)
-        design = matrices.design(X)
         # Users do set these by hand, and the kernel trusts their shapes.
         coef, intercept = self._dense_coef(), np.ascontiguousarray(self.intercept_, np.float64)
         if coef.ndim != 2 or intercept.shape != coef.shape[:1] or not coef.size:
             raise ValueError(
                 f"coef_ has shape {coef.shape} and intercept_ {intercept.shape}: they need (k, p) and (k,)."
             )
+        if type(X) is not np.ndarray and numbers.is_sparse(X) and X.format == "csc" and X.shape[1] == coef.shape[1]:
+            # Its product with the coefficients takes a fraction of the time that turning it into rows would.
+            matrices.check_sparse(X, "X")
+            design, coef = matrices.design(X @ coef.T), np.eye(len(coef))
+        else:
+            design = matrices.design(X)
         if design.p != coef.shape[1]:
             raise ValueError(
                 f"X has {design.p} features, but {model} is expecting {coef.shape[1]} features as input. Pass the "
@@ -136,8 +141,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             with self._threads():
                 return predictions(design, coef, intercept, offset, kind)
         except NotFiniteError:
-            numbers.require_finite(np.append(coef, intercept), "coef_ or intercept_")
-            messages.raise_not_finite(design, names)
+            numbers.require_finite(np.append(self._dense_coef(), intercept), "coef_ or intercept_")
+            messages.raise_not_finite(matrices.design(X), names)
 
     def _training(self, X: Any, y: Any, sample_weight: Any, offset: Any, takes_dask: bool = False) -> Training:
         read: Callable[..., Training] = training
