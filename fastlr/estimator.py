@@ -19,7 +19,17 @@ from fastlr._solvers import descent
 from fastlr._solvers.choose import solve
 from fastlr._solvers.objective import Settings, Solution, beats_null
 
-EXACT_SOLVERS = ("auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+EXACT_SOLVERS = (
+    "auto",
+    "lbfgs",
+    "liblinear",
+    "newton-cd",
+    "newton-cd-gram",
+    "newton-cg",
+    "newton-cholesky",
+    "sag",
+    "saga",
+)
 _PENALTIES = ("auto", "l2", "l1", "elasticnet", None)
 
 

@@ -333,7 +333,9 @@ def test_gradient_descent_reaches_the_optimum(classes):
     assert_same_model(LogisticRegression(solver="gd").fit(X, y), LogisticRegression().fit(X, y), 1e-4)
 
 
-@pytest.mark.parametrize("solver", ["lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"])
+@pytest.mark.parametrize(
+    "solver", ["lbfgs", "liblinear", "newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky", "sag", "saga"]
+)
 def test_scikit_learn_solver_names(solver):
     X, y = plain()
     ours = LogisticRegression(1e-3, solver=solver, penalty=None).fit(X, y)
