@@ -21,17 +21,20 @@ ENTRY = pytest.StashKey[Entry]()
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--slow-peers", action="store_true", help="also time the peers that are far from the fastest")
+    parser.addoption("--long", action="store_true", help="also run the benchmark modules that take minutes each")
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "slow_peer: a benchmark that runs only with --slow-peers")
+    config.addinivalue_line("markers", "long: a benchmark that runs only with --long")
     # A time from another process, or a plain figure, does not pass through pytest-benchmark's timer.
     config.addinivalue_line("filterwarnings", "ignore:Benchmark fixture was not used")
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    if not config.getoption("--slow-peers", default=False):
-        items[:] = [item for item in items if not item.get_closest_marker("slow_peer")]
+    for option, marker in (("--slow-peers", "slow_peer"), ("--long", "long")):
+        if not config.getoption(option, default=False):
+            items[:] = [item for item in items if not item.get_closest_marker(marker)]
 
 
 @cache

@@ -75,9 +75,11 @@ class Entry:
             if isinstance(tol, str):
                 self.result.note = tol
                 pytest.skip(f"{self.contender}: {tol}")
-            if gap_at(tol) <= GAP:
-                self.result.note = f"tol {tol:.0e}"
-                return float(tol)
+            # A threaded peer's sums vary from run to run, and may need a notch more than the search found.
+            for tried in [tighter for tighter in TOLERANCES if tighter <= tol][: 3 if afresh else 1]:
+                if gap_at(tried) <= GAP:
+                    self.result.note = f"tol {tried:.0e}"
+                    return tried
         pytest.fail(f"{self.contender} does not reach the gap reliably at a tolerance of {tol}")
 
     def figure(self, name: str, value: float, unit: str = "", limit: float | None = None) -> None:

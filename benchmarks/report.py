@@ -23,7 +23,7 @@ METHOD = """\
 - The default run has the fastest peer at each job. `--slow-peers` adds the rest.
 - A read of X is the time of `X @ w`, the floor for one pass over large data.
 
-`pytest --benchmark-only` measures, and `python -m benchmarks.report` writes this page: see
+`pytest --benchmark-only --long` measures, and `python -m benchmarks.report` writes this page: see
 [Contributing](development.md#benchmarks)."""
 
 

@@ -54,7 +54,7 @@ def test_many(enter, contender):
     rng = np.random.default_rng(1)
     X = rng.standard_normal((500, 5))
     Y, design = draw(rng, X @ rng.normal(0, 0.5, (5, 1000)) - 0.3), sm.add_constant(X)
-    job = Job("`logit_many`, 500 × 5, 1,000 responses", [Target(40)], headline="1,000 responses")
+    job = Job("`logit_many`, 500 × 5, 1,000 responses", [Target(40)], headline="logit_many, 1,000 responses")
     compete(enter(job, contender), lambda: numbers(fastlr.logit_many(X, Y)), lambda: loop((design, y) for y in Y.T))
 
 
@@ -81,7 +81,7 @@ def test_by(enter, contender):
         parts = np.split(np.argsort(groups), np.cumsum(np.bincount(groups))[:-1])
         return loop((design[rows], y[rows]) for rows in parts)
 
-    job = Job("`logit_by`, 500 shuffled groups of about 250 × 5", [Target(30)], headline="500 groups")
+    job = Job("`logit_by`, 500 shuffled groups of about 250 × 5", [Target(30)], headline="logit_by, 500 groups")
     compete(enter(job, contender), lambda: numbers(fastlr.logit_by(X, y, groups)), theirs)
 
 

@@ -21,6 +21,8 @@ from benchmarks.calibration import GAP, remember
 from benchmarks.corners import CORNERS, FORMS, load
 from benchmarks.results import OURS, Job, Target
 
+pytestmark = pytest.mark.long
+
 LBFGS, CHOLESKY, NEWTON_CG = "scikit-learn lbfgs", "scikit-learn newton-cholesky", "scikit-learn newton-cg"
 INTELEX, LIBLINEAR, GLUM = "intelex lbfgs", "liblinear-multicore", "glum"
 RIVALS = {

@@ -33,6 +33,8 @@ from fastlr._data import Curvature
 from fastlr._data.chunks import Chunks
 from fastlr._inputs.dask.training import training
 
+pytestmark = pytest.mark.long
+
 ROWS, COLUMNS, CHUNKS = 6_000_000, 40, 16
 WORKER_LIMIT, FILE_ROWS = 750e6, 60_000
 FIT = Job(f"fit on Dask, {ROWS:,} × {COLUMNS}", [Target(10)], headline=f"fit on Dask, {ROWS:,} × {COLUMNS}")

@@ -57,7 +57,9 @@ def test_standard_errors(enter, rows, columns, ratio, contender):
 @pytest.mark.parametrize("contender", [OURS, "glum", "statsmodels"])
 def test_formula(enter, contender):
     table = flights()
-    entry = enter(Job(f"`logit` from a formula, {len(table):,} flights", [Target(5)], headline="formula"), contender)
+    entry = enter(
+        Job(f"`logit` from a formula, {len(table):,} flights", [Target(5)], headline="logit, formula"), contender
+    )
     if contender == OURS:
         errors = entry.time(lambda: fastlr.logit(FORMULA, data=table).std_err)
     elif contender == "glum":

@@ -22,6 +22,8 @@ from benchmarks.peers import installed_version
 from benchmarks.problems import gaussian, stored, word_counts
 from benchmarks.results import OURS, Job, Target
 
+pytestmark = pytest.mark.long
+
 SKGLM, LIBLINEAR, GLMNET, ADELIE, CV_GLMNET = "skglm", "liblinear-multicore", "glmnet", "adelie", "cv.glmnet"
 PROBLEMS = {
     "wide": ("1,000 × 10,000", lambda: gaussian(1_000, 10_000, seed=1)),

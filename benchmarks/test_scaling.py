@@ -15,6 +15,8 @@ from benchmarks.harness import best_time, peak_memory
 from benchmarks.problems import gaussian
 from benchmarks.results import OURS, Job
 
+pytestmark = pytest.mark.long
+
 
 def ridge(X, y, **options):
     return partial(fastlr.LogisticRegression(**options).fit, X, y)

@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 from fastlr._data.design import Design
 from fastlr._inputs.numbers import is_sparse, real_array, require_in_memory, spelled
+from fastlr._threads import parallel_map
+
+_THREADED_ROWS = 50_000  # from here, copying a column takes longer than fetching it
 
 
 def design(X: Any, name: str = "X") -> Design:
@@ -69,6 +72,10 @@ def _pandas_values(frame: Any, name: str) -> Any:
     elif len(kinds) == 1 and isinstance(dtypes[0], np.dtype) and dtypes[0].kind in "biuf":
         return frame.to_numpy()
     values = np.empty(frame.shape, order="F")
+    if len(values) > _THREADED_ROWS and all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in kinds):
+        columns = [column.to_numpy() for _, column in frame.items()]
+        parallel_map(lambda j: np.copyto(values[:, j], columns[j]), range(len(columns)))
+        return values
     if all(dtype.kind in "biuf" for dtype in kinds):
         return frame.to_numpy(np.float64, na_value=np.nan) if kinds else values
     for j, dtype in enumerate(dtypes):
