@@ -21,7 +21,7 @@ from fastlr._kernels.linear import add_scores, margins
 from fastlr._kernels.scalar import exp_negative
 from fastlr._kernels.small import newton
 from fastlr._kernels.small.newton import COLLINEAR, CONVERGED, UNDECIDED
-from fastlr._kernels.small.triangles import cholesky, solve
+from fastlr._kernels.small.triangles import cholesky, solve, solve_lower
 from fastlr._kernels.vectors import add_scaled, fill, short_dot
 from fastlr._lanes import WIDTH, Lanes, item, load, load_square, splat, store, store_square, where
 
@@ -29,6 +29,8 @@ TOL = 1e-8  # in standard errors
 GRADIENT, DIRECTION, TANGENT = range(3)  # rows of the first array in Newton's workspace
 _MOST_STEPS = 200
 _SLOW = 1e-2  # a step that leaves more than this share of the decrement
+_STRONG_PULL = 0.5  # in standard errors: second minima were seen only beyond 0.65
+_NEAR = 0.3  # in standard errors, of the loss's own minimum, which may lie at infinity
 
 Work = tuple[Floats, Floats, Floats]
 
@@ -217,4 +219,52 @@ def iterate(
     return UNDECIDED, steps, objective
 
 
-minimise = kernel(iterate)
+@inner
+def _pull(X: Floats, work: newton.Work, extra: Work) -> float:
+    """After `iterate`, about how many standard errors the penalty has moved the estimate."""
+    whitened, tilts, scores, sums = extra[0], extra[1][0], extra[1][2], work[0][4]
+    for i in range(0, len(X), WIDTH):
+        store(scores, i, WIDTH, 0.5 * _squared_lengths(whitened, i, WIDTH) * load(tilts, i, WIDTH))
+    fill(sums, 0.0)
+    add_scores(X, None, 0, len(X), scores, sums)
+    solve_lower(work[1], sums)
+    return math.sqrt(short_dot(sums, sums))
+
+
+@kernel
+def minimise(
+    columns: Floats,
+    y: Floats,
+    weights: Floats,
+    offset: Floats,
+    penalised: bool,
+    held: Floats,
+    tol: float,
+    theta: Floats,
+    work: newton.Work,
+    extra: Work,
+) -> tuple[int, int, float]:
+    """As `iterate`, but a penalised fit with nothing held takes the lower of two minima.
+
+    The penalty rewards keeping an outlying row uncertain, which can make a minimum at small slopes besides the one
+    near the loss's own. The stages share one call, so that `iterate` is compiled once.
+    """
+    first, least, stage = work[0][5], math.inf, 0
+    while True:
+        plain = stage == 1
+        found = iterate(
+            columns, y, weights, offset, penalised and not plain, held, _NEAR if plain else tol, theta, work, extra
+        )
+        converged, value = found[0] == CONVERGED, found[2]
+        if stage == 0:
+            if held.size or not (penalised and converged) or _pull(columns.T, work, extra) < _STRONG_PULL:
+                return found
+            least = value
+            for j in range(theta.size):
+                first[j] = theta[j]
+        elif stage > 1:
+            if stage == 3 or (converged and value <= least + 1e-9):
+                return found
+            for j in range(theta.size):  # back to the first, for its factor
+                theta[j] = first[j]
+        stage += 1

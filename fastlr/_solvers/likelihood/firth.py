@@ -17,6 +17,7 @@ from fastlr._solvers.shifts import shifted, shifted_root, undone
 from fastlr._threads import serial_blas
 
 _MOST_WORK = 6e7  # beyond this, its copies of X leave the cache, and threads over the rows do better
+_FEW_ROWS = 10_000  # up to which a second start is tried: with more, the likelihood outweighs the penalty
 
 
 def compiled_work(data: Data) -> int:
@@ -65,8 +66,11 @@ def _general(data: Data) -> Estimate:
         return replace(maximum_likelihood(data)[0], penalty=0.0)
     basis = diagnose.whitening(triangle, kept)
     problem = surface.Surface(data, np.zeros(start.shape), basis, True)
-    position = (triangle @ basis).T @ (triangle @ start[0])
-    optimum = surface.minimise(problem, position, np.empty((0, kept.size)), firth.TOL)
+    # The objective can have a second minimum, at small slopes.
+    starts = [start, Objective(data, np.zeros(data.width)).null()] if data.totals.rows <= _FEW_ROWS else [start]
+    positions = [(triangle @ basis).T @ (triangle @ each[0]) for each in starts]
+    optima = [surface.minimise(problem, position, np.empty((0, kept.size)), firth.TOL) for position in positions]
+    optimum = min(optima, key=lambda found: (not found.converged, found.value))
     spot, back = optimum.spot, undone(data.shift)
     root = np.full(basis.shape, np.nan) if spot.root is None else shifted_root(spot.root, back)
     penalty = spot.value - spot.loss + np.log(np.abs(basis[kept].diagonal())).sum()  # for X's own columns
