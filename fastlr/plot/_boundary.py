@@ -27,8 +27,8 @@ def decision_boundary(
     Parameters
     ----------
     model : array or fitted classifier
-        Coefficients with the intercept first, or anything with ``decision_function`` and ``classes_``,
-        such as a ``LogisticRegression`` of any number of classes or a pipeline that ends in one.
+        Coefficients with the intercept first, a result of ``logit``, or anything with ``decision_function`` and
+        ``classes_``, such as a ``LogisticRegression`` of any number of classes or a pipeline that ends in one.
     X : array or data frame
         The two columns to draw. A leading column of ones may come with them. A frame's names label the axes.
     y : array, optional
@@ -56,6 +56,12 @@ def decision_boundary(
         if names is not None and features is None and hasattr(model, "feature_names_in_"):
             grid = nw.from_numpy(grid, schema=names, backend=frame.implementation).to_native()
         scores, classes = np.asarray(model.decision_function(grid)), np.asarray(model.classes_)
+    elif hasattr(model, "predict_interval"):
+        if names is not None and features is None:
+            grid = dict(zip(names, grid.T, strict=True)) if model.coding.variables else grid
+        chances = model.predict(grid)
+        scores = chances - 0.5 if chances.ndim == 1 else chances
+        classes = model.classes if model.classes.size else np.array([0, 1])
     else:
         scores, classes = _margins(model, np.asarray(grid)), _two_classes(labels)
     if labels is not None and not (known := np.isin(labels, classes)).all():

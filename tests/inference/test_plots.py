@@ -51,3 +51,13 @@ def test_calibration_with_trials():
     assert_allclose(plot.calibration(fit, dose, died / 10, weights=[10] * 3).lines[-1].get_ydata(), died / 10)
     with pytest.raises(ValueError, match="y / trials"):
         plot.calibration(fit, dose, died)
+
+
+@pytest.mark.parametrize("formula", ["y ~ age * x", "three ~ age + x"])
+def test_the_decision_boundary_of_a_formula(frame, formula):
+    fit = fastlr.logit(formula, data=frame)
+    ax = fastlr.plot.decision_boundary(fit, frame[["x", "age"]], frame[formula.split()[0]])
+    lines = [each.get_paths()[0].vertices for each in ax.collections if getattr(each, "filled", True) is False]
+    chances = fit.predict(dict(zip(["x", "age"], np.concatenate(lines).T, strict=True)))
+    second, best = np.sort(np.c_[chances, 1 - chances] if chances.ndim == 1 else chances)[:, -2:].T
+    assert (best - second).max() < 0.01
