@@ -145,3 +145,13 @@ def test_a_path_is_saved_and_drawn(tmp_path, classes):
     assert_array_equal(ax.lines[1].get_xydata(), np.c_[path.Cs, first[:, 0]])
     assert len(ax.collections[0].get_segments()) == 4 * first.shape[1]
     plt.close(ax.figure)
+
+
+def test_factors_and_bounds_in_a_series_go_by_name():
+    pd = pytest.importorskip("pandas")
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.normal(size=(100, 2)), columns=["a", "b"])
+    y = X.a + X.b > random.logistic(size=100)
+    named = {"penalty_factor": pd.Series({"b": 0, "a": 1}), "bounds": (None, pd.Series({"b": 0.1, "a": 9}))}
+    placed = fastlr.logistic_path(X, y, Cs=3, penalty_factor=[1, 0], bounds=(None, [9, 0.1]))
+    np.testing.assert_array_equal(fastlr.logistic_path(X, y, Cs=3, **named).coef, placed.coef)

@@ -44,10 +44,19 @@ class Shape(NamedTuple):
 def shape(fitted_on: Training, penalty_factor: Any, bounds: Any) -> Shape:
     factors: Floats | float = 1.0
     if penalty_factor is not None:
+        penalty_factor = _by_name(penalty_factor, fitted_on)
         factors = numbers.vector(penalty_factor, "penalty_factor", fitted_on.data.n_columns, "column of X")
         advice = "Penalty factors must not be negative: use 0 to leave a column unpenalised."
         numbers.require_within(factors, "penalty_factor", math.inf, advice)
     return Shape(factors, *((-math.inf, math.inf) if bounds is None else _bounds(fitted_on, bounds)))
+
+
+def _by_name(value: Any, fitted_on: Training) -> Any:
+    """A series that is indexed by the columns' names, in their order. Anything else is returned as it is."""
+    names = fitted_on.names
+    if names is not None and hasattr(value, "iloc") and value.ndim == 1 and set(value.index) == set(names):
+        return value.loc[names] if value.index.is_unique else value
+    return value
 
 
 def ratio(value: Any, name: str = "l1_ratio") -> float:
@@ -65,7 +74,8 @@ def _bounds(fitted_on: Training, bounds: Any) -> tuple[Floats, Floats]:
         )
     classes = fitted_on.classes.size
     coef_shape = (1 if classes == 2 else classes, fitted_on.data.n_columns)
-    lower, upper = _side(bounds[0], "lower", -math.inf, coef_shape), _side(bounds[1], "upper", math.inf, coef_shape)
+    lower, upper = (_by_name(side, fitted_on) for side in bounds)
+    lower, upper = _side(lower, "lower", -math.inf, coef_shape), _side(upper, "upper", math.inf, coef_shape)
     for row, column in np.argwhere((lower > upper) | (lower == math.inf) | (upper == -math.inf))[:1]:
         name = column if fitted_on.names is None else repr(fitted_on.names[column])
         raise ValueError(
