@@ -47,7 +47,7 @@ def logit_by(
         Whether to show a progress bar.
     """
     correction, (design, terms, _) = common.correction(firth), common.predictors(X)
-    y = common.events(y, design)
+    y, groups = common.events(y, design), columns.alone(groups)
     weights, offset = common.row_vectors(weights, offset, design.n)
     labels, order, sizes = _sorted_rows(groups, weights, design.n)
     bounds, p = np.append(0, np.cumsum(sizes)), design.p

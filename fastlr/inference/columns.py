@@ -1,6 +1,7 @@
 """A frame's columns, and other vectors, as numbers or as categories."""
 
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -33,7 +34,7 @@ class Categories(NamedTuple):
         known = {level: code for code, level in enumerate(levels)}
         lookup = np.array([*(known.get(level, -2) for level in self.levels), -1], np.intp)
         codes = lookup[self.codes]
-        if codes.min() == -2:
+        if codes.min(initial=0) == -2:
             raise ValueError(
                 f"{name} has the level {self.levels[self.codes[codes.argmin()]]!r}, which the model does not know. Its "
                 f"levels are {listed([repr(level) for level in levels])}. Drop or recode those rows."
@@ -141,10 +142,35 @@ def missing(values: Floats | Categories) -> NDArray[np.bool_]:
     return np.isnan(values) if values.ndim == 1 else np.asarray(np.isnan(values).any(axis=1))
 
 
+def absent(column: Any, name: str) -> NDArray[np.bool_]:
+    """Which rows of a column of any type are missing."""
+    column = _series(column, name)
+    return missing(_floats(column) if _kind(column) in "biuf" else categories(column, name))
+
+
+def for_arithmetic(column: Any) -> Any:
+    """A pandas series or an array, whose numbers have 64 bits: the square of an age overflows int8."""
+    column = column if hasattr(column, "iloc") else np.asarray(column)
+    dtype = column.dtype
+    if dtype.kind not in "iuf" or (dtype.kind != "u" and getattr(dtype, "itemsize", 0) == 8):
+        return column
+    wide = "float64" if dtype.kind == "f" else "int64"
+    if dtype.kind == "u" and dtype.itemsize == 8 and (column >= 2**63).any():
+        return column
+    return column.astype(wide if isinstance(dtype, np.dtype) else wide.capitalize())
+
+
+def alone(value: Any) -> Any:
+    """A frame's only column, which keeps its type and name. Anything else is returned as it is."""
+    if hasattr(value, "dtypes") and not numbers.is_dask(value) and is_frame(value):
+        return value[value.columns[0]] if len(value.columns) == 1 else value
+    return value
+
+
 def require_complete(values: Floats | Categories, name: str) -> None:
-    if (absent := missing(values)).any():
+    if (lacking := missing(values)).any():
         raise ValueError(
-            f"{name} has a missing value (NaN) at row {absent.argmax()}. Drop that row or impute a value. When "
+            f"{name} has a missing value (NaN) at row {lacking.argmax()}. Drop that row or impute a value. When "
             "fitting, a formula drops such rows for you."
         )
 
@@ -174,6 +200,8 @@ def _series(column: Any, name: str) -> Any:
         return pandas.Series(column)
     numbers.require_unmasked(column, name)
     array = np.asarray(column)
+    if not array.ndim:
+        raise ValueError(f"{name} is a single value, but needs one for each row. For one row, pass a list of one.")
     if array.shape[1:] == (1,):
         return array[:, 0]
     # Among text in a list, NumPy would turn NaN into "nan".
@@ -213,6 +241,7 @@ def _distinct(values: NDArray[Any], name: str) -> tuple[list[Any], Any]:
 def _plain(level: Any) -> Any:
     """A level as a value that can be saved, and that reads the same whichever type a frame gave it."""
     level = level.item() if isinstance(level, np.generic) else level
+    level = float(level) if isinstance(level, Decimal) else level
     if isinstance(level, float) and level.is_integer():
         return int(level)
     return level if isinstance(level, Number | str | bytes) else str(level)

@@ -54,7 +54,7 @@ def tangled(reading: "Reading", data: Any) -> Variables | None:
         and all(reduced or coding.variables[v].levels is None for ((v, reduced),) in coding.terms)
     ):
         return None
-    kept = {name: frame[name] if hasattr(frame[name], "iloc") else np.asarray(frame[name]) for name in uses}
+    kept = {name: columns.for_arithmetic(frame[name]) for name in uses}
     return Variables(
         deepcopy(reading.values), reads, {name: column[reading.rows].copy() for name, column in kept.items()}
     )

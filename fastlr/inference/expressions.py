@@ -1,7 +1,10 @@
 """The Python in a formula. formulaic runs it, and remembers what `scale`, `poly` and the splines learn."""
 
 import ast
+import importlib
 from collections.abc import Iterator, Mapping
+from functools import partial
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +15,9 @@ from formulaic.utils.stateful_transforms import stateful_eval
 
 from fastlr.inference import columns
 from fastlr.inference.columns import ALL, Frame, Rows
+
+_SUMMARIES = {"mean", "average", "median", "std", "var", "min", "max", "ptp", "sum", "quantile", "percentile"}
+_FOR_MISSING = {"isna", "isnull", "isnan", "isfinite", "notna", "notnull", "fillna", "nan_to_num"}
 
 
 class Category(NamedTuple):
@@ -53,8 +59,7 @@ class _Columns(Mapping[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         if name not in self.used:
-            column = self.frame[name]
-            column = column if hasattr(column, "iloc") else np.asarray(column)
+            column = columns.for_arithmetic(self.frame[name])
             self.used[name] = column if self.rows is ALL else column[self.rows]
         return self.used[name]
 
@@ -68,6 +73,31 @@ class _Columns(Mapping[str, Any]):
         return len(self.frame)
 
 
+class _Remembering(ast.NodeTransformer):
+    """Turns each summary, such as `x.mean()`, into `_remembered(key, x.mean())`, and restores quoted names."""
+
+    def __init__(self, aliases: Mapping[str, str]) -> None:
+        self.aliases, self.count = aliases, 0
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        return ast.Name(f"`{self.aliases[node.id]}`") if self.aliases.get(node.id, node.id) != node.id else node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        if _function(node).removeprefix("nan") not in _SUMMARIES:
+            return node
+        self.count += 1
+        return ast.Call(ast.Name("_remembered"), [ast.Constant(self.count), node], [])
+
+
+def _function(call: ast.Call) -> str:
+    return str(getattr(call.func, "attr", None) or getattr(call.func, "id", ""))
+
+
+def _remembered(summaries: dict[int, Any], key: int, value: Any) -> Any:
+    return summaries.setdefault(key, value) if np.isscalar(value) else summaries.get(key, value)
+
+
 class Expressions:
     """Evaluates a formula's expressions, at the fit and afterwards."""
 
@@ -75,6 +105,18 @@ class Expressions:
         self.context: dict[str, Any] = {}  # what they use of the caller's variables
         self.state: dict[str, Any] = {}
         self.sources: dict[str, list[str]] = {}  # the columns that each one reads
+        # For those that hold summaries: the code to run instead, and the summaries' values on the fitted rows.
+        self.remembering: dict[str, tuple[str, dict[int, Any]]] = {}
+        self.comparing: set[str] = set()  # those in which a missing value would pass for False
+
+    def __getstate__(self) -> tuple[dict[str, Any], dict[str, str]]:
+        """A module, such as the caller's `np`, cannot be pickled, so it goes by name."""
+        modules = {name: each.__name__ for name, each in self.context.items() if isinstance(each, ModuleType)}
+        return vars(self) | {"context": self.context | modules}, modules
+
+    def __setstate__(self, state: tuple[dict[str, Any], dict[str, str]]) -> None:
+        vars(self).update(state[0])
+        self.context |= {name: importlib.import_module(module) for name, module in state[1].items()}
 
     def learn(self, expression: str, frame: Frame, caller: Mapping[str, Any]) -> Found:
         """The value on the rows to be fitted."""
@@ -91,8 +133,9 @@ class Expressions:
                     self.context[name] = caller[name]
                 learns |= hasattr(self.context.get(name, TRANSFORMS.get(name)), "__is_stateful_transform__")
         self.sources[expression] = sources
+        self._examine(expression, tree, aliases)
         # One missing value would spoil what a transform learns for every row.
-        absent = [columns.missing(columns.categories(frame[name], name)) for name in sources if learns]
+        absent = [columns.absent(frame[name], name) for name in sources if learns or expression in self.comparing]
         if not np.any(absent):
             return self.find(expression, frame)
         complete = ~np.any(absent, axis=0)
@@ -102,23 +145,42 @@ class Expressions:
         data[complete] = part
         return found._replace(data=data, column=None)
 
+    def _examine(self, expression: str, tree: ast.Expression, aliases: Mapping[str, str]) -> None:
+        """Guard against what Python would get wrong without a word."""
+        nodes = list(ast.walk(tree))
+        if any(isinstance(node, ast.BitXor) for node in nodes):
+            raise ValueError(f"{expression} has ^, which in Python is not a power. Write ** (or != for exclusive or).")
+        functions = {_function(node) for node in nodes if isinstance(node, ast.Call)}
+        compares = any(isinstance(node, ast.Compare) for node in nodes) or functions & {"isin", "between", "digitize"}
+        if compares and not functions & _FOR_MISSING:
+            self.comparing.add(expression)
+        # A summary within a loop has many values.
+        if not any(isinstance(node, ast.Lambda | ast.comprehension) for node in nodes):
+            code = (rewriter := _Remembering(aliases)).visit(tree)
+            if rewriter.count:
+                self.remembering[expression] = ast.unparse(code), {}
+
     def __call__(self, expression: str, frame: Frame) -> Any:
         """The value on new rows."""
         for name in self.sources[expression]:
-            frame.column(name)
+            column = frame.column(name)
+            if expression in self.comparing:
+                columns.require_complete(columns.categories(column, name), f"Column {name!r}")
         return self.find(expression, frame).data
 
     def find(self, expression: str, frame: Frame, rows: Rows = ALL) -> Found:
         given = _Columns(frame, rows)
         # A column named like a function, such as `offset` or `scale`, hides it only where it is used as a value.
         functions = {name: f for name, f in {**TRANSFORMS, **_OURS}.items() if name not in self.sources[expression]}
+        code, summaries = self.remembering.get(expression, (expression, {}))
+        functions["_remembered"] = partial(_remembered, summaries)
         scope = LayeredMapping(self.context, functions, LayeredMapping(given, name="data"))
         for name in set(self.sources[expression]) & _OURS.keys():
             if f"{name}({name})" == expression:
                 return Found(frame[name], name, mark=_OURS[name](None))
         try:
             with np.errstate(all="ignore"):  # NaN counts as missing, and infinity is reported by name
-                data = stateful_eval(expression, scope, None, self.state, None)
+                data = stateful_eval(code, scope, None, self.state, None)
         except Exception as error:
             raise ValueError(f"Cannot evaluate {expression} in the formula: {type(error).__name__}: {error}") from error
         self.sources[expression] = list(given.used)

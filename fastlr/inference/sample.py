@@ -62,7 +62,7 @@ def sample(design: Design, intercept: bool, y: Any, weights: Any, trials: Any, o
 
 def labelled(y: Any, weights: Floats, n: int) -> tuple[labels.Labels, Floats, Any]:
     """The classes with weight, each row's number among them, and which of y's classes those are."""
-    if columns.has_order(y):
+    if columns.has_order(y := columns.alone(y)):
         y = columns.categories(y, "y")
         columns.require_complete(y, "y")
         y = y.among(columns.ALL)
