@@ -107,7 +107,7 @@ class Expressions:
         self.sources: dict[str, list[str]] = {}  # the columns that each one reads
         # For those that hold summaries: the code to run instead, and the summaries' values on the fitted rows.
         self.remembering: dict[str, tuple[str, dict[int, Any]]] = {}
-        self.comparing: set[str] = set()  # those in which a missing value would pass for False
+        self.complete_only: set[str] = set()  # those in which a missing value would pass for False, or spoil a summary
 
     def __getstate__(self) -> tuple[dict[str, Any], dict[str, str]]:
         """A module, such as the caller's `np`, cannot be pickled, so it goes by name."""
@@ -133,9 +133,9 @@ class Expressions:
                     self.context[name] = caller[name]
                 learns |= hasattr(self.context.get(name, TRANSFORMS.get(name)), "__is_stateful_transform__")
         self.sources[expression] = sources
-        self._examine(expression, tree, aliases)
+        self._examine(expression, tree, aliases, all(hasattr(frame[name], "iloc") for name in sources))
         # One missing value would spoil what a transform learns for every row.
-        absent = [columns.absent(frame[name], name) for name in sources if learns or expression in self.comparing]
+        absent = [columns.absent(frame[name], name) for name in sources if learns or expression in self.complete_only]
         if not np.any(absent):
             return self.find(expression, frame)
         complete = ~np.any(absent, axis=0)
@@ -145,15 +145,16 @@ class Expressions:
         data[complete] = part
         return found._replace(data=data, column=None)
 
-    def _examine(self, expression: str, tree: ast.Expression, aliases: Mapping[str, str]) -> None:
+    def _examine(self, expression: str, tree: ast.Expression, aliases: Mapping[str, str], in_pandas: bool) -> None:
         """Guard against what Python would get wrong without a word."""
         nodes = list(ast.walk(tree))
         if any(isinstance(node, ast.BitXor) for node in nodes):
             raise ValueError(f"{expression} has ^, which in Python is not a power. Write ** (or != for exclusive or).")
         functions = {_function(node) for node in nodes if isinstance(node, ast.Call)}
         compares = any(isinstance(node, ast.Compare) for node in nodes) or functions & {"isin", "between", "digitize"}
-        if compares and not functions & _FOR_MISSING:
-            self.comparing.add(expression)
+        spoiled = functions & _SUMMARIES and not in_pandas  # whose summaries skip what is missing
+        if (compares or spoiled) and not functions & _FOR_MISSING:
+            self.complete_only.add(expression)
         # A summary within a loop has many values.
         if not any(isinstance(node, ast.Lambda | ast.comprehension) for node in nodes):
             code = (rewriter := _Remembering(aliases)).visit(tree)
@@ -164,7 +165,7 @@ class Expressions:
         """The value on new rows."""
         for name in self.sources[expression]:
             column = frame.column(name)
-            if expression in self.comparing:
+            if expression in self.complete_only:
                 columns.require_complete(columns.categories(column, name), f"Column {name!r}")
         return self.find(expression, frame).data
 

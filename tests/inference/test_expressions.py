@@ -33,6 +33,7 @@ def test_an_expression_may_deal_with_missing_values_itself(frame):
     fit = fastlr.logit("y ~ I(x.fillna(1) > 0) + x.fillna(x.mean())", data=holed)
     assert fit.n_dropped == 0
     assert_allclose(fit.predict(holed[:3]), fit.predict(holed)[:3])
+    assert fastlr.logit("y ~ I(x - x.mean())", data=pl.from_pandas(holed)).n_dropped == 30
 
 
 @pytest.mark.parametrize(
