@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from benchmarks.results import Job
@@ -14,9 +15,16 @@ def draw_headlines(jobs: Sequence[Job]) -> Figure:
         for job in jobs
         if job.headline and (ratio := job.ratio()) and (rival := job.fastest())
     ]
+    half = -(-len(bars) // 2)
+    figure = Figure(figsize=(15, 1 + 0.25 * half), layout="constrained")
+    for axes, some in zip(figure.subplots(1, 2), (bars[:half], bars[half:]), strict=True):
+        _draw(axes, some, half, [ratio for _, ratio, _ in bars])
+    figure.suptitle("fastlr's speed against the fastest peer at each job, to the same answer")
+    return figure
+
+
+def _draw(axes: Axes, bars: Sequence[tuple[str, float, str]], rows: int, all_ratios: Sequence[float]) -> None:
     ratios = [ratio for _, ratio, _ in bars]
-    figure = Figure(figsize=(10, 1 + 0.27 * len(bars)), layout="constrained")
-    axes = figure.subplots()
     drawn = axes.barh(
         range(len(bars)),
         [ratio - 1 for ratio in ratios],
@@ -28,13 +36,11 @@ def draw_headlines(jobs: Sequence[Job]) -> Figure:
     for bar, (_, ratio, peer) in zip(drawn, bars, strict=True):
         end = (max(ratio, 1), bar.get_center()[1])
         axes.annotate(f"{ratio:.3g}× {peer}", end, (4, 0), textcoords="offset points", va="center", fontsize=8.5)
-    ticks = [0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500]
+    ticks = [0.5, 1, 2, 5, 10, 20, 50, 100]
     axes.set_xscale("log")
     axes.set_xticks(ticks, [f"{tick:g}×" for tick in ticks])
-    axes.set_xlim(min([1, *ratios]), max([2, *ratios]) ** 1.6)  # The power leaves room for the labels.
-    axes.set_ylim(len(bars) - 0.4, -0.6)
+    axes.set_xlim(min([1, *all_ratios]), max([2, *all_ratios]) ** 1.7)  # The power leaves room for the labels.
+    axes.set_ylim(rows - 0.4, -0.6)
     axes.minorticks_off()
     axes.tick_params(axis="y", length=0, labelsize=9)
     axes.spines[["top", "right"]].set_visible(False)
-    figure.suptitle("fastlr's speed against the fastest peer at each job, to the same answer")
-    return figure

@@ -163,7 +163,7 @@ def test_scan(enter, kind, contender, tmp_path):
     else:
         if not shutil.which("plink2"):
             pytest.skip("plink2 is not installed")
-        entry.result.version = subprocess.run(["plink2", "--version"], capture_output=True, text=True).stdout.split()[1]
+        entry.result.version = " ".join(subprocess.check_output(["plink2", "--version"], text=True).split()[:2])
         found = entry.time_elsewhere(plink(tmp_path / "all", G, y, covariates))
         start_up = plink(tmp_path / "one", G[:, :PART][:, fine][:, :1], y, covariates)
         entry.result.seconds -= min(start_up()[1] for _ in range(3))

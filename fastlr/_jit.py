@@ -11,13 +11,14 @@ from typing import Any, TypeVar, cast
 import numba
 from numba import types
 from numba.core import cgutils
-from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Flags, compile_extra
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin
+
+from fastlr._cache import Cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -124,14 +125,6 @@ class _Kernel(CPUDispatcher):
         return cast(Any, self.overloads[given]).entry_point
 
 
-class _Cache(FunctionCache):
-    """Numba's, less the import of all its compiler's tables, which a cached kernel does not need."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
-
-
 def _writable(given: Any) -> Any:
     if isinstance(given, types.Tuple):
         return types.Tuple([_writable(member) for member in given.types])
@@ -148,7 +141,7 @@ def _specialise(function: FunctionType, signature: tuple[types.Type, ...]) -> An
     renamed.__qualname__ = f"{function.__name__}_{key}"
     dispatcher: Any = numba.njit(nogil=True, **_FLAGS)(renamed)
     with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
-        dispatcher._cache = _Cache(renamed)
+        dispatcher._cache = Cache(renamed)
     dispatcher.compile(signature)
     return dispatcher.overloads[signature]
 

@@ -73,6 +73,25 @@ def test_read_only_install(install):
 
 
 @posix_only
+def test_a_cache_that_has_become_read_only_is_still_read(install):
+    run(SIGMOID, install.parent, NUMBA_CACHE_DIR="")
+    # Permissions do not stop root, so refuse the file with which Numba tests a folder.
+    code = """
+        import tempfile, fastlr, numpy
+        from numba.core import event
+
+        def refuse(*args, **options):
+            raise PermissionError
+
+        tempfile.TemporaryFile = refuse
+        for dtype in "df":  # only the first is in the cache
+            with event.install_recorder("numba:compile") as compiled:
+                print(fastlr.sigmoid(numpy.zeros(9, dtype))[0], bool(compiled.buffer))
+    """
+    assert run(code, install.parent, NUMBA_CACHE_DIR="").split() == ["0.5", "False", "0.5", "True"]
+
+
+@posix_only
 def test_children_forked_while_the_pool_is_busy_get_the_same_answers():
     code = """
         import multiprocessing, threading

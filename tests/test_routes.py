@@ -1,11 +1,13 @@
 """Each large-data route reaches the optimum, or says why there is none."""
 
 import functools
+import warnings
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn import linear_model
 
 import fastlr
 from tests import optimum
@@ -81,3 +83,23 @@ def test_separation_is_named_among_many_parameters(rare_level):
     assert [type(warning) for warning in caught] == [fastlr.SeparationWarning]
     assert named(caught[0]) == set(range(levels.shape[1]))
     assert (model.predict_proba(problem.X[rare])[:, 1] > 1 - 1e-6).all()
+
+
+@pytest.mark.parametrize("seed", [287, 352, 480, 763])
+def test_rare_dummies_do_not_end_a_fit_early(seed):
+    """Draws on which an error hid from the stopping rule, and left probabilities off by up to 6e-6."""
+    r = np.random.default_rng(seed)
+    n, p, classes = int(10 ** r.uniform(3.3, 5.2)), int(10 ** r.uniform(0.5, 2.2)), r.choice([2, 2, 2, 3, 7])
+    C, X = 10 ** r.uniform(-4, 3), r.standard_t(r.choice([3, 30]), size=(n, p))
+    X[:, 1:] += r.choice([0, 1, 5]) * X[:, :1]
+    dummies = int(r.choice([0, 0.5, 0.95]) * p)
+    X[:, :dummies] = r.random((n, dummies)) < 10 ** r.uniform(-3.5, -1, dummies)
+    scores = X @ r.normal(size=(p, classes))
+    scores = scores / scores.std() * r.choice([0.5, 2, 8]) + r.gumbel(size=scores.shape)
+    y = (scores + r.normal(size=classes) * r.choice([0, 2])).argmax(axis=1)
+    X[:, dummies:] = (X[:, dummies:] + r.normal(size=p - dummies) * 5) * 10 ** r.uniform(-2, 3, p - dummies)
+    weights = r.exponential(size=n) if r.random() < 0.3 else None
+    with warnings.catch_warnings(action="ignore"):
+        exact = linear_model.LogisticRegression(C=C, solver="newton-cholesky", tol=1e-13).fit(X, y, weights)
+    found = fastlr.LogisticRegression(C).fit(X, y, weights)
+    assert np.abs(found.predict_proba(X) - exact.predict_proba(X)).max() < 1e-6

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastlr._data import Data
 from fastlr._data.compress import compressed
-from fastlr._kernels import Floats
+from fastlr._kernels import Floats, gram
 from fastlr._solvers import diagnose, lbfgs, newton, plan, small, suspects, wide
 from fastlr._solvers.objective import Objective, Settings, Solution
 from fastlr._solvers.shifts import shifted
@@ -39,7 +39,7 @@ def _route(objective: Objective, settings: Settings, start: Floats | None) -> So
     if plan.is_small(data):
         return newton.minimise(objective, objective.null() if start is None else start, settings)
 
-    start, ladder = _prepared(objective, start)
+    start, ladder, common = _prepared(objective, start)
     if objective.size > plan.MOST_PARAMETERS and not settings.precise:
         return _without_newton(objective, start, ladder, settings)
     # Without a penalty, only an exact Hessian can show that the optimum exists and is unique.
@@ -47,7 +47,8 @@ def _route(objective: Objective, settings: Settings, start: Floats | None) -> So
     if plan.is_remote(data, 0.5 if checked else 0.2):
         return newton.minimise(objective, start, settings)
     tol = 1e-7 if settings.precise else settings.tol ** (1 / 3) / 30 if checked else settings.tol
-    first = lbfgs.minimise(objective, start, ladder, settings._replace(tol=tol), alone=False)
+    # A rare column's curvature changes unnoticed, and its error can then hide from the forecast.
+    first = lbfgs.minimise(objective, start, ladder, settings._replace(tol=tol if common else tol / 8), alone=False)
     if first.converged and not checked:
         return first
     left = settings._replace(max_iter=settings.max_iter - len(first.history))
@@ -56,13 +57,13 @@ def _route(objective: Objective, settings: Settings, start: Floats | None) -> So
     return solution
 
 
-def _prepared(objective: Objective, start: Floats | None) -> tuple[Floats, list[plan.Rung]]:
-    """A start and a ladder, both informed by a sample if there are rows to spare."""
+def _prepared(objective: Objective, start: Floats | None) -> tuple[Floats, list[plan.Rung], bool]:
+    """A start, a ladder and whether no column is rare, as far as a sample shows, if there are rows to spare for one."""
     data = objective.data
     useful = max(plan.ROWS_PER_PARAMETER * objective.size, 500)
     rows = max(data.totals.rows // _SAMPLED, min(useful, data.totals.rows // 8))  # the cap bounds the memory
     if 3 * rows < useful:
-        return objective.null() if start is None else start, plan.ladder(data, np.inf)
+        return objective.null() if start is None else start, plan.ladder(data, np.inf), False
     sample = data.sample(rows if start is None else plan.PROBED_ROWS)
     magnitudes = sample.sample(plan.PROBED_ROWS).magnitudes()
     if start is None:
@@ -70,13 +71,14 @@ def _prepared(objective: Objective, start: Floats | None) -> tuple[Floats, list[
         prior = 0.5 * sample.totals.weight / sample.n_rows * magnitudes.typical**2
         prior[sample.n_columns :] = 0
         start = _rough_optimum(Objective(sample, objective.ridge + prior))
-    return start, plan.ladder(data, magnitudes.counts.min())
+    rarest = magnitudes.counts.min()
+    return start, plan.ladder(data, rarest), bool(rarest >= gram.ENOUGH_VALUES)
 
 
 def _rough_optimum(objective: Objective) -> Floats:
     if small.suits(objective.data, allowance=3) and (solution := small.minimise(objective, None, _ROUGH)):
         return shifted(solution.theta, objective.data.shift)
-    start, ladder = _prepared(objective, None)
+    start, ladder, _ = _prepared(objective, None)
     # Sampling alone puts the objective about half a row's weight for each parameter above its best.
     enough = 0.005 * objective.size * objective.mean_weight
     return lbfgs.minimise(objective, start, ladder[:1], _ROUGH, alone=True, enough=enough).theta
