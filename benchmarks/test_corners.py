@@ -40,9 +40,11 @@ SETTINGS = [("small", 2), ("large", 2), ("large", 1)]
 def on_threads(count):
     before = fastlr.get_num_threads()
     fastlr.set_num_threads(count)
-    with threadpool_limits(count):
-        yield
-    fastlr.set_num_threads(before)
+    try:
+        with threadpool_limits(count):
+            yield
+    finally:  # a peer that never reaches the gap leaves by a skip
+        fastlr.set_num_threads(before)
 
 
 def job(call, name, size, threads):

@@ -48,7 +48,8 @@ FIRST_CALLS = {
 def run(code, **environment):
     start = time.perf_counter()
     command, root = [sys.executable, "-c", DATA + code], Path(__file__).parents[1]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=root, env=os.environ | environment, check=True)
+    done = subprocess.run(command, capture_output=True, text=True, cwd=root, env=os.environ | environment)
+    assert done.returncode == 0, done.stderr
     return done.stdout.strip(), time.perf_counter() - start
 
 
