@@ -14,6 +14,8 @@ import pytest
 
 from benchmarks.results import OURS, Job, Target
 
+pytestmark = pytest.mark.long
+
 DATA = """
 import numpy as np
 rng = np.random.default_rng(0)
@@ -24,8 +26,6 @@ LOGIT = "import fastlr; print(fastlr.logit(X, y).p_value[1] < 0.01)"
 ESTIMATOR = "from {} import LogisticRegression; print(LogisticRegression().fit(X, y).coef_[0, 0] > 0.5)"
 STATSMODELS = """
 from statsmodels.discrete.discrete_model import Logit
-
-pytestmark = pytest.mark.long
 print(Logit(y, np.c_[np.ones(200), X]).fit(disp=False).pvalues[1] < 0.01)
 """
 # Each gives one slope for the first column, which is about 1.
