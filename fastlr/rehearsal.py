@@ -33,16 +33,23 @@ def precompile() -> None:
         _fixed_types(X, y, wide)
         for form in itertools.chain(_forms(X), _forms(wide)):
             _readers(form, y)
+        for dtype in "?bBhHiIlLfd":  # a scan reads CSR of any real type in place
+            for G in _as_csr(np.abs(X), dtype):
+                fastlr.scan(G, y)
 
 
 def _forms(X: Floats) -> Iterator[Any]:
     """X in each form that the kernels read in place. All others are converted to one of these."""
     for dtype in (np.float64, np.float32):
         yield from (np.asarray(X, dtype, order) for order in ("C", "F"))
-        for index in (np.int32, np.int64):
-            matrix = sparse.csr_array(X.astype(dtype))
-            matrix.indices, matrix.indptr = matrix.indices.astype(index), matrix.indptr.astype(index)
-            yield matrix
+        yield from _as_csr(X, dtype)
+
+
+def _as_csr(X: Floats, dtype: Any) -> Iterator[Any]:
+    for index in (np.int32, np.int64):
+        matrix = sparse.csr_array(X.astype(dtype))
+        matrix.indices, matrix.indptr = matrix.indices.astype(index), matrix.indptr.astype(index)
+        yield matrix
 
 
 def _readers(X: Any, y: Floats) -> None:
@@ -54,15 +61,6 @@ def _readers(X: Any, y: Floats) -> None:
     fastlr.hessian(theta, X, y)
     fastlr.loss_and_gradient(theta, X, y)
     fastlr.gradient_descent(theta, X, y, 1, 0.1)
-    for code in "?bBhHiIlLfd" if design.sparse else "d":
-        G = X.copy()[:, :2]
-        if design.sparse:
-            G.data, G.indices, G.indptr = (
-                G.data.astype(code),
-                G.indices.astype(X.indices.dtype),
-                G.indptr.astype(X.indices.dtype),
-            )
-        fastlr.scan(G, y)
     for shift, outputs in itertools.product((None, theta), (1, 2)):
         data = LocalData(design, y, outputs=outputs, intercept=True, shift=shift)
         for curvature in (Curvature.MOMENTS, Curvature.BLOCKS):
@@ -85,6 +83,7 @@ def _fixed_types(X: Floats, y: Floats, wide: Floats) -> None:
     fastlr.logit(np.tile(X, (2000, 1)), np.tile(y, 2000), firth=True)
     fastlr.logit_by(X, y, groups, firth=True)
     fastlr.logit_many(X, y[:, None])
+    fastlr.scan(X, y)
     fastlr.logistic_path(X, y, Cs=5)
     # A lasso with more active columns than a Gram matrix suits.
     many = sparse.random_array((2000, 6000), density=0.002, format="csr", rng=0)

@@ -44,4 +44,4 @@ def compressed(data: Data) -> Data:
     design.map_chunks(copy, 2 * design.work)
     matrix = sparse.csr_array((values, indices, indptr), X.shape)
     matrix.has_canonical_format = True
-    return LocalData(Design(matrix), data.y, data.weights, data.offset, outputs=data.outputs, intercept=data.intercept)
+    return data.on(Design(matrix))

@@ -184,7 +184,6 @@ class LocalData:
     def moments(self) -> Floats:
         def add(piece: Piece, out: Floats) -> None:
             gram.moments(piece.X, self.shift, piece.start, self.row_weights(piece.rows), *out)
-            out[1, self.n_columns :] = out[0, self.n_columns :]  # the kernel leaves out the squares of the ones
 
         return self.design.total(add, (2, self.width), self.design.work)
 
@@ -224,10 +223,7 @@ class LocalData:
     def centred(self) -> "LocalData":
         if not self.intercept or self.shift is not None:
             return self
-        design, shift = centring(self.design, self.weights)
-        data = self._like(design, self.y, self.weights, self.offset, shift)
-        data.totals = self.totals
-        return data
+        return self.on(*centring(self.design, self.weights))
 
     def sample(self, rows: int) -> "LocalData":
         chosen, weights = sample_rows(self.y, self.weights, self.totals, rows)
@@ -236,7 +232,13 @@ class LocalData:
 
     def subset(self, columns: Indices) -> "LocalData":
         shift = None if self.shift is None else self.shift[columns]
-        return self._like(take_columns(self.design, columns), self.y, self.weights, self.offset, shift)
+        return self.on(take_columns(self.design, columns), shift)
+
+    def on(self, design: Design, shift: Floats | None = None) -> "LocalData":
+        """The same labelled rows with another X. Their totals are not summed again."""
+        data = self._like(design, self.y, self.weights, self.offset, shift)
+        data.totals = self.totals
+        return data
 
     def _like(self, design: Design, y: Floats, weights: Floats, offset: Floats, shift: Floats | None) -> "LocalData":
         return LocalData(design, y, weights, offset, outputs=self.outputs, intercept=self.intercept, shift=shift)

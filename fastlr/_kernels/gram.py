@@ -98,6 +98,8 @@ def moments(X: Matrix, shift: Floats | None, start: int, weights: Floats, sums: 
             store(factors, i, WIDTH, load(weights, top + i, count - i))
         add_scores(X, shift, start + top, count, factors, sums)
         add(X, shift, start + top, count, factors, True, squares)
+    for j in range(columns(X), squares.size):  # the ones are their own squares
+        squares[j] = sums[j]
 
 
 @inner

@@ -112,7 +112,6 @@ class Diagonal:
             self.means = sums / np.maximum(sums[:, -1:], 1e-300)
             self.means[:, -1] = 0
             squares = np.maximum(squares - self.means * sums, 1e-12 * squares)
-            squares[:, -1] = sums[:, -1]
         diagonal = squares + ridge
         self.inverse = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > 1e-300)
         self.columns, self.blocks = np.empty(0, np.intp), []

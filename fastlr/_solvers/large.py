@@ -6,11 +6,10 @@ from fastlr._data import Data
 from fastlr._data.compress import compressed
 from fastlr._kernels import Floats, gram
 from fastlr._solvers import diagnose, lbfgs, newton, plan, small, suspects, wide
-from fastlr._solvers.objective import Objective, Settings, Solution
+from fastlr._solvers.objective import ROUGH, Objective, Settings, Solution
 from fastlr._solvers.shifts import shifted
 from fastlr._threads import serial_blas
 
-_ROUGH = Settings(tol=1e-2, max_iter=25)  # a sample's optimum is no nearer than this to the real one
 _SAMPLED = 40  # one row in this many starts the fit
 _LEAST_TOL = 1e-12
 
@@ -76,12 +75,12 @@ def _prepared(objective: Objective, start: Floats | None) -> tuple[Floats, list[
 
 
 def _rough_optimum(objective: Objective) -> Floats:
-    if small.suits(objective.data, allowance=3) and (solution := small.minimise(objective, None, _ROUGH)):
+    if small.suits(objective.data, allowance=3) and (solution := small.minimise(objective, None, ROUGH)):
         return shifted(solution.theta, objective.data.shift)
     start, ladder, _ = _prepared(objective, None)
     # Sampling alone puts the objective about half a row's weight for each parameter above its best.
     enough = 0.005 * objective.size * objective.mean_weight
-    return lbfgs.minimise(objective, start, ladder[:1], _ROUGH, alone=True, enough=enough).theta
+    return lbfgs.minimise(objective, start, ladder[:1], ROUGH, alone=True, enough=enough).theta
 
 
 def _without_newton(objective: Objective, start: Floats, ladder: list[plan.Rung], settings: Settings) -> Solution:

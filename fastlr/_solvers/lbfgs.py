@@ -99,20 +99,17 @@ class _Schedule:
         left = math.log(tol / forecast.error()) / math.log(forecast.rate) - 3  # passes that a new Hessian could save
         rung, better = self.rung, self.ladder[self.level + 1 :]
         stale, slow = self.drift > _STALE, forecast.rate > _FAST and self.on_level > 2
+        diagonal = rung.curvature is Curvature.MOMENTS
         # A stale Hessian is slow whatever its kind, and a new one of the same kind is the cheaper cure.
-        outgrown = slow and better and (rung.curvature is Curvature.MOMENTS or not stale)
-        gain = left if rung.curvature is Curvature.MOMENTS else left / 4  # from a real Hessian there is less to gain
+        outgrown = slow and better and (diagonal or not stale)
+        gain = left if diagonal else left / 4  # from a real Hessian there is less to gain
+        if stale:
+            renew = min(2 * self.since_renewal, left * min(self.drift / 3, 0.6)) >= rung.passes
+        else:  # with no better kind to try, slowness suggests a drift in too few rows to show
+            renew = slow and not (better or diagonal) and min(self.since_renewal - 2, left / 2) >= rung.passes
         if outgrown and min(self.on_level - 2, gain) > better[0].passes / 2:
             self.level, self.on_level = self.level + 1, 0
-        elif stale:
-            if min(2 * self.since_renewal, left * min(self.drift / 3, 0.6)) < rung.passes:
-                return _PLAIN
-        elif (
-            better
-            or not slow
-            or rung.curvature is Curvature.MOMENTS
-            or min(self.since_renewal - 2, left / 2) < rung.passes
-        ):
+        elif not renew:
             return _PLAIN
         self.since_renewal, self.drift = 0, 0.0
         return self.rung

@@ -19,6 +19,9 @@ class Settings(NamedTuple):
     report: Callable[[int], object] = lambda steps: None  # told of steps as they are taken
 
 
+ROUGH = Settings(tol=1e-2, max_iter=25)  # a sample's optimum is no nearer than this to the real one
+
+
 @dataclass(slots=True)
 class Solution:
     """Where a solver stopped. Arrays of parameters have the shape that `fastlr._data` describes."""

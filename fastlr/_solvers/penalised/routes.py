@@ -12,7 +12,7 @@ from fastlr._data.local import LocalData
 from fastlr._kernels import Floats
 from fastlr._solvers import choose, wide
 from fastlr._solvers.diagnose import SeparationTest
-from fastlr._solvers.objective import Objective, Settings, Solution
+from fastlr._solvers.objective import ROUGH, Objective, Settings, Solution
 from fastlr._solvers.penalised import working_set
 from fastlr._solvers.penalised.penalty import Penalty
 from fastlr._solvers.penalised.prox_newton import ProxNewton, hessian_passes
@@ -20,7 +20,6 @@ from fastlr._solvers.shifts import shifted
 from fastlr._threads import serial_blas
 
 _LEAST_TOL = 1e-11
-_ROUGH = Settings(tol=1e-2, max_iter=25)  # a sample's optimum is no nearer than this to the real one
 _SAMPLED_WORK = 2e6  # a pass that is worth saving by a fit to a sample
 _SHARED_HESSIAN = 150  # passes. Up to this, a ridge path is faster on one Hessian than by separate fits.
 
@@ -138,7 +137,7 @@ class _Problem:
             return shifted(self.penalty.clip(given), data.shift)
         rows = max(data.n_rows // 32, 12 * self.null.size, 500)
         if 3 * rows < data.totals.rows and data.n_rows * data.width > _SAMPLED_WORK:
-            rough = next(working_set.follow(data.sample(rows), self.penalty, np.array([strength]), self.null, _ROUGH))
+            rough = next(working_set.follow(data.sample(rows), self.penalty, np.array([strength]), self.null, ROUGH))
             if rough.converged:
                 return rough.theta
         return self.null
