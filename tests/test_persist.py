@@ -147,6 +147,22 @@ def test_version_1_file_still_loads():
     np.testing.assert_allclose(model.predict_proba(rows), peer.fit(rows, votes).predict_proba(rows), atol=1e-6)
 
 
+def test_version_1_result_still_loads():
+    survey = pd.read_csv(Path(__file__).parents[1] / "data" / "anes96.csv").query("educ > 4")
+    fit = fastlr.logit("vote ~ selfLR + C(educ)", data=survey, cov="cluster", groups="income")
+    loaded = fastlr.load(VERSION_1.with_name("logit_v1.json"))
+    assert str(loaded.summary()) == str(fit.summary())
+    np.testing.assert_allclose(loaded.predict_interval(survey), fit.predict_interval(survey))
+
+
+def test_result_pickled_with_public_parts_still_loads():
+    fit, old = fastlr.logit(X, CODES, cov="HC0"), object.__new__(fastlr.LogitResult)
+    names = ("estimate", "coding", "response", "robust_root", "source")
+    vars(old).update({name: vars(fit)[f"_{name}"] for name in names}, cov_type="HC0", _null_deviance=None)
+    loaded = pickle.loads(pickle.dumps(old))
+    assert str(loaded.summary()) + str(loaded.marginal_effects()) == str(fit.summary()) + str(fit.marginal_effects())
+
+
 def test_file_is_strict_json_and_may_be_reformatted(model, path):
     fastlr.save(model.set_params(C=np.inf), path)
     document = json.loads(path.read_text(), parse_constant=pytest.fail)

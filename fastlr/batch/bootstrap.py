@@ -128,8 +128,8 @@ class _Units:
 
 
 def bootstrap(fit: "LogitResult", resamples: int, seed: Any, verbose: Any) -> Bootstrap:
-    resamples, source = numbers.whole_number(resamples, "resamples", 1), fit.require_source("A bootstrap")
-    estimate, data = fit.estimate, source.sample.data
+    resamples, source = numbers.whole_number(resamples, "resamples", 1), fit._require_source("A bootstrap")
+    estimate, data = fit._estimate, source.sample.data
     if not isinstance(data, LocalData):
         raise TypeError("A bootstrap needs the rows in local memory. Compute X and y, and fit those.")
     if estimate.direction is not None:

@@ -112,7 +112,7 @@ def logit(
     if reading:
         origin.variables = effects.tangled(reading, y if data is None else data)
     result = LogitResult(estimate, coding, rows.response, cov, None if cov == "model" else _robust_root(origin, cov))
-    result.source = origin
+    result._source = origin
     if numbers.is_dask(X):
         _ = result.null_deviance  # now, so that a summary does not need the cluster
     _warn(result, estimate, names, rows.data.n_columns)

@@ -24,7 +24,7 @@ def summary(fit: LogitResult, level: float) -> Table:
         f"Deviance {fit.deviance:.2f} on {fit.df_resid:,.10g} degrees of freedom (null {fit.null_deviance:.2f})",
     ]
     title = ("Firth's logistic" if fit.firth else "Logistic") + " regression"
-    title += f": {fit.coding.formula}" if fit.coding.formula else ""
+    title += f": {fit._coding.formula}" if fit._coding.formula else ""
     columns |= _limits(fit.conf_int(level, method))
     return _table(fit, fit.terms, fit.classes[1:], columns, title, heading, _notes(fit, level, method))
 
@@ -38,7 +38,7 @@ def odds_ratios(fit: LogitResult, level: float, method: str | None) -> Table:
 
 
 def marginal_effects(fit: LogitResult, effects: "Effects", level: float) -> Table:
-    shown = 1 if len(fit.estimate.theta) == 1 else slice(None)
+    shown = 1 if len(fit._estimate.theta) == 1 else slice(None)
     values, std_err = effects.values.T[shown], effects.std_err.T[shown]
     with np.errstate(all="ignore"):
         z = values / std_err
@@ -50,7 +50,7 @@ def marginal_effects(fit: LogitResult, effects: "Effects", level: float) -> Tabl
 
 
 def _usual_method(fit: LogitResult) -> str:
-    return "profile" if fit.firth and fit.source else "wald"
+    return "profile" if fit.firth and fit._source else "wald"
 
 
 def _tests(fit: LogitResult, method: str) -> dict[str, Floats]:
@@ -76,14 +76,14 @@ def _table(
     notes: list[str],
 ) -> Table:
     labels: dict[str, Any] = {"term": np.array(terms, object)}
-    if len(fit.estimate.theta) > 1:
+    if len(fit._estimate.theta) > 1:
         labels = {"class": np.repeat(classes, len(terms)), "term": np.tile(labels["term"], len(classes))}
     flat = {name: values.ravel() for name, values in columns.items()}
     return Table(labels | flat, title, heading, notes, len(labels))
 
 
 def _response(fit: LogitResult) -> str:
-    name, totals = fit.response.name, fit.response.totals
+    name, totals = fit._response.name, fit._response.totals
     classes = [int(label) if isinstance(label, float) else label for label in fit.classes.tolist()]
     if not classes:
         return f"Event: a success in {name} ({totals[1]:,.10g} of {totals.sum():,.10g} trials)"
@@ -100,20 +100,20 @@ def _observations(fit: LogitResult) -> str:
 def _notes(fit: LogitResult, level: float, method: str) -> list[str]:
     kind = "Wald's" if method == "wald" else f"from the {'penalised ' * fit.firth}profile likelihood"
     notes = [f"{100 * level:.10g}% intervals and p-values are {kind}."]
-    if fit.firth and fit.source is None:
+    if fit.firth and fit._source is None:
         notes.append("Profiles need the data, which a loaded fit does not hold.")
     if fit.cov_type == "cluster":
-        notes.append(f"Errors are clustered, over {fit.response.n_groups:,} groups.")
+        notes.append(f"Errors are clustered, over {fit._response.n_groups:,} groups.")
     elif fit.cov_type != "model":
         notes.append(f"Errors are robust ({fit.cov_type}).")
     if references := [
         f"{each.name} = {each.levels[each.reference]!r}"
-        for v, each in enumerate(fit.coding.variables)
-        if each.levels is not None and each.contrasts is None and any((v, True) in term for term in fit.coding.terms)
+        for v, each in enumerate(fit._coding.variables)
+        if each.levels is not None and each.contrasts is None and any((v, True) in term for term in fit._coding.terms)
     ]:
         notes.append(f"Reference levels: {listed(references)}.")
-    if fit.estimate.dependent:
-        notes.append(f"Collinear, and left out: {listed([fit.coding.names[j] for j in fit.estimate.dependent])}.")
+    if fit._estimate.dependent:
+        notes.append(f"Collinear, and left out: {listed([fit._coding.names[j] for j in fit._estimate.dependent])}.")
     if fit.infinite_terms:
         notes.append(f"Separated, with infinite coefficients: {listed(fit.infinite_terms)}.")
     if not fit.converged:

@@ -45,9 +45,13 @@ class LogitResult:
         robust_root: Floats | None = None,
         null_deviance: float | None = None,
     ) -> None:
-        self.estimate, self.coding, self.response = estimate, coding, response
-        self.cov_type, self.robust_root, self._null_deviance = cov_type, robust_root, null_deviance
-        self.source: Source | None = None  # a loaded fit has none
+        self._estimate, self._coding, self._response = estimate, coding, response
+        self.cov_type, self._robust_root, self._null_deviance = cov_type, robust_root, null_deviance
+        self._source: Source | None = None  # a loaded fit has none
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """In the pickles of version 0.1.0, the private parts have public names."""
+        vars(self).update({name if name == "cov_type" else f"_{name.lstrip('_')}": state[name] for name in state})
 
     def __repr__(self) -> str:
         return f"<LogitResult: {len(self.terms)} terms, {self.n_obs:,} observations. See summary().>"
@@ -55,39 +59,39 @@ class LogitResult:
     @property
     def terms(self) -> list[str]:
         """The names of the coefficients."""
-        return ["Intercept"] * self.coding.intercept + self.coding.names
+        return ["Intercept"] * self._coding.intercept + self._coding.names
 
     @property
     def classes(self) -> NDArray[Any]:
         """The labels: the reference, and then the event or the other classes. It is empty with `trials`."""
-        return self.response.classes.copy()
+        return self._response.classes.copy()
 
     @property
     def firth(self) -> bool:
         """Whether the fit has Firth's correction."""
-        return self.estimate.penalty is not None
+        return self._estimate.penalty is not None
 
     @property
     def converged(self) -> bool:
         """Whether the fit reached its optimum or, under separation, its limit."""
-        return self.estimate.converged
+        return self._estimate.converged
 
     @property
     def n_separated(self) -> int:
         """The number of rows whose label the limit predicts with certainty."""
-        return self.estimate.separated
+        return self._estimate.separated
 
     @property
     def infinite_terms(self) -> list[str]:
         """The terms that separation leaves without a finite coefficient."""
-        width = self.estimate.theta.shape[1]
-        places = {(parameter + self.coding.intercept) % width for parameter in self.estimate.unbounded}
+        width = self._estimate.theta.shape[1]
+        places = {(parameter + self._coding.intercept) % width for parameter in self._estimate.unbounded}
         return [self.terms[j] for j in sorted(places)]
 
     @property
     def coef(self) -> Floats:
         """The coefficients, in log-odds."""
-        estimate = self.estimate
+        estimate = self._estimate
         values = self._finite_only(estimate.theta.flatten())
         if estimate.direction is not None:
             signs = estimate.direction.ravel()[estimate.unbounded]
@@ -129,51 +133,51 @@ class LogitResult:
     @property
     def n_obs(self) -> float:
         """The number of rows, each counted as often as its weight says."""
-        n = self.response.n_obs
+        n = self._response.n_obs
         return int(n) if float(n).is_integer() else n
 
     @property
     def n_dropped(self) -> int:
         """The number of incomplete rows that a formula dropped."""
-        return self.response.dropped
+        return self._response.dropped
 
     @property
     def df_resid(self) -> float:
         """`n_obs` less the number of parameters that are not collinear."""
-        return self.n_obs - self.estimate.rank
+        return self.n_obs - self._estimate.rank
 
     @property
     def log_likelihood(self) -> float:
         """Without Firth's penalty. With `trials`, it includes the binomial coefficients."""
-        return self.response.log_choices - self.estimate.loss
+        return self._response.log_choices - self._estimate.loss
 
     @property
     def penalised_log_likelihood(self) -> float:
         """What the fit maximises: `log_likelihood`, plus half the log determinant of the information under Firth."""
-        return self.log_likelihood - (self.estimate.penalty or 0.0)
+        return self.log_likelihood - (self._estimate.penalty or 0.0)
 
     @property
     def deviance(self) -> float:
         """Twice the log-likelihood that is lost against a model with a parameter for each row."""
-        return max(0.0, 2 * (self.estimate.loss - self.response.saturated_loss))
+        return max(0.0, 2 * (self._estimate.loss - self._response.saturated_loss))
 
     @property
     def null_deviance(self) -> float:
         """The deviance with only the intercept, if any, and the offset."""
         if self._null_deviance is None:
-            assert self.source
-            self._null_deviance = max(0.0, 2 * (self.source.null_loss() - self.response.saturated_loss))
+            assert self._source
+            self._null_deviance = max(0.0, 2 * (self._source.null_loss() - self._response.saturated_loss))
         return self._null_deviance
 
     @property
     def aic(self) -> float:
         """Akaike's information criterion."""
-        return 2 * self.estimate.rank - 2 * self.log_likelihood
+        return 2 * self._estimate.rank - 2 * self.log_likelihood
 
     @property
     def bic(self) -> float:
         """The Bayesian information criterion, for `n_obs` observations."""
-        return math.log(self.n_obs) * self.estimate.rank - 2 * self.log_likelihood
+        return math.log(self.n_obs) * self._estimate.rank - 2 * self.log_likelihood
 
     def conf_int(self, level: float = 0.95, method: str = "wald") -> Floats:
         """Confidence intervals, with shape `(*coef.shape, 2)`.
@@ -188,7 +192,7 @@ class LogitResult:
         if method == "wald":
             return wald.interval(self.coef, self.std_err, level)
         critical, finite = wald.critical_value(level), self._finite_parameters()
-        limits = np.full((self.estimate.theta.size, 2), np.nan)
+        limits = np.full((self._estimate.theta.size, 2), np.nan)
         profiles = self._profiles("A profile interval")
         if finite:
             limits[finite] = _reached(profiles.intervals(finite, critical))
@@ -197,7 +201,7 @@ class LogitResult:
     def profile_statistics(self) -> Floats:
         """For each coefficient, the likelihood-ratio statistic against zero, with Firth's penalty if the fit has it."""
         profiles, finite = self._profiles("A profile test"), self._finite_parameters()
-        statistics = np.full(self.estimate.theta.size, np.nan)
+        statistics = np.full(self._estimate.theta.size, np.nan)
         if finite:
             statistics[finite] = _reached(profiles.statistics(finite))
         return self._arranged(statistics)
@@ -223,8 +227,8 @@ class LogitResult:
         """
         from fastlr.inference import effects, reports
 
-        source = self.require_source("marginal_effects")
-        found = effects.marginal_effects(source, self.coding, self._root, numbers.flag(discrete, "discrete"))
+        source = self._require_source("marginal_effects")
+        found = effects.marginal_effects(source, self._coding, self._root, numbers.flag(discrete, "discrete"))
         return reports.marginal_effects(self, found, level)
 
     def lr_test(self, smaller_fit: "LogitResult") -> LikelihoodRatioTest:
@@ -252,7 +256,7 @@ class LogitResult:
         """
         from fastlr.inference import prediction
 
-        return prediction.probabilities(self.estimate, self.coding, X_new, offset)
+        return prediction.probabilities(self._estimate, self._coding, X_new, offset)
 
     def predict_interval(self, X_new: Any, offset: ArrayLike | None = None, level: float = 0.95) -> Floats:
         """Confidence limits for `predict`, along a new last axis: Wald's for the log-odds, as probabilities.
@@ -261,7 +265,7 @@ class LogitResult:
         """
         from fastlr.inference import prediction
 
-        return prediction.intervals(self.estimate, self._root, self.coding, X_new, offset, level)
+        return prediction.intervals(self._estimate, self._root, self._coding, X_new, offset, level)
 
     def bootstrap(self, resamples: int, seed: Any = None, *, verbose: bool = False) -> "Bootstrap":
         """Refit on resamples of the observations or, if the fit has `groups`, of its clusters.
@@ -273,16 +277,16 @@ class LogitResult:
 
         return bootstrap(self, resamples, seed, verbose)
 
-    def require_source(self, purpose: str) -> Source:
+    def _require_source(self, purpose: str) -> Source:
         """The rows that were fitted, if they are at hand and unchanged."""
-        if self.source is None:
+        if self._source is None:
             raise ValueError(f"{purpose} needs the data, which a loaded fit does not hold. Fit the model again.")
-        self.source.require_unchanged()
-        return self.source
+        self._source.require_unchanged()
+        return self._source
 
     @property
     def _root(self) -> Floats:
-        return self.estimate.root if self.robust_root is None else self.robust_root
+        return self._estimate.root if self._robust_root is None else self._robust_root
 
     def _profiles(self, purpose: str) -> "Profiles":
         from fastlr._solvers.likelihood.profile import Profiles
@@ -291,25 +295,25 @@ class LogitResult:
             raise ValueError(
                 f"{purpose} trusts the likelihood, which cov={self.cov_type!r} does not. Use Wald's, or cov='model'."
             )
-        return Profiles(self.require_source(purpose).remaining, self.estimate)
+        return Profiles(self._require_source(purpose).remaining, self._estimate)
 
     def _finite_parameters(self) -> list[int]:
-        estimate = self.estimate
+        estimate = self._estimate
         width, infinite = estimate.theta.shape[1], set(estimate.unbounded)
         return [k for k in range(estimate.theta.size) if not (k in infinite or k % width in estimate.dependent)]
 
     def _finite_only(self, values: Floats) -> Floats:
         """Put NaN, in place, in the rows of the flattened parameters that have no finite estimate."""
-        if self.estimate.unbounded:
-            values[self.estimate.unbounded] = np.nan
-        for column in self.estimate.dependent:
-            values[column :: self.estimate.theta.shape[1]] = np.nan
+        if self._estimate.unbounded:
+            values[self._estimate.unbounded] = np.nan
+        for column in self._estimate.dependent:
+            values[column :: self._estimate.theta.shape[1]] = np.nan
         return values
 
     def _arranged(self, values: Floats) -> Floats:
         """From a row for each flattened parameter to the user's shape and order."""
-        values = values.reshape(self.estimate.theta.shape + values.shape[1:])
-        if self.coding.intercept:
+        values = values.reshape(self._estimate.theta.shape + values.shape[1:])
+        if self._coding.intercept:
             values = np.concatenate([values[:, -1:], values[:, :-1]], axis=1)
         return values[0] if len(values) == 1 else values
 

@@ -120,10 +120,15 @@ def _encode_fields(owner: Any, names: list[str]) -> dict[str, Any]:
     fields = {}
     for name in names:
         try:
-            fields[name] = _codec.encode(getattr(owner, name), _encode_object)
+            fields[name] = _codec.encode(_field(owner, name), _encode_object)
         except TypeError as error:
             raise TypeError(f"{name}: {error}") from None
     return fields
+
+
+def _field(owner: Any, name: str) -> Any:
+    """An object may keep an argument under a private name."""
+    return getattr(owner, name if hasattr(owner, name) else f"_{name}")
 
 
 def _decode_object(data: dict[str, Any]) -> Any:

@@ -31,14 +31,14 @@ def check_classifier(model: Any) -> None:
 
 
 def check_logit(fit: Any) -> None:
-    estimate, coding = fit.estimate, fit.coding
-    contrasts, width = _require_array(fit.response, "totals", None)[0] - 1, len(coding.names) + coding.intercept
+    estimate, coding = fit._estimate, fit._coding
+    contrasts, width = _require_array(fit._response, "totals", None)[0] - 1, len(coding.names) + coding.intercept
     _require_array(estimate, "theta", contrasts, width)
     _require_array(estimate, "root", contrasts * width, None)
     if estimate.direction is not None:
         _require_array(estimate, "direction", contrasts, width)
-    if fit.robust_root is not None:
-        _require_array(fit, "robust_root", contrasts * width, None)
+    if fit._robust_root is not None:
+        _require_array(fit, "_robust_root", contrasts * width, None)
     if contrasts < 1 or estimate.theta.dtype != np.float64 or type(coding.intercept) is not bool:
         raise ValueError("the estimate does not suit the model")
     if not (

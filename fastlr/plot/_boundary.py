@@ -58,7 +58,7 @@ def decision_boundary(
         scores, classes = np.asarray(model.decision_function(grid)), np.asarray(model.classes_)
     elif hasattr(model, "predict_interval"):
         if names is not None and features is None:
-            grid = dict(zip(names, grid.T, strict=True)) if model.coding.variables else grid
+            grid = dict(zip(names, grid.T, strict=True)) if model._coding.variables else grid
         chances = model.predict(grid)
         scores = chances - 0.5 if chances.ndim == 1 else chances
         classes = model.classes if model.classes.size else np.array([0, 1])

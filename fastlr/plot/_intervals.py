@@ -24,7 +24,7 @@ def odds_ratios(fit: Any, *, level: float = 0.95, method: str | None = None, ax:
     """
     if not hasattr(fit, "odds_ratios"):
         raise TypeError(f"fit must be a result of fastlr.logit, not {type(fit).__name__}.")
-    table, skip = fit.odds_ratios(level, method), int(fit.coding.intercept)
+    table, skip = fit.odds_ratios(level, method), int(fit._coding.intercept)
     terms, coef = fit.terms[skip:], np.atleast_2d(fit.coef)[:, skip:]
     if not terms:
         raise ValueError("The model has only an intercept, so it has no odds ratios to draw.")
