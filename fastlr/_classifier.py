@@ -14,7 +14,7 @@ from sklearn.utils import Tags
 from fastlr import _threads, exceptions
 from fastlr._data import NotFiniteError
 from fastlr._data.prediction import LOG_PROBABILITIES, MARGINS, PROBABILITIES, predictions
-from fastlr._inputs import features, labels, matrices, numbers
+from fastlr._inputs import features, labels, matrices, numbers, pairing
 from fastlr._inputs.training import Training, training
 from fastlr._kernels import Floats
 from fastlr._outputs import messages
@@ -89,6 +89,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             from fastlr._inputs.dask import rowwise
 
             return rowwise.mean(partial(of_rows, self._frozen(X)), X, y, sample_weight, offset)
+        pairing.warn_of_order({"X": X, "y": y, "sample_weight": sample_weight}, 3)
         values = of_rows(self, X, y, offset)
         weights = numbers.row_weights(sample_weight, "sample_weight", values.size)
         return float(np.average(values, weights=weights) if weights.size else values.mean())
@@ -134,6 +135,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
                 f"X has {design.p} features, but {model} is expecting {coef.shape[1]} features as input. Pass the "
                 "columns that it was fitted on."
             )
+        if offset is not None:
+            pairing.warn_of_order({"X": X, "offset": offset}, 3)
         offset = numbers.row_offsets(offset, design.n, len(coef))
         try:
             if self.n_jobs is None:
@@ -144,7 +147,10 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             numbers.require_finite(np.append(self._dense_coef(), intercept), "coef_ or intercept_")
             messages.raise_not_finite(matrices.design(X), names)
 
-    def _training(self, X: Any, y: Any, sample_weight: Any, offset: Any, takes_dask: bool = False) -> Training:
+    def _training(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any, takes_dask: bool = False, groups: Any = None
+    ) -> Training:
+        pairing.warn_of_order({"X": X, "y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups}, 3)
         read: Callable[..., Training] = training
         if takes_dask and numbers.is_dask(X):
             from fastlr._inputs.dask.training import training as read

@@ -116,7 +116,7 @@ class LogisticRegressionCV(LinearClassifier):
         `sample_weight` and `offset` apply to the fits and to the scores. `groups` goes to the splitter.
         """
         ratios, wanted, min_ratio, settings = self._checked_parameters()
-        fitted_on = self._training(X, y, sample_weight, offset)
+        fitted_on = self._training(X, y, sample_weight, offset, groups=groups)
         data, shape = fitted_on.data, penalties.shape(fitted_on, self.penalty_factor, self.bounds)
         codes = labels.encode(labels.label_vector(y, data.n_rows))[1].astype(np.intp)
         weights = numbers.row_weights(sample_weight, "sample_weight", data.n_rows)

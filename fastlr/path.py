@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastlr._data import NotFiniteError
 from fastlr._data.prediction import PROBABILITIES, predictions
-from fastlr._inputs import features, matrices, numbers, penalties
+from fastlr._inputs import features, matrices, numbers, pairing, penalties
 from fastlr._inputs.training import training
 from fastlr._kernels import Floats
 from fastlr._outputs import messages
@@ -55,6 +55,7 @@ class LogisticPath:
     def predict_proba(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """The probability of each class at each C, with shape `(k, n, classes)`."""
         features.require_same_names(features.feature_names(X), self.feature_names, "the path")
+        pairing.require_same_order({"X": X, "offset": offset})
         design, p = matrices.design(X), self.coef.shape[-1]
         if design.p != p:
             raise ValueError(f"X has {design.p} columns, but the path was fitted on {p}. Pass those columns.")
@@ -114,6 +115,7 @@ def logistic_path(
     l1_ratio, wanted, min_ratio = penalties.ratio(l1_ratio), checked_Cs(Cs), checked_min_ratio(min_ratio)
     settings = Settings(numbers.positive_number(tol, "tol", zero=True), numbers.whole_number(max_iter, "max_iter"))
     intercept, standardize = numbers.flag(fit_intercept, "fit_intercept"), numbers.flag(standardize, "standardize")
+    pairing.require_same_order({"X": X, "y": y, "sample_weight": sample_weight, "offset": offset})
     fitted_on = training(X, y, sample_weight, offset, class_weight=class_weight, intercept=intercept)
     shape = penalties.shape(fitted_on, penalty_factor, bounds)
     try:

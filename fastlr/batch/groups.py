@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastlr._data import Indices
 from fastlr._data.local import LocalData
-from fastlr._inputs import numbers
+from fastlr._inputs import numbers, pairing
 from fastlr._kernels import Floats, aligned
 from fastlr._kernels.small.batched import pack_groups
 from fastlr._solvers import batched
@@ -46,6 +46,7 @@ def logit_by(
     verbose : bool
         Whether to show a progress bar.
     """
+    pairing.require_same_order({"X": X, "y": y, "groups": groups, "weights": weights, "offset": offset})
     correction, (design, terms, _) = common.correction(firth), common.predictors(X)
     y, groups = common.events(y, design), columns.alone(groups)
     weights, offset = common.row_vectors(weights, offset, design.n)

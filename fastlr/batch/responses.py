@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastlr._data import NotFiniteError
 from fastlr._data.local import LocalData
-from fastlr._inputs import matrices, numbers
+from fastlr._inputs import matrices, numbers, pairing
 from fastlr._outputs import messages
 from fastlr._solvers import batched
 from fastlr.batch import common
@@ -39,6 +39,7 @@ def logit_many(
     verbose : bool
         Whether to show a progress bar.
     """
+    pairing.require_same_order({"X": X, "Y": Y, "weights": weights, "offset": offset})
     correction, (design, terms, names) = common.correction(firth), common.predictors(X)
     events, labels = _events(Y, design.n)
     weights, offset = common.row_vectors(weights, offset, design.n)

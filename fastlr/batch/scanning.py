@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from fastlr._data import NotFiniteError
 from fastlr._data.design import Design
 from fastlr._data.local import LocalData
-from fastlr._inputs import numbers
+from fastlr._inputs import numbers, pairing
 from fastlr._kernels import Floats
 from fastlr._outputs import messages
 from fastlr._solvers import batched
@@ -48,6 +48,7 @@ def scan(
         Whether to show a progress bar.
     """
     numbers.require_in_memory(y, "y")
+    pairing.require_same_order({"G": G, "y": y, "covariates": covariates, "weights": weights, "offset": offset})
     correction, source = common.correction(firth), Columns(G)
     design, names = Design(np.empty((source.n, 0))), None
     if covariates is not None and getattr(covariates, "shape", None) != (source.n, 0):

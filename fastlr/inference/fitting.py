@@ -9,7 +9,7 @@ from typing import Any, cast
 from numpy.typing import ArrayLike
 
 from fastlr._data import NotFiniteError
-from fastlr._inputs import numbers
+from fastlr._inputs import numbers, pairing
 from fastlr._kernels import Floats
 from fastlr._outputs import messages
 from fastlr._solvers.estimate import Estimate, maximum_likelihood
@@ -71,7 +71,7 @@ def logit(
     """
     _check_options(cov, groups, numbers.flag(firth, "firth"))
     intercept = numbers.flag(intercept, "intercept")
-    reading = None
+    given, reading = {"weights": weights, "trials": trials, "offset": offset, "groups": groups}, None
     if isinstance(X, str):
         from fastlr.inference import effects, formula
 
@@ -80,7 +80,6 @@ def logit(
         if numbers.is_dask(y if data is None else data):
             raise TypeError("A formula needs its frame in memory. For a Dask frame, pass numeric columns as X, and y.")
         caller = sys._getframe(1)
-        given = {"weights": weights, "trials": trials, "offset": offset, "groups": groups}
         scope = ChainMap(dict(caller.f_locals), caller.f_globals)
         reading = formula.read(X, y if data is None else data, intercept, given, scope)
         design, coding, borrowed = reading.design, reading.coding, False
@@ -94,6 +93,7 @@ def logit(
         rows, coding = on_dask.read(X, intercept, y, weights, trials, offset, groups)
         design, borrowed = cast(Any, rows.data).design, True
     else:
+        pairing.require_same_order({"X": X, "y": y, **given})
         shared, coding = from_matrix(X, intercept)
         design = source.private(shared)
         borrowed = design is shared

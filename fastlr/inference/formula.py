@@ -10,6 +10,7 @@ from formulaic.errors import FormulaicError
 from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
 
 from fastlr._data.design import Design
+from fastlr._inputs import pairing
 from fastlr.inference import columns
 from fastlr.inference.coding import Coding, Values, Variable, same_length
 from fastlr.inference.columns import ALL, Categories, Frame, Rows
@@ -40,12 +41,15 @@ def read(formula: str, data: Any, intercept: bool, given: dict[str, Any], caller
         return Found(frame.column(factor.expr), factor.expr)
 
     found = {factor.expr: find(factor) for factor in dict.fromkeys(factor for term in terms for factor in term)}
+    given = {**given, **{name: frame.column(column) for name, column in named.items()}}
+    left = find(response)
+    used = {repr(name): each.data for name, each in (found | {response.expr: left}).items()}
+    pairing.require_same_order({"data": data if hasattr(data, "iloc") else None, **used, **given})
     offsets = {name: found.pop(name) for name in list(found) if isinstance(found[name].mark, Offset)}
     if any(len(term) > 1 and factor.expr in offsets for term in terms for factor in term):
         raise ValueError("An offset cannot be part of an interaction. Put the product inside offset().")
-    given = {**given, **{name: frame.column(column) for name, column in named.items()}}
     values = [_values(name, each) for name, each in found.items()]
-    vectors = _vectors(find(response), given, list(offsets.values()))
+    vectors = _vectors(left, given, list(offsets.values()))
 
     everything = {name: vector for name, vector in vectors.items() if not isinstance(vector, Real | None)}
     everything = dict(zip(map(repr, found), values, strict=True)) | everything

@@ -9,7 +9,7 @@ import numpy as np
 from fastlr._data import NotFiniteError, blocks, measures
 from fastlr._data.local import LocalData
 from fastlr._data.prediction import PROBABILITIES, predictions
-from fastlr._inputs import numbers
+from fastlr._inputs import numbers, pairing
 from fastlr._kernels import Floats
 from fastlr._outputs import messages, wald
 from fastlr._solvers.estimate import Estimate, for_outputs
@@ -51,6 +51,7 @@ def _lazily(predict: Callable[..., Floats], estimate: Estimate, X: Any, offset: 
 
 def _finite_part(estimate: Estimate, coding: Coding, X: Any, offset: Any) -> tuple[LocalData, Floats]:
     """The rows, and their probabilities under `theta` alone. That pass also shows that they are finite."""
+    pairing.require_same_order({"X_new": X, "offset": offset})
     named = coding.named_offsets(offset is not None)
     design, own = coding.design(X, named)
     theta = for_outputs(estimate.theta)

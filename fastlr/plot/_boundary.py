@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike, NDArray
 
-from fastlr._inputs import numbers
+from fastlr._inputs import numbers, pairing
 from fastlr.plot._style import MARKERS, add_legend, axes_or_new
 
 _GRID_SIDE = 300
@@ -41,6 +41,7 @@ def decision_boundary(
     table = _table(X)
     points = table[:, -2:]
     numbers.require_in_memory(y, "y")
+    pairing.require_same_order({"X": X, "y": y})
     labels = None if y is None else np.asarray(y).ravel()
     if labels is not None and len(labels) != len(points):
         raise ValueError(f"X has {len(points)} rows but y has {len(labels)} labels. Pass one label for each row.")

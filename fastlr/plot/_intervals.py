@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from numpy.typing import ArrayLike, NDArray
 
-from fastlr._inputs import numbers
+from fastlr._inputs import numbers, pairing
 from fastlr._inputs.labels import label_vector, positions
 from fastlr._outputs import wald
 from fastlr.plot._style import MARKERS, add_legend, axes_or_new
@@ -76,6 +76,7 @@ def calibration(
         Frequency weights, and the offset for the predictions.
     """
     numbers.require_in_memory(X, "X")
+    pairing.require_same_order({"X": X, "y": y, "weights": weights, "offset": offset})
     bins, given = numbers.whole_number(bins, "bins", 1), {} if offset is None else {"offset": offset}
     if hasattr(model, "predict_proba"):
         chances, classes = np.asarray(model.predict_proba(X, **given)), np.asarray(model.classes_)

@@ -1,0 +1,53 @@
+"""Rows are paired by position. That is in doubt where pandas indexes hold the same labels in different orders."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+
+def require_same_order(arguments: Mapping[str, Any]) -> None:
+    """`arguments` have the same rows, and go by the names that the user knows."""
+    if message := _doubt(arguments):
+        raise ValueError(message)
+
+
+def warn_of_order(arguments: Mapping[str, Any], stacklevel: int) -> None:
+    """For the estimators, which scikit-learn's own tools, such as its permutation test, give a shuffled series."""
+    if message := _doubt(arguments):
+        warnings.warn(message, stacklevel=stacklevel + 1)
+
+
+def _doubt(arguments: Mapping[str, Any]) -> str | None:
+    distinct: dict[str, Any] = {}
+    for name, index in _indexes(arguments):
+        for first, other in distinct.items():
+            if index.is_(other) or ((alike := _kind(index) == _kind(other)) and index.equals(other)):
+                break
+            if alike and _same_labels(index, other):
+                return (
+                    f"The index of {name} has the same labels as that of {first} in another order, but rows are paired "
+                    "by position. To pair them by label, reorder one with .loc[other.index]. If the positions are "
+                    "right, pass one without its index, with .to_numpy()."
+                )
+        else:
+            distinct[name] = index
+    return None
+
+
+def _indexes(arguments: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for name, value in arguments.items():
+        if type(value) is dict:  # of columns
+            yield from _indexes({f"{name}[{key!r}]": column for key, column in value.items()})
+        elif value is not None and hasattr(index := getattr(value, "index", None), "is_"):  # not a list's, nor Dask's
+            yield name, index
+
+
+def _kind(index: Any) -> tuple[int, int, str]:
+    return len(index), index.nlevels, "number" if index.dtype.kind in "iuf" else index.inferred_type
+
+
+def _same_labels(one: Any, other: Any) -> bool:
+    # Either test tells most unrelated labels apart without hashing them all.
+    whole = one.dtype.kind == other.dtype.kind == "i"
+    related = one.array.sum() == other.array.sum() if whole else one.isin(other[:1]).any()
+    return bool(related and one.symmetric_difference(other, sort=False).empty)
