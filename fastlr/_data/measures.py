@@ -62,6 +62,19 @@ def score_products(block: Block, *, theta: Floats, root: Floats) -> Floats:
     return whitened @ whitened.T
 
 
+def tagged_information(block: Block, *, theta: Floats, root: Floats) -> Floats:
+    """The whitened information, times the powers 0, 1 and 2 of an irregular tag for each number in `extra`."""
+    chances, moves = softmax(margins(block, theta))[:, None], _moves(block, theta, root)
+    moves = (moves - (chances * moves).sum(axis=0)) * np.sqrt(chances * block.weights)
+    tags = (block.extra + np.pi) ** 1.5 % 1
+    return np.array([((moves * tags**power) @ moves.mT).sum(axis=0) for power in range(3)])
+
+
+def _moves(block: Block, theta: Floats, root: Floats) -> Floats:
+    """Of every class's margin, along each column of `root`."""
+    return with_first(root.reshape(*theta.shape, -1).mT @ block.columns)
+
+
 def firth_terms(block: Block, *, theta: Floats, root: Floats) -> Floats:
     """Whitened by the information's `root`: the bound on the penalty's Hessian, and in a last row its gradient."""
     margin, whitened = (theta @ block.columns + block.offset)[0], root.T @ block.columns
@@ -155,7 +168,7 @@ def column_effects(block: Block, *, predictor: Predictor, shift: Floats, categor
 def log_odds(block: Block, *, predictor: Predictor, root: Floats) -> Floats:
     """Each class's log-odds against the rest, and their standard errors. Both are NaN for a class that is certain."""
     found = limiting_margins(block, predictor)
-    spread = with_first(root.reshape(*predictor.theta.shape, -1).mT @ block.columns)
+    spread = _moves(block, predictor.theta, root)
     out = np.empty((2, *found.shape))
     for k in range(len(found)):
         rest = np.delete(np.arange(len(found)), k)

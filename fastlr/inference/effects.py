@@ -15,6 +15,7 @@ from fastlr._solvers.shifts import shifted_root
 from fastlr.inference import columns
 from fastlr.inference.coding import Coding, Values
 from fastlr.inference.columns import Categories, Frame
+from fastlr.inference.covariance import Covariance
 from fastlr.inference.prediction import predictor
 from fastlr.inference.source import Source
 
@@ -60,7 +61,7 @@ def tangled(reading: "Reading", data: Any) -> Variables | None:
     )
 
 
-def marginal_effects(source: Source, coding: Coding, root: Floats, discrete: bool) -> Effects:
+def marginal_effects(source: Source, coding: Coding, covariance: Covariance, discrete: bool) -> Effects:
     data, estimate = source.data, source.estimate
     if discrete and source.variables is not None:
         names, sums, involved = _by_variable(source, coding, source.variables)
@@ -68,7 +69,8 @@ def marginal_effects(source: Source, coding: Coding, root: Floats, discrete: boo
         names, involved = coding.names, [[j] for j in range(data.n_columns)]
         sums = _by_column(source, coding, discrete)
     means = sums / data.totals.weight
-    values, std_err = means[..., 0], np.linalg.norm(means[..., 1:] @ shifted_root(root, data.shift), axis=-1)
+    values, gradients = means[..., 0], means[..., 1:]
+    std_err = covariance.errors(lambda root: np.linalg.norm(gradients @ shifted_root(root, data.shift), axis=-1))
     infinite = {parameter % data.width for parameter in estimate.unbounded}
     for e, own in enumerate(involved):
         if infinite.intersection(own) or estimate.dependent.keys() >= set(own):

@@ -1,6 +1,5 @@
 """`logit`: from the user's arguments to a result, with a warning for whatever has no single finite estimate."""
 
-import math
 import sys
 import warnings
 from collections import ChainMap
@@ -10,13 +9,13 @@ from numpy.typing import ArrayLike
 
 from fastlr._data import NotFiniteError
 from fastlr._inputs import numbers, pairing
-from fastlr._kernels import Floats
 from fastlr._outputs import messages
 from fastlr._solvers.estimate import Estimate, maximum_likelihood
 from fastlr.exceptions import CollinearityWarning, ConvergenceWarning, SeparationWarning
 from fastlr.inference import source
 from fastlr.inference.coding import from_matrix
-from fastlr.inference.result import COVARIANCES, LogitResult
+from fastlr.inference.covariance import COVARIANCES, sandwich
+from fastlr.inference.result import LogitResult
 from fastlr.inference.sample import Sample, sample
 
 
@@ -68,6 +67,8 @@ def logit(
         Some labels are predicted perfectly. The infinite coefficients read ±inf, and the rest are their limits.
     CollinearityWarning
         A term is a combination of earlier ones, and reads NaN.
+    UserWarning
+        A robust error has no estimate, as for a term that rests on one cluster, and reads NaN.
     """
     _check_options(cov, groups, numbers.flag(firth, "firth"))
     intercept = numbers.flag(intercept, "intercept")
@@ -111,7 +112,8 @@ def logit(
     origin = source.Source(rows, remaining, estimate, borrowed)
     if reading:
         origin.variables = effects.tangled(reading, y if data is None else data)
-    result = LogitResult(estimate, coding, rows.response, cov, None if cov == "model" else _robust_root(origin, cov))
+    robust, unseen = (None, None) if cov == "model" else sandwich(origin, cov)
+    result = LogitResult(estimate, coding, rows.response, cov, robust, unseen_root=unseen)
     result._source = origin
     if numbers.is_dask(X):
         _ = result.null_deviance  # now, so that a summary does not need the cluster
@@ -137,17 +139,6 @@ def _firth(rows: Sample) -> Estimate:
     return firth.fit(rows.data)
 
 
-def _robust_root(origin: source.Source, cov: str) -> Floats:
-    from fastlr._solvers.likelihood.sandwich import robust_root
-
-    rows, estimate = origin.sample, origin.estimate
-    n, k, groups = rows.response.n_obs, estimate.rank, rows.response.n_groups
-    if cov == "HC1" and n <= k:
-        raise ValueError(f"cov='HC1' needs more observations than parameters, but has {n:g} and {k}. Use cov='HC0'.")
-    scale = n / (n - k) if cov == "HC1" else groups / (groups - 1) if groups else 1.0
-    return robust_root(origin.remaining.centred(), estimate, rows.trials, rows.groups, groups) * math.sqrt(scale)
-
-
 def _warn(result: LogitResult, estimate: Estimate, names: messages.Names, n_columns: int) -> None:
     if estimate.dependent:
         remedy = "Such a term is left out of the fit, and reads NaN. Drop it, or one of its partners."
@@ -163,3 +154,11 @@ def _warn(result: LogitResult, estimate: Estimate, names: messages.Names, n_colu
             "Some columns are nearly collinear, or nearly separate the classes. Drop some."
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    if result._unseen_root is not None and (terms := result._without_errors()):
+        unit = "cluster" if result.cov_type == "cluster" else "row"
+        message = (
+            f"cov={result.cov_type!r} has no estimate of the error of {messages.listed(terms)}, so that reads NaN. The "
+            f"fit leaves no residual to measure it by, as when a term rests on a single {unit}. For such terms, use "
+            f"cov='model' or more {unit}s."
+        )
+        warnings.warn(message, stacklevel=3)

@@ -33,7 +33,8 @@ def read(X: Any, intercept: bool, y: Any, weights: Any, trials: Any, offset: Any
         rows = rows._replace(trials=table.chunks().coded(_trials, keep=False))
     if groups is not None:
         response.n_groups = in_memory.require_clusters(found.groups.size)
-        rows = rows._replace(groups=table.chunks().coded(_groups, keep=False))
+        own, overall = (table.chunks().coded(code, keep=False) for code in (_groups, partial(_numbers, found.groups)))
+        rows = rows._replace(groups=own, group_numbers=overall)
     return rows, coding
 
 
@@ -100,6 +101,11 @@ def _trials(X: Any, y: Any, weights: Any, trials: Any, *others: Any) -> Floats:
 def _groups(*blocks: Any) -> tuple[labels.Labels, Floats]:
     names, codes = _named(blocks[-1])
     return names, codes.astype(np.float64)
+
+
+def _numbers(every: labels.Labels, *blocks: Any) -> Floats:
+    names, codes = _named(blocks[-1])
+    return np.searchsorted(every, names).astype(np.float64)[codes]
 
 
 def _named(groups: Any) -> tuple[labels.Labels, Any]:

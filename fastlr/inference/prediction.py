@@ -16,6 +16,7 @@ from fastlr._solvers.estimate import Estimate, for_outputs
 from fastlr._solvers.shifts import shifted
 from fastlr.functional import sigmoid
 from fastlr.inference.coding import Coding
+from fastlr.inference.covariance import Covariance
 
 
 def predictor(estimate: Estimate, shift: Floats | None = None) -> measures.Predictor:
@@ -32,13 +33,17 @@ def probabilities(estimate: Estimate, coding: Coding, X: Any, offset: Any) -> Fl
     return np.ascontiguousarray(chances[:, 1] if rows.outputs == 1 else chances)
 
 
-def intervals(estimate: Estimate, root: Floats, coding: Coding, X: Any, offset: Any, level: Any) -> Floats:
+def intervals(estimate: Estimate, covariance: Covariance, coding: Coding, X: Any, offset: Any, level: Any) -> Floats:
     if numbers.is_dask(X):
         wald.critical_value(level)
-        return _lazily(partial(intervals, estimate, root, coding, level=level), estimate, X, offset, 2)
+        return _lazily(partial(intervals, estimate, covariance, coding, level=level), estimate, X, offset, 2)
     rows, _ = _finite_part(estimate, coding, X, offset)
-    log_odds, std_err = blocks.by_row(rows, partial(measures.log_odds, predictor=predictor(estimate), root=root))
-    limits = wald.interval(log_odds.T, std_err.T, level)
+
+    def under(root: Floats) -> Floats:
+        return blocks.by_row(rows, partial(measures.log_odds, predictor=predictor(estimate), root=root))
+
+    log_odds, std_err = under(covariance.root)
+    limits = wald.interval(log_odds.T, covariance.estimable(std_err, lambda root: under(root)[1]).T, level)
     return np.asarray(sigmoid(limits[:, 1] if rows.outputs == 1 else limits))
 
 

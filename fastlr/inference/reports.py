@@ -116,6 +116,8 @@ def _notes(fit: LogitResult, level: float, method: str) -> list[str]:
         notes.append(f"Collinear, and left out: {listed([fit._coding.names[j] for j in fit._estimate.dependent])}.")
     if fit.infinite_terms:
         notes.append(f"Separated, with infinite coefficients: {listed(fit.infinite_terms)}.")
+    if terms := fit._without_errors():
+        notes.append(f"With no residual to estimate an error from: {listed(terms)}.")
     if not fit.converged:
         notes.append("The fit did not converge.")
     return notes

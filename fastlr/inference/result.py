@@ -12,6 +12,7 @@ from fastlr._kernels import Floats
 from fastlr._solvers.estimate import Estimate
 from fastlr.exceptions import ConvergenceWarning
 from fastlr.inference.coding import Coding
+from fastlr.inference.covariance import Covariance
 from fastlr.inference.sample import Response
 from fastlr.inference.source import Source
 
@@ -19,8 +20,6 @@ if TYPE_CHECKING:
     from fastlr._solvers.likelihood.profile import Profiles
     from fastlr._tables import Table
     from fastlr.batch.bootstrap import Bootstrap
-
-COVARIANCES = ("model", "HC0", "HC1", "cluster")
 
 
 class LikelihoodRatioTest(NamedTuple):
@@ -34,6 +33,7 @@ class LogitResult:
 
     Arrays follow `terms`, with the intercept first. With three or more classes they gain a leading axis, for the
     classes after the first. A collinear term reads NaN. A separated one reads ±inf, and its errors and tests NaN.
+    So is a robust error that has no estimate.
     """
 
     def __init__(
@@ -44,13 +44,16 @@ class LogitResult:
         cov_type: str = "model",
         robust_root: Floats | None = None,
         null_deviance: float | None = None,
+        unseen_root: Floats | None = None,
     ) -> None:
         self._estimate, self._coding, self._response = estimate, coding, response
-        self.cov_type, self._robust_root, self._null_deviance = cov_type, robust_root, null_deviance
+        self.cov_type, self._robust_root, self._unseen_root = cov_type, robust_root, unseen_root
+        self._null_deviance = null_deviance
         self._source: Source | None = None  # a loaded fit has none
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """In the pickles of version 0.1.0, the private parts have public names."""
+        """In the pickles of version 0.1.0, the private parts have public names, and one is absent."""
+        self._unseen_root = None
         vars(self).update({name if name == "cov_type" else f"_{name.lstrip('_')}": state[name] for name in state})
 
     def __repr__(self) -> str:
@@ -101,13 +104,13 @@ class LogitResult:
     @property
     def std_err(self) -> Floats:
         """The standard errors."""
-        root = self._root
-        return self._arranged(self._finite_only(np.sqrt(np.vecdot(root, root))))
+        return self._arranged(self._finite_only(self._covariance.errors(lambda root: np.sqrt(np.vecdot(root, root)))))
 
     @property
     def cov(self) -> Floats:
         """The covariance of `coef`, with shape `coef.shape * 2`."""
-        root = self._arranged(self._finite_only(np.column_stack([self._root, np.zeros(len(self._root))])))
+        # A last column, of zeros or NaN, spreads the errors that are missing.
+        root = np.concatenate([self._arranged(self._covariance.root), 0 * self.std_err[..., None]], axis=-1)
         return np.tensordot(root, root, (-1, -1))
 
     @property
@@ -228,7 +231,7 @@ class LogitResult:
         from fastlr.inference import effects, reports
 
         source = self._require_source("marginal_effects")
-        found = effects.marginal_effects(source, self._coding, self._root, numbers.flag(discrete, "discrete"))
+        found = effects.marginal_effects(source, self._coding, self._covariance, numbers.flag(discrete, "discrete"))
         return reports.marginal_effects(self, found, level)
 
     def lr_test(self, smaller_fit: "LogitResult") -> LikelihoodRatioTest:
@@ -265,7 +268,7 @@ class LogitResult:
         """
         from fastlr.inference import prediction
 
-        return prediction.intervals(self._estimate, self._root, self._coding, X_new, offset, level)
+        return prediction.intervals(self._estimate, self._covariance, self._coding, X_new, offset, level)
 
     def bootstrap(self, resamples: int, seed: Any = None, *, verbose: bool = False) -> "Bootstrap":
         """Refit on resamples of the observations or, if the fit has `groups`, of its clusters.
@@ -285,8 +288,13 @@ class LogitResult:
         return self._source
 
     @property
-    def _root(self) -> Floats:
-        return self._estimate.root if self._robust_root is None else self._robust_root
+    def _covariance(self) -> Covariance:
+        return Covariance(self._estimate.root, self._robust_root, self._unseen_root, self._response.n_obs)
+
+    def _without_errors(self) -> list[str]:
+        """The terms that have an estimate, but no error."""
+        lacking = np.atleast_2d(np.isfinite(self.coef) & np.isnan(self.std_err)).any(axis=0)
+        return [self.terms[j] for j in np.flatnonzero(lacking)]
 
     def _profiles(self, purpose: str) -> "Profiles":
         from fastlr._solvers.likelihood.profile import Profiles

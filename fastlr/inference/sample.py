@@ -36,7 +36,8 @@ class Sample(NamedTuple):
     response: Response
     has_offset: bool
     trials: Any = ABSENT
-    groups: Any = ABSENT  # numbered from zero
+    groups: Any = ABSENT  # numbered from zero: on Dask, within each chunk
+    group_numbers: Any = ABSENT  # numbered over all the rows
 
 
 def sample(design: Design, intercept: bool, y: Any, weights: Any, trials: Any, offset: Any, groups: Any) -> Sample:
@@ -57,7 +58,7 @@ def sample(design: Design, intercept: bool, y: Any, weights: Any, trials: Any, o
     if groups is None:
         return Sample(data, response, bool(offset.size), trials)
     groups, response.n_groups = _groups(groups, weights, n)
-    return Sample(data, response, bool(offset.size), trials, groups)
+    return Sample(data, response, bool(offset.size), trials, groups, groups)
 
 
 def labelled(y: Any, weights: Floats, n: int) -> tuple[labels.Labels, Floats, Any]:

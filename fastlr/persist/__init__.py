@@ -109,26 +109,28 @@ def _encode_object(value: Any) -> dict[str, Any]:
         kind.check(value)
     except ValueError as error:
         raise ValueError(f"Cannot save this {cls.__name__}: {error}. Fit it first.") from None
-    return {
-        "type": cls.__name__,
-        "arguments": _encode_fields(value, list(inspect.signature(cls).parameters)),
-        "fitted": _encode_fields(value, list(filter(_is_fitted_attribute, vars(value)))),
-    }
+    fitted = {name: field for name, field in vars(value).items() if _is_fitted_attribute(name)}
+    return {"type": cls.__name__, "arguments": _encode_fields(_arguments(value)), "fitted": _encode_fields(fitted)}
 
 
-def _encode_fields(owner: Any, names: list[str]) -> dict[str, Any]:
+def _arguments(value: Any) -> dict[str, Any]:
+    arguments = {}
+    for name in inspect.signature(type(value)).parameters:
+        if hasattr(value, name):
+            arguments[name] = getattr(value, name)
+        elif (part := getattr(value, f"_{name}")) is not None:  # An older fastlr may not know of an optional part.
+            arguments[name] = part
+    return arguments
+
+
+def _encode_fields(values: dict[str, Any]) -> dict[str, Any]:
     fields = {}
-    for name in names:
+    for name, value in values.items():
         try:
-            fields[name] = _codec.encode(_field(owner, name), _encode_object)
+            fields[name] = _codec.encode(value, _encode_object)
         except TypeError as error:
             raise TypeError(f"{name}: {error}") from None
     return fields
-
-
-def _field(owner: Any, name: str) -> Any:
-    """An object may keep an argument under a private name."""
-    return getattr(owner, name if hasattr(owner, name) else f"_{name}")
 
 
 def _decode_object(data: dict[str, Any]) -> Any:

@@ -37,8 +37,9 @@ def check_logit(fit: Any) -> None:
     _require_array(estimate, "root", contrasts * width, None)
     if estimate.direction is not None:
         _require_array(estimate, "direction", contrasts, width)
-    if fit._robust_root is not None:
-        _require_array(fit, "_robust_root", contrasts * width, None)
+    for name in ("_robust_root", "_unseen_root"):
+        if getattr(fit, name) is not None:
+            _require_array(fit, name, contrasts * width, None)
     if contrasts < 1 or estimate.theta.dtype != np.float64 or type(coding.intercept) is not bool:
         raise ValueError("the estimate does not suit the model")
     if not (

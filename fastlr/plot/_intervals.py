@@ -36,12 +36,14 @@ def odds_ratios(fit: Any, *, level: float = 0.95, method: str | None = None, ax:
     points = []
     for k, label in enumerate(fit.classes[1:] if len(coef) > 1 else [None]):
         rows = np.arange(len(terms)) + 0.7 * ((k + 0.5) / len(coef) - 0.5)
-        drawn = (low[k] > 1 / _LARGEST_RATIO) & (high[k] < _LARGEST_RATIO)
+        drawn = (np.fmin(low[k], ratio[k]) > 1 / _LARGEST_RATIO) & (np.fmax(high[k], ratio[k]) < _LARGEST_RATIO)
         ax.hlines(rows[drawn], low[k, drawn], high[k, drawn], color=f"C{k}")
         points += ax.plot(ratio[k, drawn], rows[drawn], MARKERS[k % len(MARKERS)], color=f"C{k}", label=label)
         for row, value in zip(rows[~drawn], coef[k, ~drawn], strict=True):
             word = "collinear" if np.isnan(value) else "separated" if np.isinf(value) else "off the scale"
             ax.text(1, row, f" {word}", color=f"C{k}", va="center", style="italic")
+        for row, value in zip(rows[bare := drawn & np.isnan(low[k] + high[k])], ratio[k, bare], strict=True):
+            ax.text(value, row, "  no interval", color=f"C{k}", va="center", style="italic")
     ax.set_yticks(range(len(terms)), terms, parse_math=False)
     ax.set(ylim=(len(terms) - 0.5, -0.5), xlabel=f"Odds ratio, with {100 * level:g}% interval")
     if (span := np.log10(ax.get_xlim()))[1] - span[0] < 4:  # plain numbers read better than powers of ten
