@@ -1,9 +1,8 @@
-"""Whether one fit is nested in another, and by how much it is worse."""
+"""The likelihood-ratio test: whether two fits can be compared, and by how much one is worse."""
 
 import numpy as np
 
-from fastlr._data import Data
-from fastlr._kernels import Floats
+from fastlr.inference import nesting
 from fastlr.inference.result import LogitResult
 
 
@@ -21,11 +20,7 @@ def degrees_of_freedom(larger: LogitResult, smaller: LogitResult) -> int:
         )
     if larger.firth != smaller.firth:
         raise ValueError("One fit has Firth's correction and the other has not. Fit both in the same way.")
-    if larger.cov_type != "model":
-        raise ValueError(
-            f"A likelihood-ratio test trusts the likelihood, which cov={larger.cov_type!r} does not. Use Wald's "
-            "p-values, or cov='model'."
-        )
+    larger._require_trust("A likelihood-ratio test")
     more, fewer = larger._estimate.rank, smaller._estimate.rank
     if more <= fewer:
         raise ValueError(f"smaller_fit has {fewer} parameters, and this fit {more}. Call lr_test on the larger one.")
@@ -33,25 +28,10 @@ def degrees_of_freedom(larger: LogitResult, smaller: LogitResult) -> int:
 
 
 def ratio_statistic(larger: LogitResult, smaller: LogitResult) -> float:
+    ours, theirs = larger._source, smaller._source
+    if ours and theirs and ours.at_hand() and theirs.at_hand():
+        nesting.require_nested(ours, theirs)
     gain = smaller._estimate.loss - larger._estimate.loss
     if gain < -1e-9 * larger._estimate.loss:
         raise ValueError("smaller_fit has the higher likelihood, so it is not nested in this fit. Compare their aic.")
     return max(0.0, 2 * gain)
-
-
-def left_out(larger: LogitResult, smaller: LogitResult) -> list[int]:
-    """The parameters that the smaller fit lacks. Columns are matched by their values, since arrays have no names."""
-    ours, theirs = (_signatures(fit._require_source("lr_test").sample.data) for fit in (larger, smaller))
-    theirs = np.delete(theirs, list(smaller._estimate.dependent), axis=0)
-    shared = np.abs(ours[:, None] - theirs).sum(axis=2).min(axis=1) <= 1e-9 * np.abs(ours).sum(axis=1)
-    lacking = [j for j in np.flatnonzero(~shared).tolist() if j not in larger._estimate.dependent]
-    if len(lacking) != larger._estimate.rank - smaller._estimate.rank:
-        raise ValueError("Under Firth's correction, smaller_fit must have some of this fit's terms and no others.")
-    return lacking
-
-
-def _signatures(data: Data) -> Floats:
-    """Each column's products with some irregular vectors over the rows."""
-    return data.sum_blocks(
-        lambda block: block.columns @ np.cos(block.extra * [[1], [2.3]]).T, np.arange(data.n_rows) ** 1.5
-    )

@@ -237,16 +237,18 @@ class LogitResult:
     def lr_test(self, smaller_fit: "LogitResult") -> LikelihoodRatioTest:
         """The likelihood-ratio test of this model against one that is nested in it, on the same rows.
 
-        Under Firth it is the penalised test, in which the smaller model keeps this one's penalty.
+        Both are checked against the rows, if the fits hold them in memory. Under Firth it is the penalised test, in
+        which the smaller model keeps this one's penalty.
         """
         from scipy.special import chdtrc
 
-        from fastlr.inference import comparison
+        from fastlr.inference import comparison, nesting
 
         df = comparison.degrees_of_freedom(self, smaller_fit)
         if self.firth:
-            profiles = self._profiles("A penalised likelihood-ratio test")
-            statistic = float(_reached(np.array(profiles.ratio_statistic(comparison.left_out(self, smaller_fit)))))
+            purpose = "A penalised likelihood-ratio test"
+            left_out = nesting.left_out(self._require_source(purpose), smaller_fit._require_source(purpose))
+            statistic = float(_reached(np.array(self._profiles(purpose).ratio_statistic(left_out))))
         else:
             statistic = comparison.ratio_statistic(self, smaller_fit)
         return LikelihoodRatioTest(statistic, df, float(chdtrc(df, statistic)))
@@ -296,13 +298,16 @@ class LogitResult:
         lacking = np.atleast_2d(np.isfinite(self.coef) & np.isnan(self.std_err)).any(axis=0)
         return [self.terms[j] for j in np.flatnonzero(lacking)]
 
-    def _profiles(self, purpose: str) -> "Profiles":
-        from fastlr._solvers.likelihood.profile import Profiles
-
+    def _require_trust(self, purpose: str) -> None:
         if self.cov_type != "model":
             raise ValueError(
                 f"{purpose} trusts the likelihood, which cov={self.cov_type!r} does not. Use Wald's, or cov='model'."
             )
+
+    def _profiles(self, purpose: str) -> "Profiles":
+        from fastlr._solvers.likelihood.profile import Profiles
+
+        self._require_trust(purpose)
         return Profiles(self._require_source(purpose).remaining, self._estimate)
 
     def _finite_parameters(self) -> list[int]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastlr._data import Data
 from fastlr._data.design import Design
+from fastlr._data.local import LocalData
 from fastlr._solvers.choose import solve
 from fastlr._solvers.estimate import Estimate, for_outputs
 from fastlr._solvers.objective import Settings
@@ -41,12 +42,19 @@ class Source:
         """All the rows, centred."""
         return self.sample.data.centred()
 
+    def at_hand(self) -> bool:
+        """Whether the rows are in this process's memory, as they were fitted."""
+        return isinstance(self.sample.data, LocalData) and not self._changed()
+
     def require_unchanged(self) -> None:
-        if self.borrowed and not math.isclose(self._current_loss(), self._loss, rel_tol=1e-9):
+        if self._changed():
             raise RuntimeError(
                 "X has changed since the fit, which did not copy it because it is large. The estimates stand, but this "
                 "needs the rows again. Refit, or fit on X.copy()."
             )
+
+    def _changed(self) -> bool:
+        return self.borrowed and not math.isclose(self._current_loss(), self._loss, rel_tol=1e-9)
 
     def _current_loss(self) -> float:
         return self.data.evaluate(for_outputs(shifted(self.estimate.theta, self.data.shift))).loss
