@@ -14,6 +14,7 @@ from fastlr._outputs import messages
 from fastlr._solvers import batched
 from fastlr.batch.result import ManyFits, Status, tally
 from fastlr.exceptions import CollinearityWarning, ConvergenceWarning, SeparationWarning
+from fastlr.inference import zeros
 from fastlr.inference.coding import from_matrix
 from fastlr.inference.sample import sample
 
@@ -24,11 +25,11 @@ class Predictors(NamedTuple):
     names: messages.Names  # for messages, if the user gave any
 
 
-def predictors(X: Any, name: str = "X") -> Predictors:
+def predictors(X: Any, weights: Any, name: str = "X") -> Predictors:
     """X, coded as `logit` codes it. It is checked first, so that a stray NaN does not end a long run halfway."""
     if isinstance(X, str):
         raise TypeError(f"{name} must be an array or a data frame. Formulas are for fastlr.logit alone.")
-    design, coding = from_matrix(X, True)
+    design, coding = from_matrix(zeros.without_their_levels(X, weights), True)
     names = coding.names if coding.variables else None
     matrices.require_finite(design, names, name)
     return Predictors(design, ["Intercept", *coding.names], names)

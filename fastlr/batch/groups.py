@@ -47,7 +47,7 @@ def logit_by(
         Whether to show a progress bar.
     """
     pairing.require_same_order({"X": X, "y": y, "groups": groups, "weights": weights, "offset": offset})
-    correction, (design, terms, _) = common.correction(firth), common.predictors(X)
+    correction, (design, terms, _) = common.correction(firth), common.predictors(X, weights)
     y, groups = common.events(y, design), columns.alone(groups)
     weights, offset = common.row_vectors(weights, offset, design.n)
     labels, order, sizes = _sorted_rows(groups, weights, design.n)

@@ -40,7 +40,7 @@ def logit_many(
         Whether to show a progress bar.
     """
     pairing.require_same_order({"X": X, "Y": Y, "weights": weights, "offset": offset})
-    correction, (design, terms, names) = common.correction(firth), common.predictors(X)
+    correction, (design, terms, names) = common.correction(firth), common.predictors(X, weights)
     events, labels = _events(Y, design.n)
     weights, offset = common.row_vectors(weights, offset, design.n)
     width = design.p + 1

@@ -52,7 +52,7 @@ def scan(
     correction, source = common.correction(firth), Columns(G)
     design, names = Design(np.empty((source.n, 0))), None
     if covariates is not None and getattr(covariates, "shape", None) != (source.n, 0):
-        design, _, names = common.predictors(covariates, "covariates")
+        design, _, names = common.predictors(covariates, weights, "covariates")
     for name, shape in {"covariates": (design.n,), "y": np.shape(y)}.items():
         if shape and shape[0] != source.n:
             raise ValueError(f"G has {source.n} rows, but {name} has {shape[0]}. G needs a column for each fit.")

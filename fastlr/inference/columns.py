@@ -160,6 +160,11 @@ def for_arithmetic(column: Any) -> Any:
     return column.astype(wide if isinstance(dtype, np.dtype) else wide.capitalize())
 
 
+def take(column: Any, rows: Any, name: str) -> Any:
+    """Some rows, by position, of a column of any type."""
+    return getattr(column := _series(column, name), "iloc", column)[rows]
+
+
 def alone(value: Any) -> Any:
     """A frame's only column, which keeps its type and name. Anything else is returned as it is."""
     if hasattr(value, "dtypes") and not numbers.is_dask(value) and is_frame(value):

@@ -12,7 +12,7 @@ from fastlr._inputs import numbers, pairing
 from fastlr._outputs import messages
 from fastlr._solvers.estimate import Estimate, maximum_likelihood
 from fastlr.exceptions import CollinearityWarning, ConvergenceWarning, SeparationWarning
-from fastlr.inference import source
+from fastlr.inference import source, zeros
 from fastlr.inference.coding import from_matrix
 from fastlr.inference.covariance import COVARIANCES, sandwich
 from fastlr.inference.result import LogitResult
@@ -95,7 +95,7 @@ def logit(
         design, borrowed = cast(Any, rows.data).design, True
     else:
         pairing.require_same_order({"X": X, "y": y, **given})
-        shared, coding = from_matrix(X, intercept)
+        shared, coding = from_matrix(zeros.without_their_levels(X, weights, trials), intercept)
         design = source.private(shared)
         borrowed = design is shared
         rows = sample(design, intercept, y, weights, trials, offset, groups)

@@ -11,7 +11,7 @@ from formulaic.transforms.contrasts import Contrasts, CustomContrasts, Treatment
 
 from fastlr._data.design import Design
 from fastlr._inputs import pairing
-from fastlr.inference import columns
+from fastlr.inference import columns, zeros
 from fastlr.inference.coding import Coding, Values, Variable, same_length
 from fastlr.inference.columns import ALL, Categories, Frame, Rows
 from fastlr.inference.expressions import Category, Counts, Expressions, Found, Offset
@@ -34,15 +34,18 @@ def read(formula: str, data: Any, intercept: bool, given: dict[str, Any], caller
     frame, expressions = Frame(data), Expressions()
     named = {name: value for name, value in given.items() if isinstance(value, str)}
     response, terms = _parse(formula, [name for name in frame if name not in named.values()])
+    given = {**given, **{name: frame.column(column) for name, column in named.items()}}
+    weightless = zeros.weightless(given["weights"], given["trials"])
 
-    def find(factor: Any) -> Found:
+    def find(factor: Any, expressions: Expressions) -> Found:
         if factor.eval_method.value == "python":
-            return expressions.learn(factor.expr, frame, caller)
+            return expressions.learn(factor.expr, frame, caller, weightless)
         return Found(frame.column(factor.expr), factor.expr)
 
-    found = {factor.expr: find(factor) for factor in dict.fromkeys(factor for term in terms for factor in term)}
-    given = {**given, **{name: frame.column(column) for name, column in named.items()}}
-    left = find(response)
+    factors = dict.fromkeys(factor for term in terms for factor in term)
+    found = {factor.expr: find(factor, expressions) for factor in factors}
+    expressions.bind(frame, [each.column for each in found.values() if each.column is not None])
+    left = find(response, Expressions())  # which predictions never need
     used = {repr(name): each.data for name, each in (found | {response.expr: left}).items()}
     pairing.require_same_order({"data": data if hasattr(data, "iloc") else None, **used, **given})
     offsets = {name: found.pop(name) for name in list(found) if isinstance(found[name].mark, Offset)}
@@ -51,15 +54,7 @@ def read(formula: str, data: Any, intercept: bool, given: dict[str, Any], caller
     values = [_values(name, each) for name, each in found.items()]
     vectors = _vectors(left, given, list(offsets.values()))
 
-    everything = {name: vector for name, vector in vectors.items() if not isinstance(vector, Real | None)}
-    everything = dict(zip(map(repr, found), values, strict=True)) | everything
-    absent = np.zeros(same_length(everything), bool)
-    for each in everything.values():
-        absent |= columns.missing(each)
-    if absent.all():
-        raise ValueError("Every row has a missing value in some variable of the formula, so none is left to fit.")
-    dropped = int(np.count_nonzero(absent))
-    rows = ~absent if dropped else ALL
+    rows, kept, dropped = _rows(dict(zip(map(repr, found), values, strict=True)), vectors)
     values = [_among(each, rows) for each in values]
 
     variables = [_variable(name, each, own) for (name, each), own in zip(found.items(), values, strict=True)]
@@ -70,9 +65,22 @@ def read(formula: str, data: Any, intercept: bool, given: dict[str, Any], caller
         raise ValueError(f"The formula {formula!r} has no terms, not even an intercept.")
     coding.formula, coding.evaluate, coding.offset_column = formula, expressions, named.get("offset")
     coding.offsets = [Variable(name, each.column) for name, each in offsets.items()]
-    design = Design(coding.matrix(values, absent.size - dropped))
+    design = Design(coding.matrix(values, kept))
     vectors = {name: _among(vector, rows) for name, vector in vectors.items()}
     return Reading(design, coding, values, response.expr, vectors, rows, dropped)
+
+
+def _rows(values: dict[str, Values], vectors: dict[str, Any]) -> tuple[Rows, int, int]:
+    """Those that are complete and have weight, their number, and the number with weight that are incomplete."""
+    everything = values | {name: vector for name, vector in vectors.items() if not isinstance(vector, Real | None)}
+    n, weightless = same_length(everything), zeros.weightless(vectors["weights"], vectors["trials"])
+    kept = np.ones(n, bool) if weightless is None else ~weightless
+    weighted = int(np.count_nonzero(kept))
+    for each in everything.values():
+        kept &= ~columns.missing(each)
+    if not (count := int(np.count_nonzero(kept))):
+        raise ValueError("Every row has a missing value in some variable of the formula, so none is left to fit.")
+    return ALL if count == n else kept, count, weighted - count
 
 
 def _parse(formula: str, available: list[Any]) -> tuple[Any, list[list[Any]]]:
@@ -80,7 +88,8 @@ def _parse(formula: str, available: list[Any]) -> tuple[Any, list[list[Any]]]:
     try:
         parsed = formulaic.Formula(formula, _context={"__formulaic_variables_available__": available})
     except (FormulaicError, SyntaxError) as error:
-        raise ValueError(f"Cannot read the formula {formula!r}: {str(error).splitlines()[0]}") from error
+        advice = ". Put a chain of calls, such as x.abs().pow(2), inside I()." * isinstance(error, SyntaxError)
+        raise ValueError(f"Cannot read the formula {formula!r}: {str(error).splitlines()[0]}{advice}") from error
     left, right = getattr(parsed, "lhs", None), getattr(parsed, "rhs", None)
     simple = formulaic.SimpleFormula
     if not (isinstance(left, simple) and isinstance(right, simple) and len(left) == 1 == len(left[0].factors)):

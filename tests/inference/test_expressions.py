@@ -4,7 +4,7 @@ import copy
 import pickle
 from decimal import Decimal
 
-import numpy as np  # noqa: F401 (formulas use it)
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
@@ -84,3 +84,86 @@ def test_new_rows_that_are_not_rows_are_named(frame):
         fit.predict({"x": 1.0, "town": "Ely"})
     with pytest.raises(ValueError, match="no rows"):
         fit.predict(frame[:0])
+
+
+def clipped(x):
+    return np.minimum(x, np.quantile(x, 0.999))
+
+
+def filled(x):
+    return np.where(np.isnan(x), np.nanmean(x), x)
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "x.rank()",
+        "x.cumsum()",
+        "x.shift(1, fill_value=0)",
+        "I(x.rolling(3, min_periods=1).mean())",
+        "pd.qcut(x, 4)",
+        "C(pd.qcut(x, 2, labels=False))",
+        "pd.cut(x, 3)",
+        "I(x - x.groupby(town).transform('mean'))",
+        "town.map(town.value_counts())",
+        "C(pd.Categorical(town).codes)",
+        "clinic.duplicated()",
+        "scale(np.argsort(x.to_numpy()))",
+        "clipped(x)",
+        "offset(x.rank() / 400)",
+        "I(outside)",
+        "I(x * outside)",
+    ],
+)
+def test_a_term_that_depends_on_other_rows_predicts_only_those(frame, term):
+    outside = np.cos(np.arange(400))  # noqa: F841 (formulas use it)
+    fit = fastlr.logit(f"y ~ age + {term}", data=frame)
+    for each in (fit, pickle.loads(pickle.dumps(fit))):
+        chances = each.predict(frame.copy())
+        assert np.log(np.where(frame.y, chances, 1 - chances)).sum() == pytest.approx(fit.log_likelihood)
+        for rows in (frame[:1], frame[:200], frame[::-1]):
+            with pytest.raises(ValueError, match="depends on more than its own row"):
+                each.predict(rows)
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas])
+def test_gaps_filled_from_other_rows_are_refused(frame, convert):
+    holed = frame.assign(x=frame.x.mask(frame.index == 77))
+    whole, gappy = (fastlr.logit("y ~ filled(x)", data=convert(rows)) for rows in (frame, holed))
+    assert_allclose(whole.predict(convert(frame[:3])), fastlr.logit(frame.x, frame.y).predict(frame.x[:3]))
+    for fit in (whole, gappy):
+        with pytest.raises(ValueError, match="depends on more than its own row"):
+            fit.predict(convert(holed[70:80]))
+
+
+def test_effects_cannot_move_a_rank(frame):
+    fit = fastlr.logit("y ~ x + x.rank()", data=frame)
+    assert len(fit.marginal_effects(discrete=False)) == 2
+    with pytest.raises(ValueError, match="Make it a column"):
+        fit.marginal_effects()
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pd.DataFrame.convert_dtypes])
+@pytest.mark.parametrize(
+    "term",
+    [
+        "pd.cut(age, [0, 30, 50, 99])",
+        "town.str[0]",
+        "town.map({'Ely': 1, 'Bath': 2, 'York': 5})",
+        "tags.map(len)",
+        "I(day.dt.month)",
+        "x.clip(x.quantile(0.1), x.quantile(0.9))",
+        "gappy.fillna(gappy.median())",
+        "np.exp(x.astype(np.float32))",
+        "poly(x, 3) + cr(age, df=3, constraints='center')",
+        "I(np.c_[x, age] @ np.array([[1, 2], [3, 4]]))",
+        "C(rank > 1, Sum)",
+        "Q('x')",
+    ],
+)
+def test_a_function_of_each_row_predicts_any(frame, convert, term):
+    frame = convert(frame).set_axis(np.arange(400) % 7)
+    frame = frame.assign(tags=[[0] * k for k in frame["count"]], day=pd.date_range("2020", periods=400, tz="UTC"))
+    frame["gappy"] = frame.x.mask(frame.clinic.to_numpy() == 3)
+    fit = fastlr.logit(f"y ~ {term}", data=frame)
+    assert_allclose(fit.predict(frame[::-3]), fit.predict(frame)[::-3], rtol=1e-6)

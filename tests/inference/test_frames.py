@@ -173,6 +173,7 @@ def test_an_id_column_is_refused(convert):
         ("x + age", "one response"),
         ("y ~ x | age", "one response"),
         ("y ~ (x", "Cannot read"),
+        ("y ~ x.abs().pow(2)", r"inside I\(\)"),
         ("y ~ 0", "no terms"),
         ("y ~ log(rank - 1)", r"infinity.*log\(rank - 1\)"),
         ("y ~ C(age > 0)", "only one level"),
