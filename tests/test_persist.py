@@ -2,7 +2,10 @@ import datetime
 import json
 import os
 import pickle
+import uuid
+from decimal import Decimal
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -10,7 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
-from sklearn import linear_model
+from sklearn import linear_model, metrics, model_selection
 
 import fastlr
 from fastlr import persist
@@ -122,6 +125,72 @@ def test_round_trip_is_exact(tmp_path, classes, rows):
     assert_identical(public_state(loaded), public_state(model))
     assert_identical(loaded.predict_proba(rows), model.predict_proba(rows))
     assert_identical(loaded.predict(rows), model.predict(rows))
+
+
+AUTUMN = pd.date_range("2021-10-31 00:30", periods=3, freq="h", tz="UTC")  # London has 01:30 twice
+LABELS = {
+    "cut": pd.cut(np.arange(3.0), 3),
+    "cut times": pd.cut(AUTUMN, 3),
+    "zone": AUTUMN.tz_convert(ZoneInfo("Europe/London")).as_unit("ns") + pd.Timedelta(1),
+    "offset": AUTUMN.tz_convert(datetime.timezone(datetime.timedelta(hours=5.5))),
+    "naive": AUTUMN.tz_localize(None).astype(object),
+    "datetime": pd.Index(AUTUMN[1] + pd.to_timedelta([-99, 0, 99], "D"))
+    .tz_convert(ZoneInfo("Europe/London"))
+    .to_pydatetime(),
+    "periods": pd.period_range("2020", periods=3, freq="Q"),
+    "durations": pd.to_timedelta([-1, 0, 5], "h").astype(object),
+    "timedelta": pd.to_timedelta([-1, 0, 5], "h").to_pytimedelta(),
+    "decimals": np.array([Decimal("1.10"), Decimal(2), Decimal("3e2")]),
+    "uuids": np.array([uuid.UUID(int=k) for k in range(3)]),
+}
+
+
+@pytest.mark.parametrize("labels", LABELS.values(), ids=LABELS)
+def test_labels_that_are_objects(tmp_path, labels):
+    y, path = pd.Series(labels[CODES], dtype=labels.dtype), tmp_path / "model.json"
+    fastlr.save(model := fastlr.LogisticRegression(class_weight={y[0]: 2}).fit(X, y), path)
+    assert_identical(public_state(loaded := fastlr.load(path)), public_state(model))
+    assert loaded.predict(X).tolist() == model.predict(X).tolist()
+    assert loaded.score(X, y) == model.score(X, y)
+    for fit, name in ((fastlr.logit_by(X[:, 0], np.arange(60) % 2, y), "labels"), (fastlr.logit(X, y), "classes")):
+        fastlr.save(fit, path)
+        assert_identical(getattr(fastlr.load(path), name), getattr(fit, name))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"scoring": metrics.get_scorer("neg_brier_score")},
+        {"scoring": metrics.make_scorer(metrics.fbeta_score, beta=2, average="macro")},
+        {"cv": model_selection.RepeatedStratifiedKFold(n_splits=2, n_repeats=2, random_state=1), "Cs": range(1, 3)},
+    ],
+)
+def test_a_loaded_search_repeats_itself(tmp_path, options):
+    model = fastlr.LogisticRegressionCV(**{"Cs": 2, "cv": 2} | options).fit(X, CODES % 2)
+    fastlr.save(model, tmp_path / "model.json")
+    loaded = fastlr.load(tmp_path / "model.json")
+    assert repr(loaded) == repr(model)
+    assert_identical(loaded.fit(X, CODES % 2).scores_, model.scores_)
+
+
+def test_a_scorer_is_never_code(path):
+    def f1_score(y, predicted):
+        return 1.0
+
+    model = fastlr.LogisticRegressionCV(2, cv=2, scoring=metrics.make_scorer(f1_score)).fit(X, CODES)
+    with pytest.raises(TypeError, match="scoring: Cannot save a scorer of f1_score"):
+        fastlr.save(model, path)
+    fastlr.save(model.set_params(scoring=metrics.get_scorer("accuracy")), path)
+    rewrite(path, lambda model: model["arguments"]["scoring"]["value"].__setitem__(0, "get_scorer"))
+    with pytest.raises(ValueError, match="is damaged"):
+        fastlr.load(path)
+
+
+def test_a_sparsified_model(model, path):
+    expected = model.predict_proba(X)
+    fastlr.save(model.sparsify(), path)
+    assert type(fastlr.load(path).coef_) is type(model.coef_)
+    assert_identical(fastlr.load(path).predict_proba(X), expected)
 
 
 def test_numpy_parameters_and_random_state(model, path):

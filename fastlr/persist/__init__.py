@@ -1,8 +1,8 @@
 """Save and load fitted models as versioned JSON.
 
-A file can name only the classes in ``_KINDS`` and ``_ARGUMENTS``, so loading runs no code of its own. An object is
-stored as its constructor's arguments and its fitted attributes (such as ``coef_``), which suits estimators and
-dataclasses alike. To add a kind, give it a row in ``_KINDS`` and a function in ``_checks``.
+A file can name only the classes in ``_KINDS`` and ``_ARGUMENTS`` and the values of ``_codec``, so loading runs no code
+of its own. An object is stored as its constructor's arguments and its fitted attributes (such as ``coef_``), which
+suits estimators and dataclasses alike. To add a kind, give it a row in ``_KINDS`` and a function in ``_checks``.
 """
 
 import hashlib
@@ -12,6 +12,7 @@ import os
 import pkgutil
 import shutil
 import tempfile
+import zoneinfo
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -54,7 +55,9 @@ def load(path: str | os.PathLike[str]) -> Any:
         return _decode_object(document["model"])
     except _UnknownName as error:
         raise ValueError(f"{path} holds {error}, which this fastlr does not know. Load it with a newer one.") from None
-    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
+    except zoneinfo.ZoneInfoNotFoundError as error:
+        raise ValueError(f"{path} names a time zone that this system lacks ({error}). Install tzdata.") from None
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise ValueError(f"{path} is damaged: {cause}. Restore it from a copy, or save the model again.") from None
 
@@ -84,6 +87,7 @@ _ARGUMENTS = {
     for name in (
         *("KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold", "TimeSeriesSplit", "PredefinedSplit"),
         *("ShuffleSplit", "StratifiedShuffleSplit", "GroupShuffleSplit", "LeaveOneOut", "LeaveOneGroupOut"),
+        *("RepeatedKFold", "RepeatedStratifiedKFold", "LeavePOut", "LeavePGroupsOut"),
     )
 }
 
@@ -114,12 +118,14 @@ def _encode_object(value: Any) -> dict[str, Any]:
 
 
 def _arguments(value: Any) -> dict[str, Any]:
-    arguments = {}
+    arguments = dict(getattr(value, "cvargs", {}))  # A repeated splitter keeps n_splits there.
     for name in inspect.signature(type(value)).parameters:
         if hasattr(value, name):
             arguments[name] = getattr(value, name)
-        elif (part := getattr(value, f"_{name}")) is not None:  # An older fastlr may not know of an optional part.
-            arguments[name] = part
+        elif (part := getattr(value, f"_{name}", None)) is not None:
+            arguments[name] = (
+                part  # If None, it is left out, so that a fastlr from before it was added can load the file.
+            )
     return arguments
 
 

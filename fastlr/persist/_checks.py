@@ -8,7 +8,8 @@ import numpy as np
 
 def _require_array(owner: Any, name: str, *shape: int | None, floats: bool = True) -> tuple[int, ...]:
     """Check that an attribute is an array of this shape, where None stands for any length, and return its shape."""
-    array = getattr(owner, name, None)
+    array: Any = getattr(owner, name, None)
+    array = array.toarray() if name == "coef_" and hasattr(array, "toarray") else array  # after `sparsify`
     if not isinstance(array, np.ndarray) or (floats and array.dtype not in (np.float32, np.float64)):
         raise ValueError(f"{name} is not an array{' of floats' if floats else ''}")
     if array.ndim != len(shape) or any(want not in (None, got) for want, got in zip(shape, array.shape, strict=True)):

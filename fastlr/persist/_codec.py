@@ -4,13 +4,15 @@ None, booleans, integers, finite floats, strings and lists stand for themselves.
 object whose "type" field says how to read it.
 """
 
-import datetime
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from fastlr._inputs.numbers import is_sparse
+from fastlr.persist import _labels, _scorers
 
 _TWISTER_WORDS = 624
 
@@ -23,10 +25,10 @@ def encode(value: Any, other: Callable[[Any], Any]) -> Any:
         return value
     if type(value) is float:
         return value if math.isfinite(value) else {"type": "float", "value": repr(value)}
-    if type(value) is bytes:
-        return {"type": "bytes", "value": value.hex()}
-    if type(value) is datetime.date:
-        return {"type": "date", "value": value.isoformat()}
+    if name := _labels.name_of(value):
+        return {"type": name, "value": encode(_labels.FORMS[name].plain(value), other)}
+    if type(value) is range:
+        return {"type": "range", "value": [value.start, value.stop, value.step]}
     if type(value) is list:
         return [encode(item, other) for item in value]
     if type(value) is tuple:
@@ -35,6 +37,10 @@ def encode(value: Any, other: Callable[[Any], Any]) -> Any:
         return {"type": "dict", "value": [encode(list(pair), other) for pair in value.items()]}
     if isinstance(value, np.random.RandomState) and value.get_state(legacy=False)["bit_generator"] == "MT19937":
         return {"type": "RandomState", "value": encode(list(value.get_state()), other)}
+    if _scorers.is_scorer(value):
+        return {"type": "scorer", "value": encode(_scorers.plain(value), other)}
+    if is_sparse(value):  # Zeros and all, so that there are no indices to distrust.
+        return _encode_array(value.toarray(), other) | {"type": "sparse"}
     if hasattr(value, "__array__"):
         return _encode_array(np.asarray(value), other)
     return other(value)
@@ -51,10 +57,16 @@ def decode(data: Any, other: Callable[[Any], Any]) -> Any:
             return _decode_array(data, other)[()]
         case {"type": "float", "value": str(text)}:
             return float(text)
-        case {"type": "bytes", "value": str(text)}:
-            return bytes.fromhex(text)
-        case {"type": "date", "value": str(text)}:
-            return datetime.date.fromisoformat(text)
+        case {"type": "sparse"}:
+            from scipy.sparse import csr_array
+
+            return csr_array(_decode_array(data, other))
+        case {"type": str(name), "value": plain} if name in _labels.FORMS:
+            return _labels.FORMS[name].build(decode(plain, other))
+        case {"type": "scorer", "value": list(parts)}:
+            return _scorers.build(*decode(parts, other))
+        case {"type": "range", "value": list(limits)}:
+            return range(*limits)
         case {"type": "tuple", "value": list(items)}:
             return tuple(decode(items, other))
         case {"type": "dict", "value": list(pairs)}:
