@@ -4,6 +4,10 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
+_UNINDEXED = {np.ndarray, type(None)}
+
 
 def require_same_order(arguments: Mapping[str, Any]) -> None:
     """`arguments` have the same rows, and go by the names that the user knows."""
@@ -18,6 +22,8 @@ def warn_of_order(arguments: Mapping[str, Any], stacklevel: int) -> None:
 
 
 def _doubt(arguments: Mapping[str, Any]) -> str | None:
+    if _UNINDEXED.issuperset(map(type, arguments.values())):  # a small fit would notice the rest
+        return None
     distinct: dict[str, Any] = {}
     for name, index in _indexes(arguments):
         for first, other in distinct.items():

@@ -131,6 +131,14 @@ def categories(column: Any, name: str) -> Categories:
     return Categories([_plain(level) for level in levels], codes)
 
 
+def as_levels(y: Any) -> Any:
+    """Labels as `logit` names them: those of a categorical are plain, so that an interval, say, is text."""
+    if not has_order(y := alone(y)):
+        return y
+    levels, codes = categories(y, "y")
+    return np.array([*levels, None], object)[codes]
+
+
 def has_order(column: Any) -> bool:
     """Whether its type lists its levels: a pandas categorical, or a Polars enum."""
     return type(getattr(column, "dtype", None)).__name__ in ("CategoricalDtype", "Enum")

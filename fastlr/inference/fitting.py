@@ -113,7 +113,7 @@ def logit(
     if reading:
         origin.variables = effects.tangled(reading, y if data is None else data)
     robust, unseen = (None, None) if cov == "model" else sandwich(origin, cov)
-    result = LogitResult(estimate, coding, rows.response, cov, robust, unseen_root=unseen)
+    result = LogitResult(estimate, coding, rows.response, cov, robust, None, unseen)
     result._source = origin
     if numbers.is_dask(X):
         _ = result.null_deviance  # now, so that a summary does not need the cluster

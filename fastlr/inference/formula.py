@@ -55,7 +55,7 @@ def read(formula: str, data: Any, intercept: bool, given: dict[str, Any], caller
     vectors = _vectors(left, given, list(offsets.values()))
 
     rows, kept, dropped = _rows(dict(zip(map(repr, found), values, strict=True)), vectors)
-    values = [_among(each, rows) for each in values]
+    values = [_in_order(*each, _among(own, rows)) for each, own in zip(found.items(), values, strict=True)]
 
     variables = [_variable(name, each, own) for (name, each), own in zip(found.items(), values, strict=True)]
     places = {name: v for v, name in enumerate(found)}
@@ -67,6 +67,7 @@ def read(formula: str, data: Any, intercept: bool, given: dict[str, Any], caller
     coding.offsets = [Variable(name, each.column) for name, each in offsets.items()]
     design = Design(coding.matrix(values, kept))
     vectors = {name: _among(vector, rows) for name, vector in vectors.items()}
+    vectors["y"] = _in_order("y", left, vectors["y"])
     return Reading(design, coding, values, response.expr, vectors, rows, dropped)
 
 
@@ -102,10 +103,16 @@ def _parse(formula: str, available: list[Any]) -> tuple[Any, list[list[Any]]]:
 def _values(name: str, found: Found) -> Values:
     if np.isscalar(found.data) or found.data is None:
         raise ValueError(f"{name} in the formula is a single value, but needs one for each row.")
-    if not isinstance(found.mark, Category):
-        return columns.read(found.data, repr(name), booleans_as_levels=True)
-    values = columns.categories(found.data, name)
-    return values if found.mark.levels is None else values.coded_as(list(found.mark.levels), name)
+    if isinstance(found.mark, Category):
+        return columns.categories(found.data, name)
+    return columns.read(found.data, repr(name), booleans_as_levels=True)
+
+
+def _in_order(name: str, found: Found, values: Any) -> Any:
+    """With the levels in the order that `C()` lists, if it does."""
+    if isinstance(values, Categories) and isinstance(found.mark, Category) and found.mark.levels is not None:
+        return values.coded_as(list(found.mark.levels), name).among(ALL)
+    return values
 
 
 def _vectors(response: Found, given: dict[str, Any], offsets: list[Found]) -> dict[str, Any]:
@@ -128,14 +135,8 @@ def _vectors(response: Found, given: dict[str, Any], offsets: list[Found]) -> di
             raise ValueError("cbind(successes, failures) already gives the trials. Leave trials= out.")
         vectors["trials"] = floats(response.data, "y") + floats(response.mark.failures, "y")
     counted = vectors["trials"] is not None
-    vectors["y"] = floats(response.data, "y") if counted else _labels(response)
+    vectors["y"] = floats(response.data, "y") if counted else _values("y", response)
     return vectors
-
-
-def _labels(response: Found) -> Values:
-    if isinstance(response.mark, Category):
-        return _values("y", response)
-    return columns.read(response.data, "y", booleans_as_levels=True)
 
 
 def _among(values: Any, rows: Rows) -> Any:

@@ -9,6 +9,8 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike, NDArray
 
 from fastlr._inputs import numbers, pairing
+from fastlr.inference import LogitResult
+from fastlr.inference.columns import as_levels
 from fastlr.plot._style import MARKERS, add_legend, axes_or_new
 
 _GRID_SIDE = 300
@@ -42,7 +44,8 @@ def decision_boundary(
     points = table[:, -2:]
     numbers.require_in_memory(y, "y")
     pairing.require_same_order({"X": X, "y": y})
-    labels = None if y is None else np.asarray(y).ravel()
+    is_logit = isinstance(model, LogitResult)
+    labels = None if y is None else np.asarray(as_levels(y) if is_logit else y).ravel()
     if labels is not None and len(labels) != len(points):
         raise ValueError(f"X has {len(points)} rows but y has {len(labels)} labels. Pass one label for each row.")
 
@@ -57,7 +60,7 @@ def decision_boundary(
         if names is not None and features is None and hasattr(model, "feature_names_in_"):
             grid = nw.from_numpy(grid, schema=names, backend=frame.implementation).to_native()
         scores, classes = np.asarray(model.decision_function(grid)), np.asarray(model.classes_)
-    elif hasattr(model, "predict_interval"):
+    elif is_logit:
         if names is not None and features is None:
             grid = dict(zip(names, grid.T, strict=True)) if model._coding.variables else grid
         chances = model.predict(grid)

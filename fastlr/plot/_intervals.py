@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from fastlr._inputs import numbers, pairing
 from fastlr._inputs.labels import label_vector, positions
 from fastlr._outputs import wald
+from fastlr.inference import LogitResult
+from fastlr.inference.columns import as_levels
 from fastlr.plot._style import MARKERS, add_legend, axes_or_new
 
 _LARGEST_RATIO = 1e100  # A log axis overflows not far beyond.
@@ -22,7 +24,7 @@ def odds_ratios(fit: Any, *, level: float = 0.95, method: str | None = None, ax:
     ``fit`` is a result of ``logit``, and ``level`` and ``method`` go to its ``odds_ratios``. A separated or collinear
     term keeps its row, with that word in place of a point.
     """
-    if not hasattr(fit, "odds_ratios"):
+    if not isinstance(fit, LogitResult):
         raise TypeError(f"fit must be a result of fastlr.logit, not {type(fit).__name__}.")
     table, skip = fit.odds_ratios(level, method), int(fit._coding.intercept)
     terms, coef = fit.terms[skip:], np.atleast_2d(fit.coef)[:, skip:]
@@ -82,8 +84,8 @@ def calibration(
     bins, given = numbers.whole_number(bins, "bins", 1), {} if offset is None else {"offset": offset}
     if hasattr(model, "predict_proba"):
         chances, classes = np.asarray(model.predict_proba(X, **given)), np.asarray(model.classes_)
-    elif hasattr(model, "predict_interval"):
-        chances, classes = model.predict(X, **given), model.classes
+    elif isinstance(model, LogitResult):
+        chances, classes, y = model.predict(X, **given), model.classes, as_levels(y)
     else:
         raise TypeError(f"model must be a result of fastlr.logit or have predict_proba, not {type(model).__name__}.")
     chances = chances.reshape(len(chances), -1)[:, -1 if classes.size <= 2 else 0 :]

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib import pyplot as plt
 from numpy.testing import assert_allclose
@@ -61,3 +62,11 @@ def test_the_decision_boundary_of_a_formula(frame, formula):
     chances = fit.predict(dict(zip(["x", "age"], np.concatenate(lines).T, strict=True)))
     second, best = np.sort(np.c_[chances, 1 - chances] if chances.ndim == 1 else chances)[:, -2:].T
     assert (best - second).max() < 0.01
+
+
+def test_labels_from_cut(frame):
+    X, y = frame[["x", "age"]], pd.cut(frame.y, 2)
+    fit, plain = fastlr.logit(X, y), fastlr.logit(X, frame.y)
+    found, expected = (plot.calibration(*each).lines[1].get_xydata() for each in ((fit, X, y), (plain, X, frame.y)))
+    assert_allclose(found, expected)
+    assert len(plot.decision_boundary(fit, X, y).collections[-1].get_offsets()) == frame.y.sum()

@@ -66,6 +66,22 @@ def test_as_statsmodels_without_the_rows(frame):
     assert_allclose(fastlr.scan(X.x, frame.y, X.town, **options).coef, expected["x"], rtol=1e-6)
 
 
+def test_levels_need_not_list_the_weightless(frame):
+    towns = sorted(set(frame.town[frame.w > 0]), reverse=True)
+    fit = fastlr.logit("C(y, levels=[1, 0]) ~ C(town, levels=towns)", data=frame, weights="w")
+    usual = fastlr.logit("y ~ town", data=frame, weights="w")
+    assert (fit.terms[1], fit.classes.tolist()) == (f"town[{towns[1]}]", [1, 0])
+    assert_allclose(fit.coef[1], usual.coef[1])
+
+
+def test_huge_values_without_weight_change_nothing(frame):
+    X, kept = frame[["x", "age"]].where(frame.w > 0, 1e200), frame[frame.w > 0]
+    fit, removed = (
+        fastlr.logit(x, rows.y, weights=rows.w, cov="HC1") for x, rows in ((X, frame), (X[frame.w > 0], kept))
+    )
+    assert_same(fit, removed, kept)
+
+
 @pytest.mark.parametrize("term", ["scale(x * outside)", "scale(x * held['age'])", "scale(held['both'])"])
 def test_terms_may_read_the_callers_arrays(frame, term):
     outside = frame.age
