@@ -64,10 +64,14 @@ def score_products(block: Block, *, theta: Floats, root: Floats) -> Floats:
 
 def tagged_information(block: Block, *, theta: Floats, root: Floats) -> Floats:
     """The whitened information, times the powers 0, 1 and 2 of an irregular tag for each number in `extra`."""
-    chances, moves = softmax(margins(block, theta))[:, None], _moves(block, theta, root)
-    moves = (moves - (chances * moves).sum(axis=0)) * np.sqrt(chances * block.weights)
-    tags = (block.extra + np.pi) ** 1.5 % 1
-    return np.array([((moves * tags**power) @ moves.mT).sum(axis=0) for power in range(3)])
+    chances = softmax(margins(block, theta))[:, None]
+    if len(theta) == 1:
+        moves = root.T @ block.columns * np.sqrt(chances.prod(axis=0) * block.weights)
+    else:
+        moves = _moves(block, theta, root)
+        moves = np.hstack([*(moves - (chances * moves).sum(axis=0)) * np.sqrt(chances * block.weights)])
+    tags = np.resize((block.extra + np.pi) ** 1.5 % 1, moves.shape[1])
+    return np.array([part @ part.T for part in (moves, moves * np.sqrt(tags), moves * tags)])
 
 
 def _moves(block: Block, theta: Floats, root: Floats) -> Floats:
