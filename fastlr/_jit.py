@@ -9,6 +9,7 @@ from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.codegen import JITCodeLibrary
@@ -25,6 +26,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # `contract` allows fused multiply-add and nothing else, so NaN and inf keep their meaning. Kernels never allocate,
 # and without Numba's runtime they carry no reference counting, which halves the time to compile them.
 _FLAGS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+_I64 = ir.IntType(64)
+_ENTRY = ir.FunctionType(ir.VoidType(), [_I64, _I64])
 
 
 def kernel(function: Function) -> Function:
@@ -113,6 +117,40 @@ def by_address(callee: Any, signature: Any) -> tuple[Callable[[], int], Callable
     return address, call
 
 
+@intrinsic
+def bound(_: Any, function: Any, arguments: Any) -> Any:
+    """Two addresses with which any thread can `run` an `inner` function. They hold until the caller returns."""
+    translated = _translate(function.typing_key, (types.int64, *map(types.unliteral, arguments)), True)
+
+    def lower(context: Any, builder: Any, signature: Any, values: list[Any]) -> Any:
+        stored = cgutils.alloca_once_value(builder, values[1])
+        entry = ir.Function(builder.module, _ENTRY, builder.module.get_unique_name("entry"))
+        entry.linkage = "internal"
+        entry.attributes.add("noinline")
+        inside = ir.IRBuilder(entry.append_basic_block())
+        given = cgutils.unpack_tuple(inside, inside.load(inside.inttoptr(entry.args[1], stored.type)))
+        context.add_linking_libs([translated.library])
+        callee, shape = context.declare_function(builder.module, translated.fndesc), translated.signature
+        context.call_conv.call_function(inside, callee, shape.return_type, shape.args, [entry.args[0], *given])
+        inside.ret_void()
+        return context.make_tuple(
+            builder, signature.return_type, [builder.ptrtoint(each, _I64) for each in (entry, stored)]
+        )
+
+    return types.UniTuple(types.int64, 2)(function, arguments), lower
+
+
+@intrinsic
+def run(_: Any, function: Any, number: Any, arguments: Any) -> Any:
+    """`function(number, *arguments)`, from the addresses that `bound` gave."""
+
+    def lower(context: Any, builder: Any, _: Any, values: list[Any]) -> Any:
+        builder.call(builder.inttoptr(values[0], _ENTRY.as_pointer()), values[1:])
+        return context.get_dummy_value()
+
+    return types.void(types.int64, types.int64, types.int64), lower
+
+
 class _Kernel(CPUDispatcher):
     """Numba's dispatcher, with one machine code for read-only and writable arrays and one cache file for each code."""
 
@@ -126,7 +164,7 @@ class _Kernel(CPUDispatcher):
 
 
 def _writable(given: Any) -> Any:
-    if isinstance(given, types.Tuple):
+    if isinstance(given, types.BaseTuple):
         return types.Tuple([_writable(member) for member in given.types])
     return given.copy(readonly=False) if isinstance(given, types.Array) else given
 
@@ -149,5 +187,10 @@ def _specialise(function: FunctionType, signature: tuple[types.Type, ...]) -> An
 @functools.cache
 def _sources() -> str:
     package = Path(__file__).parent
-    files = [package / "_jit.py", package / "_lanes.py", *sorted(package.glob("_kernels/**/*.py"))]
+    files = [
+        package / "_jit.py",
+        package / "_lanes.py",
+        package / "_board.py",
+        *sorted(package.glob("_kernels/**/*.py")),
+    ]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

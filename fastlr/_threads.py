@@ -1,44 +1,103 @@
-"""One thread pool for kernels that release the GIL."""
+"""One thread pool: `parallel_map` gives it Python functions that release the GIL, and `team` the parts of a kernel."""
 
+import atexit
 import functools
 import operator
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar, copy_context
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
+
+from fastlr._board import CALLS, Team, serve
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_THREADS = 1024
+_WAKING_WORK = 500_000  # less is over before a helper wakes, so it rouses one only for the calls that follow
+_IN_A_ROW = 1e-3  # seconds between calls that suggest more to come
 # joblib sets this in its workers, so that they do not oversubscribe.
 _count: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 _cap = ContextVar("fastlr_thread_cap", default=_MOST_THREADS)
 
 
-class _Process:
-    """What a forked child must not inherit: threads that it lacks, and locks that they may hold."""
+class _Helper:
+    def __init__(self, pool: "_Pool") -> None:
+        self.bell: SimpleQueue[bool] = SimpleQueue()  # True to wake it, False to end it
+        self.awake = self.busy = False
+        self.thread = threading.Thread(target=self._live, args=[pool], name="fastlr", daemon=True)
+        self.thread.start()
+
+    def _live(self, pool: "_Pool") -> None:
+        while self.bell.get():
+            called = True
+            while called and not pool.closing:
+                calls, self.busy = pool.calls[0], True
+                _drain(pool.jobs, operator.call)
+                self.busy = False
+                called = serve(pool.address, calls)
+            self.awake = False
+
+
+class _Pool:
+    """Threads that take Python's jobs from a queue, and between those watch the board for a kernel's.
+
+    Nobody waits for a helper that has not begun, so one that comes late or never costs only time.
+    """
 
     def __init__(self) -> None:
-        self.pool = ThreadPoolExecutor(_MOST_THREADS, "fastlr")  # threads start only when needed
-        self.lock = threading.Lock()
+        board = np.zeros(CALLS + 1, np.int64)
+        self.address, self.calls = board.ctypes.data, board[CALLS:].data
+        self.jobs: deque[Callable[[], None]] = deque()
+        self.helpers: list[_Helper] = []
+        self.closing = False
+        self.last_post = 0.0
+        self.lock = threading.Lock()  # for the helpers' number, and for BLAS
         self.blas_users = 0
         self.blas_limit = ExitStack()
 
+    def wake(self, count: int, most: int) -> None:
+        """Have so many helpers awake that are free of Python's jobs, if a pool of the `most` has them."""
+        for number in range(most):
+            if number == len(self.helpers):
+                self._grow(number + 1)
+            if not (helper := self.helpers[number]).busy:
+                if not helper.awake:
+                    helper.awake = True
+                    helper.bell.put(True)
+                if not (count := count - 1):
+                    break
+
+    def _grow(self, size: int) -> None:
+        serve(self.address, -1)  # it returns at once, and no helper is then left compiling at exit
+        with self.lock:
+            self.helpers += [_Helper(self) for _ in range(size - len(self.helpers))]
+
+    def close(self) -> None:
+        self.closing = True
+        self.calls[0] += 1
+        for helper in self.helpers:
+            helper.bell.put(False)
+            helper.thread.join()
+
 
 def _after_fork() -> None:
-    global _process
-    _process.blas_limit.close()
-    _process = _Process()
+    """A child lacks the helpers, and must not inherit the locks that they may hold."""
+    global _pool
+    _pool.blas_limit.close()
+    _pool = _Pool()
 
 
-_process = _Process()
+_pool = _Pool()
+atexit.register(lambda: _pool.close())
 if hasattr(os, "register_at_fork"):  # Windows has no fork
     os.register_at_fork(after_in_child=_after_fork)
 
@@ -68,55 +127,83 @@ def at_most(threads: int) -> Iterator[None]:
         _cap.reset(token)
 
 
+def team(room: Any, work: float) -> Team:
+    """What a kernel needs to `share` its work: as many parts as its `room` has rows. `work` is in fifths of a ns."""
+    pool, helpers = _pool, min(_count, _cap.get(), len(room)) - 1
+    if helpers:
+        now = time.perf_counter()
+        if work > _WAKING_WORK or now - pool.last_post < _IN_A_ROW:
+            pool.wake(helpers, _count - 1)
+        pool.last_post = now
+    return pool.address, helpers, room
+
+
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`[function(item) for item in items]`, shared between the caller and the pool.
 
-    The caller works too, and never waits for a thread that has not started, so calls may nest. Ctrl-C is answered
-    after the items in hand.
+    The caller works too, so calls may nest. Ctrl-C is answered after the items in hand.
     """
     threads = min(get_num_threads(), len(items))
     if threads <= 1:
         return [function(item) for item in items]
-    waiting = deque(range(len(items)))
+    pool, waiting = _pool, deque(range(len(items)))
     results: list[Any] = [None] * len(items)
+    errors: list[BaseException] = []
 
-    def work() -> None:
-        try:
-            while True:
-                try:
-                    index = waiting.popleft()
-                except IndexError:
-                    return
-                results[index] = function(items[index])
-        finally:
-            waiting.clear()  # after an error, the other threads stop too
+    def answer(index: int) -> None:
+        results[index] = function(items[index])
 
+    def work(lock: threading.Lock) -> None:
+        with lock:
+            try:
+                _drain(waiting, answer)
+            except BaseException as error:
+                errors.append(error)
+                waiting.clear()  # the other threads stop too
+
+    locks = [threading.Lock() for _ in range(threads - 1)]
     # The context carries the thread cap and NumPy's error state.
-    helpers = [_process.pool.submit(copy_context().run, work) for _ in range(threads - 1)]
+    jobs = [functools.partial(copy_context().run, work, lock) for lock in locks]
     try:
-        work()
+        pool.jobs += jobs
+        pool.calls[0] += 1
+        pool.wake(threads - 1, _count - 1)
+        _drain(waiting, answer)
     finally:
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        waiting.clear()
+        for job, lock in zip(jobs, locks, strict=True):
+            with lock, suppress(ValueError, IndexError):  # a helper has it, or has just changed the queue
+                pool.jobs.remove(job)
+    if errors:
+        raise errors[0]
     return results
+
+
+def _drain(queue: deque[Item], take: Callable[[Item], object]) -> None:
+    """Other threads may be draining it too."""
+    while queue:
+        try:
+            item = queue.popleft()
+        except IndexError:
+            return
+        take(item)
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Keep BLAS on its calling thread. Its own threads spin after each call, and would compete with the pool."""
-    process = _process
-    with process.lock:
-        if process.blas_users == 0:
-            process.blas_limit.enter_context(_blas().limit(limits=1))
-        process.blas_users += 1
+    pool = _pool
+    with pool.lock:
+        if pool.blas_users == 0:
+            pool.blas_limit.enter_context(_blas().limit(limits=1))
+        pool.blas_users += 1
     try:
         yield
     finally:
-        with process.lock:
-            process.blas_users -= 1
-            if process.blas_users == 0:
-                process.blas_limit.close()
+        with pool.lock:
+            pool.blas_users -= 1
+            if pool.blas_users == 0:
+                pool.blas_limit.close()
 
 
 @functools.cache

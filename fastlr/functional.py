@@ -6,7 +6,6 @@ one. `l2`, a number or one for each coefficient, adds `sum(l2 * theta**2) / 2` t
 
 import math
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,17 +15,17 @@ from fastlr._data import Curvature, Evaluation, NotFiniteError
 from fastlr._data.design import ROW_WORK
 from fastlr._data.local import LocalData
 from fastlr._inputs import matrices, numbers
-from fastlr._kernels import ABSENT, Floats, scalar
+from fastlr._kernels import ABSENT, Floats, aligned, scalar
+from fastlr._kernels.parts import SHARED_WORK, team_if_any
 from fastlr._kernels.small import means
 from fastlr._lanes import STRIDE
 from fastlr._outputs import messages
 from fastlr._solvers.descent import descend
-from fastlr._threads import parallel_map
 from fastlr.exceptions import ConvergenceWarning
 
 _F64, _F32 = np.dtype(np.float64), np.dtype(np.float32)
-_SMALL = 600_000  # work, as `_data.design` counts it: below this, one direct call beats any division of the work
-_CHUNK = 2**17  # elements of z for one trip to a thread
+_VALUE_WORK = 3  # for a sigmoid, as `_data.design` counts it
+_SLICE = 2**24  # values for one call, so that Ctrl-C is answered
 _MOST_STEPS = 10**9  # their costs take 8 GB
 _MOST_HESSIAN_COLUMNS = 20_000  # 3.2 GB
 
@@ -36,12 +35,12 @@ def sigmoid(z: ArrayLike, out: NDArray[Any] | None = None) -> Any:
 
     `z` may have any shape. float32 stays float32, and a scalar gives a scalar. `out` may be `z` itself.
     """
-    return _elementwise(scalar.sigmoid, z, out)
+    return _elementwise(False, z, out)
 
 
 def log_sigmoid(z: ArrayLike, out: NDArray[Any] | None = None) -> Any:
     """`log(sigmoid(z))`, as accurate as `sigmoid` and with the same arguments."""
-    return _elementwise(scalar.log_sigmoid, z, out)
+    return _elementwise(True, z, out)
 
 
 def log_loss(theta: ArrayLike, X: Any, y: ArrayLike, *, weights: ArrayLike | None = None, l2: ArrayLike = 0.0) -> float:
@@ -65,10 +64,11 @@ def loss_and_gradient(
 
 def hessian(theta: Any, X: Any, y: Any, *, weights: ArrayLike | None = None, l2: ArrayLike = 0.0) -> Floats:
     """The second derivatives of `log_loss`, with shape `(p, p)`, for up to 20,000 columns."""
-    if weights is None and _is_small_and_clean(theta, X, y) and X.size * X.shape[1] < 8 * _SMALL and X.shape[1] < 100:
+    if _is_small_and_clean(theta, X, y, weights) and (work := X.size * (X.shape[1] + 24) // 15) < SHARED_WORK:
         n, p = X.shape
-        result = np.zeros((p, p))
-        if means.loss_and_hessian(X, y, theta, np.empty(n), np.empty((p, STRIDE)), result) < math.inf:
+        team, result = team_if_any(work + ROW_WORK * n, p * p + p * STRIDE // 8), np.zeros((p, p))
+        space = np.empty(n), aligned(len(team[2]), p, STRIDE) if team else np.empty((1, p, STRIDE))
+        if means.loss_and_hessian(team, X, y, ABSENT if weights is None else weights, theta, *space, result) < math.inf:
             return result if type(l2) is float and l2 == 0.0 else _with_diagonal(result, _penalty(l2, p))
     point, data, penalty = _checked(theta, X, y, weights, l2)
     if data.width > _MOST_HESSIAN_COLUMNS:
@@ -100,6 +100,7 @@ def gradient_descent(
     if learning_rate is not None:
         numbers.positive_number(learning_rate, "learning_rate")
     start, data, penalty = _checked(theta, X, y, weights, l2)
+    _require_labels(data.y)
     try:
         run = descend(data, start, np.full(start.shape, penalty), steps, learning_rate, tol)
     except NotFiniteError:
@@ -109,10 +110,10 @@ def gradient_descent(
     return run.theta[0], run.costs[1:]
 
 
-def _elementwise(kernel: Callable[[Any, Any], None], z: Any, out: Any) -> Any:
-    if out is None and type(z) is np.ndarray and z.dtype is _F64 and z.ndim == 1 and z.size <= _CHUNK:
+def _elementwise(logs: bool, z: Any, out: Any) -> Any:
+    if out is None and type(z) is np.ndarray and z.dtype is _F64 and z.ndim == 1 and z.size <= _SLICE:
         out = np.empty(z.size)
-        kernel(z.ravel(), out)
+        scalar.sigmoids(team_if_any(_VALUE_WORK * z.size, 0), logs, z.ravel(), out)
         return out
     z = numbers.real_array(z, "z")
     z = np.asarray(z, _F32 if z.dtype.kind == "f" and z.dtype.itemsize <= 4 else _F64)
@@ -126,8 +127,9 @@ def _elementwise(kernel: Callable[[Any, Any], None], z: Any, out: Any) -> Any:
         direct = out.dtype == z.dtype and out.flags[order] and (out is z or not np.may_share_memory(z, out))
     result = np.asarray(out) if direct else np.empty(z.shape, z.dtype, order)
     source, target = z.ravel(order), result.ravel(order)
-    size = max(_CHUNK, z.size // 64)
-    parallel_map(lambda at: kernel(source[at : at + size], target[at : at + size]), range(0, z.size, size))
+    for at in range(0, z.size, _SLICE):
+        team = team_if_any(_VALUE_WORK * min(z.size - at, _SLICE), 0)
+        scalar.sigmoids(team, logs, source[at : at + _SLICE], target[at : at + _SLICE])
     if out is None:
         return result if result.ndim else result[()]
     if not direct:
@@ -135,29 +137,35 @@ def _elementwise(kernel: Callable[[Any, Any], None], z: Any, out: Any) -> Any:
     return out
 
 
-def _is_small_and_clean(theta: Any, X: Any, y: Any) -> bool:
-    """Optimisers make thousands of calls on such arrays, where the general checks would take most of the time."""
+def _is_small_and_clean(theta: Any, X: Any, y: Any, weights: Any) -> bool:
+    """Optimisers make thousands of calls on such arrays, where the general checks would take much of the time."""
     return (
         type(X) is type(y) is type(theta) is np.ndarray
-        and X.dtype is y.dtype is theta.dtype is _F64
+        and y.dtype is theta.dtype is _F64
+        and (X.dtype is _F64 or X.dtype is _F32)
         and y.shape + theta.shape == X.shape
         and y.strides == theta.strides == (8,)
-        and 0 < X.size < _SMALL - ROW_WORK * y.size
+        and 0 < X.size < SHARED_WORK - ROW_WORK * y.size
         and X.flags.forc
+        and (weights is None or _is_small_and_clean(theta, X, weights, None))
     )
 
 
 def _loss_and_gradient(theta: Any, X: Any, y: Any, weights: Any, l2: Any, with_gradient: bool) -> tuple[float, Floats]:
-    if weights is None and _is_small_and_clean(theta, X, y):
-        slopes = np.zeros(theta.size) if with_gradient else ABSENT
-        loss = means.loss_and_gradient(X, y, theta, slopes)
+    # A row without weight is left out of the loss, so only the gradient would show a NaN in it.
+    with_gradient = with_gradient or weights is not None
+    if _is_small_and_clean(theta, X, y, weights):
+        team, slopes = (
+            team_if_any(X.size + ROW_WORK * y.size, theta.size),
+            np.zeros(theta.size) if with_gradient else ABSENT,
+        )
+        loss = means.loss_and_gradient(team, X, y, ABSENT if weights is None else weights, theta, slopes)
         if loss < math.inf:
             if type(l2) is float and l2 == 0.0:
                 return loss, slopes
             return _penalised(loss, slopes, theta, _penalty(l2, theta.size))
     point, data, penalty = _checked(theta, X, y, weights, l2)
-    # A row without weight is left out of the loss, so only the gradient would show a NaN in it.
-    found = _mean(X, data, point, with_gradient=with_gradient or weights is not None)
+    found = _mean(X, data, point, with_gradient=with_gradient)
     return _penalised(found.loss, found.gradient.ravel(), point[0], penalty)
 
 
@@ -168,12 +176,19 @@ def _mean(X: Any, data: LocalData, theta: Floats, **wanted: Any) -> Evaluation:
         shares = data.row_weights(slice(0, data.n_rows)) / total
         found, total = LocalData(data.design, data.y, shares).evaluate(theta, **{**wanted, "with_gradient": True}), 1
         if not _is_finite(found):
+            _require_labels(data.y)
             messages.raise_not_finite(data.design, matrices.column_names(X))
     return Evaluation(found.loss / total, found.gradient / total, hessian=found.hessian / total)
 
 
+def _require_labels(y: Floats) -> None:
+    numbers.require_within(y, "y", 1, "Labels must be in [0, 1]: recode them.")
+
+
 def _is_finite(found: Evaluation) -> bool:
-    return math.isfinite(found.loss) and bool(np.isfinite(found.gradient).all() and np.isfinite(found.hessian).all())
+    return math.isfinite(found.loss) and bool(
+        np.isfinite(found.hessian if found.hessian.size else found.gradient).all()
+    )
 
 
 def _with_diagonal(matrix: Floats, l2: Floats | float) -> Floats:
@@ -190,8 +205,6 @@ def _checked(theta: Any, X: Any, y: Any, weights: Any, l2: Any) -> tuple[Floats,
     design = matrices.design(X)
     theta = numbers.require_finite(numbers.vector(theta, "theta", design.p, "column of X"), "theta")
     y = numbers.vector(y, "y", design.n)
-    if not means.are_labels(y):
-        numbers.require_within(y, "y", 1, "Labels must be in [0, 1]: recode them.")
     return theta[None], LocalData(design, y, numbers.row_weights(weights, "weights", design.n)), _penalty(l2, design.p)
 
 

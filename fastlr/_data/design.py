@@ -8,8 +8,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from fastlr._board import Team
 from fastlr._data import Indices
 from fastlr._kernels import Floats, Matrix, aligned, gram
+from fastlr._kernels.parts import SHARED_WORK, team_for
 from fastlr._lanes import STRIDE, WIDTH
 from fastlr._threads import parallel_map, serial_blas
 
@@ -36,6 +38,11 @@ class Piece(NamedTuple):
     X: Matrix
     start: int
     rows: slice
+    share: float = 0.0  # of the whole's work, if the other threads are free to help with it
+
+    def team(self, work: float, sums: int = 0, scratch: int = 0) -> Team:
+        """For a kernel that takes that much `work` on all the rows."""
+        return team_for(work * self.share, sums, scratch)
 
     def tiles(self, shift: Floats | None, weights: Floats, width: int) -> Iterator[tuple[slice, Floats]]:
         """`[X - shift, 1].T * sqrt(weights)` for the first `weights.size` rows, a strip at a time.
@@ -55,8 +62,13 @@ def self_product(tile: Floats) -> Floats:
     width, rows = tile.shape
     if width >= _BLAS_TILE_WIDTH or width == 1 or rows == 1 or not tile.flags.c_contiguous:
         return tile @ tile.T
-    gram.upper(tile.T, None, 0, np.ones(rows), aligned(width, STRIDE), upper := np.zeros((width, width)))
+    _add_upper(Piece(tile.T, 0, slice(rows)), None, np.ones(rows), 0, upper := np.zeros((width, width)))
     return _mirrored(upper)
+
+
+def _add_upper(piece: Piece, shift: Floats | None, weights: Floats, work: float, out: Floats) -> None:
+    team = piece.team(work, out.size, len(out) * STRIDE // 4)
+    gram.upper(team, piece.X, shift, piece.start, weights, aligned(len(team[2]), len(out), STRIDE), out)
 
 
 def _mirrored(uppers: Floats) -> Floats:
@@ -86,11 +98,16 @@ class Design:
         self.stored: int = X.nnz if self.sparse else X.size
         self.work = self.stored * (SPARSE_WORK if self.sparse else 1) + ROW_WORK * self.n
 
-    def map_chunks(self, visit: Callable[[Iterator[Piece]], Result], work: float, floats: int = 0) -> list[Result]:
+    def map_chunks(
+        self, visit: Callable[[Iterator[Piece]], Result], work: float, floats: int = 0, shares: bool = False
+    ) -> list[Result]:
         """Give `visit` the pieces of each chunk, on the threads. It takes `work` in all, and holds that many `floats`.
 
-        The chunks depend on the problem alone, so sums over them do not depend on the number of threads.
+        If `visit` `shares` its work through the pieces' teams, all but large data is one piece. The chunks depend on
+        the problem alone, so sums over them do not depend on the number of threads.
         """
+        if work < (SHARED_WORK if shares else _THREADED_WORK) and self.matrix is not None:
+            return [visit(iter([Piece(self.matrix, 0, slice(0, self.n), 1.0)]))]
         per_row = self.stored // max(self.n, 1) + WIDTH
         piece = (_CONVERTED_ELEMENTS if self.matrix is None else _PIECE_ELEMENTS) // per_row
         piece = max(piece, min(_TILE_ROWS, 4 * _PIECE_ELEMENTS // per_row))
@@ -104,7 +121,9 @@ class Design:
         edges = [0, *(int(self.n * (k / chunks + lead)) // WIDTH * WIDTH for k in range(1, chunks)), self.n]
         return parallel_map(lambda k: visit(self._pieces(edges[k], edges[k + 1], piece)), range(chunks))
 
-    def total(self, add: Callable[[Piece, Floats], None], shape: tuple[int, ...], work: float) -> Floats:
+    def total(
+        self, add: Callable[[Piece, Floats], None], shape: tuple[int, ...], work: float, shares: bool = True
+    ) -> Floats:
         """The sum that `add(piece, out)` builds over all the pieces."""
 
         def visit(pieces: Iterator[Piece]) -> Floats:
@@ -113,7 +132,7 @@ class Design:
                 add(piece, out)
             return out
 
-        return functools.reduce(operator.iadd, self.map_chunks(visit, work, math.prod(shape)))
+        return functools.reduce(operator.iadd, self.map_chunks(visit, work, math.prod(shape), shares))
 
     def _pieces(self, begin: int, end: int, size: int) -> Iterator[Piece]:
         for top in range(begin, end, size):
@@ -140,13 +159,16 @@ class Design:
         entries = 1.5 * self.stored * (self.stored / max(self.n, 1) + 8) if self.sparse else math.inf
         return self.n * width * (width + 24) / 15, entries
 
+    def add_moments(self, piece: Piece, shift: Floats | None, weights: Floats, out: Floats) -> None:
+        gram.moments(piece.team(self.work, out.size), piece.X, shift, piece.start, weights, out)
+
     def half_gram(self, piece: Piece, shift: Floats | None, weights: Floats, out: Floats) -> None:
         """Add the weighted Gram matrix of the piece's first rows to `out`, in the form that `whole_gram` completes."""
         width = len(out)
         if self._by_entries(width):
-            gram.sparse_half(piece.X, shift, piece.start, weights, out)
+            gram.sparse_half(piece.team(self.gram_work(width), out.size), piece.X, shift, piece.start, weights, out)
         elif width < _BLAS_WIDTH:
-            gram.upper(piece.X, shift, piece.start, weights, aligned(width, STRIDE), out)
+            _add_upper(piece, shift, weights, self.gram_work(width), out)
         else:
             with serial_blas():
                 for _, tile in piece.tiles(shift, weights, width):
@@ -177,7 +199,8 @@ class Design:
             return piece, slice(None), weights
         chosen, raised = np.empty(weights.size, np.intp), np.empty(weights.size)
         count = gram.thin(weights, max(weights.sum() * every / weights.size, 1e-300), chosen, raised)
-        return Piece(self.rows(piece.rows.start + chosen[:count]).matrix, 0, piece.rows), chosen[:count], raised[:count]
+        X, share = self.rows(piece.rows.start + chosen[:count]).matrix, piece.share * count / weights.size
+        return Piece(X, 0, piece.rows, share), chosen[:count], raised[:count]
 
     def first_non_finite(self) -> tuple[int, int, float] | None:
         """The row, column and value of the first NaN or infinity."""

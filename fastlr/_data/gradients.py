@@ -49,11 +49,12 @@ def _residuals(data: LocalData, design: Design, shift: Floats | None, theta: Flo
 def _products(data: LocalData, residuals: Floats) -> Floats:
     padded = np.zeros((len(residuals), data.n_rows + WIDTH))  # only the last piece can end within a lane
     padded[:, : data.n_rows] = residuals
+    work = data.design.work * (0.5 + len(residuals) / 8)
 
     def add(piece: Piece, out: Floats) -> None:
         top, stop = piece.rows.start, piece.rows.stop
-        columns.add_products(piece.X, data.shift, piece.start, stop - top, padded, top, out)
+        columns.add_products(piece.team(work, out.size), piece.X, data.shift, piece.start, stop - top, padded, top, out)
 
-    out = data.design.total(add, (len(residuals), data.width), data.design.work * (0.5 + len(residuals) / 8))
+    out = data.design.total(add, (len(residuals), data.width), work)
     out[:, data.n_columns :] = residuals.sum(axis=1, keepdims=True)
     return out

@@ -3,19 +3,19 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from fastlr._data import Curvature, Evaluation, Indices, Magnitudes, Measure, Totals, blocks, stacked_triangle
 from fastlr._data.centring import centring
-from fastlr._data.design import ROW_WORK, Design, Piece, self_product
+from fastlr._data.design import ROW_WORK, Design, Piece
+from fastlr._data.hessians import Hessian
 from fastlr._data.sampling import sample_rows
 from fastlr._data.subsets import take_columns
-from fastlr._kernels import ABSENT, Floats, aligned, binary, gram, multinomial
+from fastlr._kernels import ABSENT, Floats, Vectors, aligned, binary, gram, multinomial
 from fastlr._lanes import STRIDE
 
-_NO_CLASSES = np.empty((0, 0))
+_NONE = np.empty((1, 0))  # an absent array that would have a row for each output
 
 
 class LocalData:
@@ -40,6 +40,7 @@ class LocalData:
         self.outputs, self.intercept, self.shift = outputs, intercept, shift
         self.n_rows, self.n_columns = design.n, design.p
         self.width = design.p + intercept
+        self._pass_work = design.pass_work(outputs)
 
     @cached_property
     def totals(self) -> Totals:
@@ -60,7 +61,7 @@ class LocalData:
 
     def cost(self, curvature: Curvature, every: int = 1) -> float:
         design, outputs = self.design, self.outputs
-        plain = design.pass_work(outputs)
+        plain = self._pass_work
         if curvature in (Curvature.NONE, Curvature.MOMENTS):
             return plain if curvature is Curvature.NONE else plain + 1.5 * design.work * outputs
         products = outputs * design.gram_work(self.width)
@@ -78,102 +79,43 @@ class LocalData:
         basis: Floats | None = None,
         with_gradient: bool = True,
     ) -> Evaluation:
-        outputs, width = self.outputs, self.width if basis is None else basis.shape[1]
-        across = curvature is Curvature.FULL and outputs > 1
-        shape: tuple[int, ...] = (0,)
-        if curvature is not Curvature.NONE:
-            # The blocks between classes follow those within them, until the end.
-            shape = (outputs + across * outputs**2, 2 if curvature is Curvature.MOMENTS else width, width)
-
-        order: Any = "C"
-        if outputs > 1 and self.design.sparse and self.design.stored > 4 * self.width:
-            # With a column's classes side by side, each stored entry serves them all at once.
-            order, theta, step = "F", np.asfortranarray(theta), None if step is None else np.asfortranarray(step)
+        hessian = None if curvature is Curvature.NONE else Hessian(self, curvature, every, basis)
+        model = self._laid_out(theta, step)
 
         def visit(pieces: Iterator[Piece]) -> Evaluation:
-            gradient, hessian = np.zeros(theta.shape if with_gradient else (1, 0), order=order), np.zeros(shape)
-            loss = movement = setback = 0.0
+            gradient = np.zeros_like(model[0]) if with_gradient else _NONE
+            sums, loss, movement, setback = np.zeros(hessian.shape) if hessian else ABSENT, 0.0, 0.0, 0.0
             for piece in pieces:
-                curvatures, chances = self._room(piece, curvature is not Curvature.NONE), self._room(piece, across)
-                found = self._sweep(piece, theta, step, gradient, curvatures, chances)
+                by_row = hessian.room(piece) if hessian else (_NONE, _NONE)
+                found = self._sweep(piece, model, (gradient, *by_row))
                 loss, movement, setback = loss + found[0], max(movement, found[1]), max(setback, found[2])
-                if curvatures.size:
-                    self._add_curvature(piece, curvatures, chances, curvature, every, basis, hessian)
-            return Evaluation(loss, gradient, movement, setback, hessian)
+                if hessian:
+                    hessian.add(piece, *by_row, sums)
+            return Evaluation(loss, np.ascontiguousarray(gradient), movement, setback, sums)
 
-        floats = theta.size + math.prod(shape)
-        # A softmax Hessian has so many steps in Python that threads pay only on more work.
-        work = self.cost(curvature, every) / (8 if outputs > 1 and curvature is not Curvature.NONE else 1)
-        parts = self.design.map_chunks(visit, work, floats)
+        if hessian is None:
+            parts = self.design.map_chunks(visit, self._pass_work, theta.size, shares=True)
+            return Evaluation.merge(parts, in_place=True)
+        parts = self.design.map_chunks(visit, hessian.work, theta.size + math.prod(hessian.shape), hessian.shares)
         whole = Evaluation.merge(parts, in_place=True)
-        if order == "F":
-            whole = whole._replace(gradient=np.ascontiguousarray(whole.gradient))
-        if curvature in (Curvature.NONE, Curvature.MOMENTS):
-            return whole
-        hessian = whole.hessian[:outputs]
-        if basis is None:
-            hessian = self.design.whole_gram(hessian)
-        if across:
-            within, hessian = hessian, whole.hessian[outputs:].reshape(outputs, width, outputs, width)
-            # Computed apart, since p - p² would lose the curvature of a class that is nearly certain.
-            hessian[np.arange(outputs), :, np.arange(outputs)] = within
-        if curvature is Curvature.FULL:
-            hessian = hessian.reshape(outputs * width, -1)
-        return whole._replace(hessian=hessian)
+        return Evaluation(*whole[:4], hessian.completed(whole.hessian))
 
-    def _sweep(
-        self, piece: Piece, theta: Floats, step: Floats | None, gradient: Floats, curvatures: Floats, chances: Floats
-    ) -> tuple[float, float, float]:
-        """Run the loss's kernel. The last two have a row for each output, and are filled unless they are empty."""
+    def _laid_out(self, theta: Floats, step: Floats | None) -> Vectors:
+        if self.outputs > 1 and self.design.sparse and self.design.stored > 4 * self.width:
+            # With a column's classes side by side, each stored entry serves them all at once.
+            return np.asfortranarray(theta), _NONE if step is None else np.asfortranarray(step)
+        return theta, _NONE if step is None else step
+
+    def _sweep(self, piece: Piece, model: Vectors, out: Vectors) -> tuple[float, float, float]:
+        """Run the loss's kernel. Each of `out` has a row for each output, and is filled unless it is empty."""
         rows, outputs = piece.rows, self.outputs
         offset = self.offset[rows.start * outputs : rows.stop * outputs]
-        data = (piece.X, self.shift, piece.start, self.y[rows], self.weights[rows], offset)
+        data = (piece.X, self.shift, piece.start, (self.y[rows], self.weights[rows], offset))
         if outputs == 1:
-            return binary.evaluate(*data, theta[0], ABSENT if step is None else step[0], gradient[0], curvatures[0])
-        work, step = aligned(2 * outputs, STRIDE), _NO_CLASSES if step is None else step
-        return multinomial.evaluate(*data, theta, step, gradient, curvatures, chances, work[:outputs], work[outputs:])
-
-    def _room(self, piece: Piece, wanted: bool = True) -> Floats:
-        return np.empty((self.outputs, (piece.rows.stop - piece.rows.start) * wanted))
-
-    def _add_curvature(
-        self,
-        piece: Piece,
-        curvatures: Floats,
-        chances: Floats,
-        curvature: Curvature,
-        every: int,
-        basis: Floats | None,
-        out: Floats,
-    ) -> None:
-        if chances.size:  # all the blocks must come from the same rows
-            overall = curvatures.sum(axis=0)
-            part, chosen, raised = self.design.thinned(piece, overall, every)
-            gain = raised / overall[chosen] if every > 1 else 1.0
-            for weights, block in zip(curvatures[:, chosen] * gain, out, strict=False):
-                self._add_gram(part, np.ascontiguousarray(weights), basis, block)
-            between, chances = out[self.outputs :].reshape(self.outputs * out.shape[-1], -1), chances[:, None, chosen]
-            for rows, tile in self._tiles(part, self.row_weights(piece.rows)[chosen] * gain, basis):
-                spread = (chances[:, :, rows] * tile).reshape(len(between), -1)
-                between -= self_product(spread)
-            return
-        for weights, block in zip(curvatures, out, strict=True):
-            if curvature is Curvature.MOMENTS:
-                gram.moments(piece.X, self.shift, piece.start, weights, block[0], block[1])
-            else:
-                part, _, raised = self.design.thinned(piece, weights, every)
-                self._add_gram(part, raised, basis, block)
-
-    def _add_gram(self, piece: Piece, weights: Floats, basis: Floats | None, out: Floats) -> None:
-        if basis is None:
-            self.design.half_gram(piece, self.shift, weights, out)
-        else:
-            for _, tile in self._tiles(piece, weights, basis):
-                out += self_product(tile)
-
-    def _tiles(self, piece: Piece, weights: Floats, basis: Floats | None = None) -> Iterator[tuple[slice, Floats]]:
-        for rows, tile in piece.tiles(self.shift, weights, self.width):
-            yield rows, tile if basis is None else basis.T @ tile
+            team = piece.team(self._pass_work, self.width)
+            return binary.evaluate(team, *data, (model[0][0], model[1][0]), (out[0][0], out[1][0]))
+        team = piece.team(self._pass_work, out[0].size, outputs * STRIDE)
+        return multinomial.evaluate(team, *data, model, out, aligned(len(team[2]), 2, outputs, STRIDE))
 
     def gram(self) -> Floats:
         def add(piece: Piece, out: Floats) -> None:
@@ -183,7 +125,7 @@ class LocalData:
 
     def moments(self) -> Floats:
         def add(piece: Piece, out: Floats) -> None:
-            gram.moments(piece.X, self.shift, piece.start, self.row_weights(piece.rows), *out)
+            self.design.add_moments(piece, self.shift, self.row_weights(piece.rows), out)
 
         return self.design.total(add, (2, self.width), self.design.work)
 
@@ -193,10 +135,10 @@ class LocalData:
             for piece in pieces:
                 weights = self.row_weights(piece.rows)
                 if theta is not None:
-                    curvatures = self._room(piece)
-                    self._sweep(piece, theta, None, np.zeros(theta.shape), curvatures, self._room(piece, False))
+                    curvatures = np.empty((self.outputs, weights.size))
+                    self._sweep(piece, (theta, _NONE), (np.zeros(theta.shape), curvatures, _NONE))
                     weights = curvatures.mean(axis=0)
-                for _, tile in self._tiles(piece, weights):
+                for _, tile in piece.tiles(self.shift, weights, self.width):
                     factor = stacked_triangle([factor, tile.T])
             return factor
 
@@ -205,10 +147,10 @@ class LocalData:
 
     def magnitudes(self) -> Magnitudes:
         def add(piece: Piece, tally: Floats) -> None:
-            for _, tile in self._tiles(piece, np.sign(self.row_weights(piece.rows))):
+            for _, tile in piece.tiles(self.shift, np.sign(self.row_weights(piece.rows)), self.width):
                 gram.magnitudes(np.ascontiguousarray(tile), tile.shape[1], ABSENT, *tally)
 
-        return Magnitudes(*self.design.total(add, (2, self.width), self.n_rows * self.width))
+        return Magnitudes(*self.design.total(add, (2, self.width), self.n_rows * self.width, shares=False))
 
     def sum_blocks(self, measure: Measure, extra: Floats = ABSENT) -> Floats:
         return blocks.sum_blocks(self, measure, extra)

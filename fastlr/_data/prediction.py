@@ -17,13 +17,15 @@ def predictions(design: Design, coef: Floats, intercept: Floats, offset: Floats,
     """A row for each row and a column for each class, except that two classes have one margin."""
     outputs = len(coef)
     out = np.empty((design.n, outputs if kind == MARGINS else max(outputs, 2)))
+    work, scratch = design.pass_work(outputs), out.shape[1] * STRIDE
 
     def visit(pieces: Iterator[Piece]) -> None:
-        work = np.empty((out.shape[1], STRIDE))
-        for X, start, rows in pieces:
-            own_offset = offset[rows.start * outputs : rows.stop * outputs]
-            if not predict.predict(X, start, coef, intercept, own_offset, kind, work, out[rows]):
+        for piece in pieces:
+            team, rows = piece.team(work, 0, scratch // 4), piece.rows
+            model = coef, intercept, offset[rows.start * outputs : rows.stop * outputs]
+            space = np.empty((len(team[2]), out.shape[1], STRIDE))
+            if not predict.predict(team, piece.X, piece.start, model, kind, space, out[rows]):
                 raise NotFiniteError
 
-    design.map_chunks(visit, design.work * outputs)
+    design.map_chunks(visit, work, shares=True)
     return out

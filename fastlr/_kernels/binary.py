@@ -2,9 +2,11 @@
 
 import math
 
+from fastlr._board import Team, own, share
 from fastlr._jit import inner, kernel
-from fastlr._kernels import Floats, Matrix
+from fastlr._kernels import Floats, Matrix, Vectors
 from fastlr._kernels.linear import add_scores, leeway, margins, row_weights
+from fastlr._kernels.parts import collect, note, noted, span
 from fastlr._kernels.rows import block_rows
 from fastlr._kernels.scalar import exp_negative, log1p_unit
 from fastlr._lanes import WIDTH, compounded, largest, load, maximum, scratch, splat, store, total, where
@@ -27,10 +29,11 @@ def sweep(
 
     The movement is the most that `step`, the one that led to `theta`, changed a margin, in units of its `leeway`. The
     setback is the most that it did so in the wrong direction for the row's label. If they are present, `gradient` is
-    added to, and `curvature` receives each row's second derivative.
+    added to, and `curvature` receives each row's second derivative. A label outside [0, 1] or a negative weight makes
+    the loss NaN, which checks them for less than another read would cost.
     """
     z, moves, block = scratch(), scratch(), block_rows(X)
-    loss, movement, setback = 0.0, splat(0.0), splat(0.0)
+    loss, movement, setback, stray = 0.0, splat(0.0), splat(0.0), splat(0.0)
     for top in range(0, y.size, block):
         count = min(block, y.size - top)
         margins(X, shift, start + top, count, theta, gradient.size == 0, z)
@@ -48,7 +51,9 @@ def sweep(
             inverse = 1.0 / (1.0 + e)
             other, miss = e * inverse, where(positive, 1.0, 0.0) - label
             summed += weight * (miss * margin)
+            stray = maximum(label * label - label, stray)
             if weights.size:
+                stray = maximum(-weight, stray)
                 summed += weight * log1p_unit(e)
             else:  # a sum of logs is the log of a product, so one log serves the block
                 product_less_one += weight * e * (1.0 + product_less_one)
@@ -62,7 +67,34 @@ def sweep(
         loss += total(summed) + math.log1p(compounded(product_less_one))
         if gradient.size:
             add_scores(X, shift, start + top, count, z, gradient)
-    return loss, largest(movement), largest(setback)
+    return math.nan if largest(stray) > 0.0 else loss, largest(movement), largest(setback)
 
 
-evaluate = kernel(sweep)
+@inner
+def _sweep_part(
+    part: int, room: Floats, X: Matrix, shift: Floats | None, start: int, rows: Vectors, model: Vectors, out: Vectors
+) -> None:
+    (y, weights, offset), (theta, step), (gradient, curvature) = rows, model, out
+    top, end = span(y.size, part, room)
+    y, weights, offset, curvature = y[top:end], weights[top:end], offset[top:end], curvature[top:end]
+    note(
+        sweep(X, shift, start + top, y, weights, offset, theta, step, own(gradient, part, room), curvature), part, room
+    )
+
+
+@inner
+def shared_sweep(
+    team: Team | None, X: Matrix, shift: Floats | None, start: int, rows: Vectors, model: Vectors, out: Vectors
+) -> tuple[float, float, float]:
+    """`sweep` on the threads, for `(y, weights, offset)`, `(theta, step)` and `(gradient, curvature)`.
+
+    With no team it compiles to `sweep` alone, for rows so few that sharing's own steps would show.
+    """
+    if team is None:
+        return sweep(X, shift, start, rows[0], rows[1], rows[2], model[0], model[1], out[0], out[1])
+    share(team, _sweep_part, (X, shift, start, rows, model, out))
+    collect(out[0], team[2])
+    return noted(team[2])
+
+
+evaluate = kernel(shared_sweep)

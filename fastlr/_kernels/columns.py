@@ -2,8 +2,10 @@
 
 from typing import Any
 
-from fastlr._jit import kernel
+from fastlr._board import Team, own, share
+from fastlr._jit import inner, kernel
 from fastlr._kernels import Floats, Matrix
+from fastlr._kernels.parts import collect, span
 from fastlr._kernels.rows import add, by_layout
 from fastlr._lanes import SCRATCH, WIDTH, column_totals, item, load, load_column, load_square, prefetch, scratch, store
 
@@ -69,12 +71,29 @@ def _products(X: Matrix, shift: Floats | None, start: int, count: int, residuals
     raise NotImplementedError
 
 
+@inner
+def _products_part(
+    part: int,
+    room: Floats,
+    X: Matrix,
+    shift: Floats | None,
+    start: int,
+    count: int,
+    residuals: Floats,
+    at: int,
+    out: Floats,
+) -> None:
+    top, end = span(count, part, room)
+    _products(X, shift, start + top, end - top, residuals, at + top, own(out, part, room))
+
+
 @kernel
 def add_products(
-    X: Matrix, shift: Floats | None, start: int, count: int, residuals: Floats, at: int, out: Floats
+    team: Team, X: Matrix, shift: Floats | None, start: int, count: int, residuals: Floats, at: int, out: Floats
 ) -> None:
     """`out[:, :p] += residuals[:, at:] @ (X[start:] - shift)` for so many rows.
 
     Unless that is a whole number of lanes, zeros must follow in `residuals` up to one.
     """
-    _products(X, shift, start, count, residuals, at, out)
+    share(team, _products_part, (X, shift, start, count, residuals, at, out))
+    collect(out, team[2])

@@ -2,9 +2,10 @@
 
 import math
 
+from fastlr._board import Team
 from fastlr._jit import inner, kernel
 from fastlr._kernels import Floats, Matrix
-from fastlr._kernels.binary import sweep
+from fastlr._kernels.binary import shared_sweep
 
 
 @inner
@@ -45,6 +46,7 @@ advance = kernel(_advance)
 
 @kernel
 def descend(
+    team: Team | None,
     X: Matrix,
     y: Floats,
     weights: Floats,
@@ -62,7 +64,7 @@ def descend(
     """Record `costs[first:last]`, each from the pass that gives the next gradient. Return where it ended, or `last`."""
     absent = y[:0]
     for t in range(first, last):
-        loss, _, _ = sweep(X, None, 0, y, weights, offset, theta, absent, gradient, absent)
+        loss, _, _ = shared_sweep(team, X, None, 0, (y, weights, offset), (theta, absent), (gradient, absent))
         if not _advance(loss, theta, gradient, l2, scale, rate, tol, costs, t):
             return t
     return last

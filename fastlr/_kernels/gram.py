@@ -6,9 +6,11 @@ import numpy as np
 from numba import uint64
 from numpy.typing import NDArray
 
+from fastlr._board import Team, own, share
 from fastlr._jit import inner, kernel, subroutine
 from fastlr._kernels import Floats, Matrix
 from fastlr._kernels.linear import add_scores
+from fastlr._kernels.parts import collect, span
 from fastlr._kernels.rows import add, block_rows, columns, pack
 from fastlr._lanes import SCRATCH, STRIDE, WIDTH, item, load, load_square, root, row_totals, scratch, store, zero_square
 
@@ -51,14 +53,38 @@ def add_upper(X: Matrix, shift: Floats | None, start: int, weights: Floats, tile
 
 
 tile_of = kernel(fill_tile)
-upper = kernel(add_upper)
 
 
-@kernel
-def sparse_half(X: Matrix, shift: Floats | None, start: int, weights: Floats, out: Floats) -> None:
-    """Add to `out` a matrix that, plus its transpose, is the weighted Gram matrix. Indices may be in any order."""
+@inner
+def _upper_part(
+    part: int, room: Floats, X: Matrix, shift: Floats | None, start: int, weights: Floats, tiles: Floats, out: Floats
+) -> None:
+    top, end = span(weights.size, part, room)
+    add_upper(X, shift, start + top, weights[top:end], tiles[part], own(out, part, room))
+
+
+@inner
+def shared_upper(
+    team: Team | None, X: Matrix, shift: Floats | None, start: int, weights: Floats, tiles: Floats, out: Floats
+) -> None:
+    """`add_upper` on the threads, with a tile for each part."""
+    if team is None:
+        add_upper(X, shift, start, weights, tiles[0], out)
+    else:
+        share(team, _upper_part, (X, shift, start, weights, tiles, out))
+        collect(out, team[2])
+
+
+upper = kernel(shared_upper)
+
+
+@inner
+def _sparse_part(
+    part: int, room: Floats, X: Matrix, shift: Floats | None, start: int, weights: Floats, whole: Floats
+) -> None:
+    out = own(whole, part, room)
     data, indices, indptr, p = X
-    for i in range(weights.size):
+    for i in range(*span(weights.size, part, room)):
         begin = indptr[start + i]
         for a in range(begin, indptr[start + i + 1]):
             x, row = data[a] - item(shift, indices[a]), out[indices[a]]
@@ -70,6 +96,13 @@ def sparse_half(X: Matrix, shift: Floats | None, start: int, weights: Floats, ou
                 row[p] += weighted
         if out.shape[0] > p:
             out[p, p] += 0.5 * weights[i]
+
+
+@kernel
+def sparse_half(team: Team, X: Matrix, shift: Floats | None, start: int, weights: Floats, out: Floats) -> None:
+    """Add to `out` a matrix that, plus its transpose, is the weighted Gram matrix. Indices may be in any order."""
+    share(team, _sparse_part, (X, shift, start, weights, out))
+    collect(out, team[2])
 
 
 @kernel
@@ -88,18 +121,26 @@ def thin(weights: Floats, least: float, chosen: NDArray[np.intp], raised: Floats
     return count
 
 
-@kernel
-def moments(X: Matrix, shift: Floats | None, start: int, weights: Floats, sums: Floats, squares: Floats) -> None:
-    """Add the columns' weighted sums, and the weighted sums of their squares."""
-    factors, block = scratch(), block_rows(X)
-    for top in range(0, weights.size, block):
-        count = min(block, weights.size - top)
+@inner
+def _moments_part(
+    part: int, room: Floats, X: Matrix, shift: Floats | None, start: int, weights: Floats, whole: Floats
+) -> None:
+    factors, block, out, (begin, end) = scratch(), block_rows(X), own(whole, part, room), span(weights.size, part, room)
+    for top in range(begin, end, block):
+        count = min(block, end - top)
         for i in range(0, count, WIDTH):
             store(factors, i, WIDTH, load(weights, top + i, count - i))
-        add_scores(X, shift, start + top, count, factors, sums)
-        add(X, shift, start + top, count, factors, True, squares)
-    for j in range(columns(X), squares.size):  # the ones are their own squares
-        squares[j] = sums[j]
+        add_scores(X, shift, start + top, count, factors, out[0])
+        add(X, shift, start + top, count, factors, True, out[1])
+
+
+@kernel
+def moments(team: Team, X: Matrix, shift: Floats | None, start: int, weights: Floats, out: Floats) -> None:
+    """Add to the two rows of `out` the columns' weighted sums, and the weighted sums of their squares."""
+    share(team, _moments_part, (X, shift, start, weights, out))
+    collect(out, team[2])
+    for j in range(columns(X), out.shape[1]):  # the ones are their own squares
+        out[1, j] = out[0, j]
 
 
 @inner

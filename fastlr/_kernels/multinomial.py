@@ -2,10 +2,12 @@
 
 import math
 
+from fastlr._board import Team, own, share
 from fastlr._jit import inner, kernel
-from fastlr._kernels import Floats, Matrix
+from fastlr._kernels import Floats, Matrix, Vectors
 from fastlr._kernels.classes import add_class_scores, class_margins
 from fastlr._kernels.linear import leeway, row_weights
+from fastlr._kernels.parts import collect, note, noted, span
 from fastlr._kernels.rows import block_rows
 from fastlr._kernels.scalar import exp_negative, log1p_unit
 from fastlr._lanes import STRIDE, WIDTH, Lanes, largest, load, maximum, root, splat, store, total, where
@@ -31,46 +33,40 @@ def log1p(x: Lanes) -> Lanes:
 @inner
 def _labelled(z: Floats, i: int, label: Lanes) -> Lanes:
     """Each row's value for its own class."""
-    own = splat(0.0)
+    value = splat(0.0)
     for k in range(z.shape[0]):
-        own = where(label == k, load(z, k * STRIDE + i, WIDTH), own)
-    return own
+        value = where(label == k, load(z, k * STRIDE + i, WIDTH), value)
+    return value
 
 
-@kernel
-def evaluate(
+@inner
+def _sweep_part(
+    part: int,
+    room: Floats,
     X: Matrix,
     shift: Floats | None,
     start: int,
-    y: Floats,
-    weights: Floats,
-    offset: Floats,
-    theta: Floats,
-    step: Floats,
-    gradient: Floats,
-    curvature: Floats,
-    chances: Floats,
-    z: Floats,
-    moves: Floats,
-) -> tuple[float, float, float]:
-    """As `binary.sweep`, with a margin between the row's own class and each other one.
-
-    `y` holds class numbers. `curvature` and `chances`, for the probabilities, have one row for each class.
-    """
-    classes, block = theta.shape[0], block_rows(X)
+    rows: Vectors,
+    model: Vectors,
+    out: Vectors,
+    work: Floats,
+) -> None:
+    (y, weights, offset), (theta, step), (_, curvature, chances) = rows, model, out
+    classes, block, (begin, end) = theta.shape[0], block_rows(X), span(y.size, part, room)
+    gradient, z, moves = own(out[0], part, room), work[part, 0], work[part, 1]
     loss, movement, setback = splat(0.0), splat(0.0), splat(0.0)
-    for top in range(0, y.size, block):
-        count = min(block, y.size - top)
+    for top in range(begin, end, block):
+        count = min(block, end - top)
         class_margins(X, shift, start + top, count, theta, offset, top, z)
         if step.size:
             class_margins(X, shift, start + top, count, step, offset[:0], top, moves)
         for i in range(0, count, WIDTH):
             label, weight = load(y, top + i, count - i), row_weights(weights, top + i, count - i)
-            counted, own, peak = weight > 0.0, _labelled(z, i, label), highest(z, i)
+            counted, mine, peak = weight > 0.0, _labelled(z, i, label), highest(z, i)
             if step.size:
                 own_move = _labelled(moves, i, label)
                 for k in range(classes):
-                    lead = own - load(z, k * STRIDE + i, WIDTH)
+                    lead = mine - load(z, k * STRIDE + i, WIDTH)
                     move = where(counted, (own_move - load(moves, k * STRIDE + i, WIDTH)) / leeway(lead), 0.0)
                     movement, setback = maximum(abs(move), movement), maximum(-move, setback)
             # The other classes are summed apart from the row's own, so that a tiny loss keeps its digits.
@@ -80,7 +76,7 @@ def evaluate(
                 others += where(label == k, 0.0, e)
                 store(z, k * STRIDE + i, WIDTH, e)
             e_own = _labelled(z, i, label)
-            loss += weight * (where(counted, peak - own, 0.0) + log1p(others + (e_own - 1.0)))
+            loss += weight * (where(counted, peak - mine, 0.0) + log1p(others + (e_own - 1.0)))
             inverse = 1.0 / (others + e_own)
             for k in range(classes):
                 e = load(z, k * STRIDE + i, WIDTH)
@@ -91,4 +87,18 @@ def evaluate(
                 if chances.size:
                     store(chances, k * y.size + top + i, count - i, e * inverse)
         add_class_scores(X, shift, start + top, count, z, gradient)
-    return total(loss), largest(movement), largest(setback)
+    note((total(loss), largest(movement), largest(setback)), part, room)
+
+
+@kernel
+def evaluate(
+    team: Team, X: Matrix, shift: Floats | None, start: int, rows: Vectors, model: Vectors, out: Vectors, work: Floats
+) -> tuple[float, float, float]:
+    """As `binary.shared_sweep`, with a margin between the row's own class and each other one.
+
+    `y` holds class numbers. `out` ends with the probabilities, which like the curvatures have one row for each class.
+    `work` has shape `(parts, 2, classes, STRIDE)`.
+    """
+    share(team, _sweep_part, (X, shift, start, rows, model, out, work))
+    collect(out[0], team[2])
+    return noted(team[2])

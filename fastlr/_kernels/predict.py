@@ -1,9 +1,11 @@
 """Margins and probabilities for new rows."""
 
-from fastlr._jit import kernel
-from fastlr._kernels import Floats, Matrix
+from fastlr._board import Team, share
+from fastlr._jit import inner, kernel
+from fastlr._kernels import Floats, Matrix, Vectors
 from fastlr._kernels.classes import class_margins
 from fastlr._kernels.multinomial import highest, log1p
+from fastlr._kernels.parts import note, noted, span
 from fastlr._kernels.rows import block_rows
 from fastlr._kernels.scalar import exp_negative
 from fastlr._lanes import STRIDE, WIDTH, first, item, load, splat, store, total, where
@@ -11,19 +13,15 @@ from fastlr._lanes import STRIDE, WIDTH, first, item, load, splat, store, total,
 MARGINS, PROBABILITIES, LOG_PROBABILITIES = range(3)
 
 
-@kernel
-def predict(
-    X: Matrix, start: int, coef: Floats, intercept: Floats, offset: Floats, kind: int, z: Floats, out: Floats
-) -> bool:
-    """Fill `out`, a row for each row of X from `start`, and return whether every margin was finite.
-
-    `z` is work space with `STRIDE` floats for each column of `out`. With one row of `coef` and two columns of `out`,
-    the first class has a margin of zero.
-    """
-    rows, classes = out.shape
+@inner
+def _predict_part(
+    part: int, room: Floats, X: Matrix, start: int, model: Vectors, kind: int, work: Floats, out: Floats
+) -> None:
+    (coef, intercept, offset), (rows, classes), z = model, out.shape, work[part]
     reference, block, poison = classes - coef.shape[0], block_rows(X), splat(0.0)
-    for top in range(0, rows, block):
-        count = min(block, rows - top)
+    begin, end = span(rows, part, room)
+    for top in range(begin, end, block):
+        count = min(block, end - top)
         class_margins(X, None, start + top, count, coef, offset, top, z[reference:])
         for i in range(0, count, WIDTH):
             store(z, i, WIDTH * reference, 0.0)
@@ -47,4 +45,15 @@ def predict(
         for k in range(classes):
             for i in range(count):
                 out[top + i, k] = item(z, k * STRIDE + i)
-    return total(poison) == 0.0
+    note((total(poison), 0.0, 0.0), part, room)
+
+
+@kernel
+def predict(team: Team, X: Matrix, start: int, model: Vectors, kind: int, work: Floats, out: Floats) -> bool:
+    """Fill `out`, a row for each row of X from `start`, and return whether every margin was finite.
+
+    The `model` is `(coef, intercept, offset)`. With one row of `coef` and two columns of `out`, the first class has a
+    margin of zero. `work` has, for each part, `STRIDE` floats for each column of `out`.
+    """
+    share(team, _predict_part, (X, start, model, kind, work, out))
+    return noted(team[2])[0] == 0.0

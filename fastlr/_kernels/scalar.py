@@ -1,7 +1,9 @@
 """The elementary functions, lane by lane. They call no libm function and take no branch."""
 
+from fastlr._board import Team, share
 from fastlr._jit import inner, kernel
 from fastlr._kernels import Floats
+from fastlr._kernels.parts import span
 from fastlr._lanes import WIDTH, Lanes, load, low_bits_as_exponent, maximum, polynomial, store, where
 
 # Chebyshev fits, by mpmath.chebyfit, each good to about a tenth of a unit in the last place of the result.
@@ -66,22 +68,40 @@ def log1p_unit(x: Lanes) -> Lanes:
     return x - s * (x - s * s * polynomial(s * s, _ATANH))
 
 
-@kernel
-def sigmoid(z: Floats, out: Floats) -> None:
-    for i in range(0, z.size, WIDTH):
-        x = load(z, i, z.size - i)
-        e = exp_negative(x)
-        top, inverse = where(x >= 0.0, 1.0, e), 1.0 / (1.0 + e)
-        ratio = top * inverse
-        # One Newton step takes back the rounding of the sum and of the quotient.
-        store(out, i, z.size - i, ratio + (top - ratio - ratio * e) * inverse)
+@inner
+def _sigmoid(x: Lanes) -> Lanes:
+    e = exp_negative(x)
+    top, inverse = where(x >= 0.0, 1.0, e), 1.0 / (1.0 + e)
+    ratio = top * inverse
+    return ratio + (top - ratio - ratio * e) * inverse  # a Newton step takes back the sum's and quotient's rounding
+
+
+@inner
+def _log_sigmoid(x: Lanes) -> Lanes:
+    far = where(x < 0.0, x, 0.0) - log1p_unit(exp_negative(x))
+    # Near 0.45 the result's last place is half the size of exp's, whose rounding would cost too much of it.
+    near = (0.5 * x - _LN2_HIGH) - (_LN2_LOW + x * x * polynomial(x * x, _LOG_COSH))
+    return where(abs(x) < 0.5625, near, far)
+
+
+@inner
+def _apply(logs: bool, z: Floats, begin: int, end: int, out: Floats) -> None:
+    for i in range(begin, end if logs else 0, WIDTH):
+        store(out, i, end - i, _log_sigmoid(load(z, i, end - i)))
+    for i in range(begin, 0 if logs else end, WIDTH):
+        store(out, i, end - i, _sigmoid(load(z, i, end - i)))
+
+
+@inner
+def _sigmoid_part(part: int, room: Floats, logs: bool, z: Floats, out: Floats) -> None:
+    begin, end = span(z.size, part, room)
+    _apply(logs, z, begin, end, out)
 
 
 @kernel
-def log_sigmoid(z: Floats, out: Floats) -> None:
-    for i in range(0, z.size, WIDTH):
-        x = load(z, i, z.size - i)
-        far = where(x < 0.0, x, 0.0) - log1p_unit(exp_negative(x))
-        # Near 0.45 the result's last place is half the size of exp's, whose rounding would cost too much of it.
-        near = (0.5 * x - _LN2_HIGH) - (_LN2_LOW + x * x * polynomial(x * x, _LOG_COSH))
-        store(out, i, z.size - i, where(abs(x) < 0.5625, near, far))
+def sigmoids(team: Team | None, logs: bool, z: Floats, out: Floats) -> None:
+    """The sigmoid of each value, or its log."""
+    if team is None:
+        _apply(logs, z, 0, z.size, out)
+    else:
+        share(team, _sigmoid_part, (logs, z, out))

@@ -8,10 +8,11 @@ import numpy as np
 from fastlr._data import Data, NotFiniteError
 from fastlr._data.local import LocalData
 from fastlr._kernels import Floats, descent
+from fastlr._kernels.parts import SHARED_WORK, team_if_any
 
 _SLICE_WORK = 5e7  # a few hundredths of a second, after which Python can answer Ctrl-C
-_FUSED_WORK = 800_000  # above this a pass goes to the threads
 _NARROW = 16  # with fewer columns than this, the lanes are better spent on rows
+_COPY_STEPS = 20  # which repay a copy in that order
 _EIGENVALUE_WIDTH = 2000
 
 
@@ -36,13 +37,17 @@ def descend(
     rate = _safe_rate(data, l2) if rate is None else float(rate)
     theta, costs, gradient = theta.copy(), np.empty(steps + 1), np.zeros(theta.shape)
     state = (theta.reshape(-1), gradient.reshape(-1), l2.reshape(-1), 1 / data.totals.weight, rate, tol, costs)
-    if isinstance(data, LocalData) and data.outputs == 1 and data.design.work < _FUSED_WORK:
+    if isinstance(data, LocalData) and data.outputs == 1 and data.design.work < SHARED_WORK:
         design = data.design
-        X = design.matrix if design.sparse else np.asarray(design.X, np.float64, "F" if design.p < _NARROW else "C")
+        X = design.matrix
+        if X is None or (design.p < _NARROW and steps > _COPY_STEPS and not design.sparse):
+            X = np.asarray(design.X, np.float64, "F" if design.p < _NARROW else "C")
         length = int(_SLICE_WORK / (design.work + 20 * data.width + 500)) + 1
         for first in range(0, steps + 1, length):
             last = min(first + length, steps + 1)
-            end = descent.descend(X, data.y, data.weights, data.offset, *state, first, last)
+            end = descent.descend(
+                team_if_any(design.work, data.width), X, data.y, data.weights, data.offset, *state, first, last
+            )
             report(end - first)
             if end < last:
                 break
