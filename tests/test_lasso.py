@@ -12,7 +12,7 @@ from sklearn.datasets import load_breast_cancer
 
 import fastlr
 from fastlr import LogisticRegression
-from fastlr._solvers.penalised import prox_newton
+from fastlr._solvers import plan
 from tests import hard_cases
 from tests.lasso_oracle import problem, violation
 
@@ -69,7 +69,7 @@ def test_the_objective_and_the_zeros_are_scikit_learns(classes, l1_ratio):
 def test_the_route_without_a_hessian_finds_the_same_optimum(monkeypatch, classes, bounds):
     X, y = problem(600, 300, classes, density=0.1)
     expected = LogisticRegression(0.5, l1_ratio=0.9, bounds=bounds).fit(X, y)
-    monkeypatch.setattr(prox_newton, "MOST_PARAMETERS", 0)
+    monkeypatch.setattr(plan, "MOST_PARAMETERS", 0)
     model = LogisticRegression(0.5, l1_ratio=0.9, bounds=bounds).fit(X, y)
     assert_optimal(model, X, y)
     assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=2e-6)

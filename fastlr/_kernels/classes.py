@@ -58,14 +58,20 @@ def _dense_dot(X: Matrix, shift: Floats, start: int, count: int, theta: Floats, 
                 store(z, k * STRIDE + i, WIDTH, load(z, k * STRIDE + i, WIDTH) + sums)
 
 
-def _dense_add(X: Matrix, shift: Floats, start: int, count: int, z: Floats, out: Floats) -> None:
+@inner
+def add_dense_products(X: Matrix, shift: Floats, start: int, count: int, z: Floats, at: int, out: Floats) -> None:
+    """`out[:, :p] += z[:, at:] @ block`."""
     p, (classes, width) = X.shape[1], out.shape
     for i in range(0, count, WIDTH):
         for j in range(0, p, WIDTH):
             x = _square(X, shift, start + i, count - i, j, count, False)
             for k in range(classes):
-                sums = column_totals(x * load_column(z, k * STRIDE + i, WIDTH))
+                sums = column_totals(x * load_column(z, k * z.shape[1] + at + i, WIDTH))
                 store(out, k * width + j, p - j, load(out, k * width + j, p - j) + sums)
+
+
+def _dense_add(X: Matrix, shift: Floats, start: int, count: int, z: Floats, out: Floats) -> None:
+    add_dense_products(X, shift, start, count, z, 0, out)
 
 
 def _sparse_dot(X: Matrix, shift: Floats, start: int, count: int, theta: Floats, z: Floats) -> None:

@@ -5,9 +5,10 @@ from typing import Any
 from fastlr._board import Team, own, share
 from fastlr._jit import inner, kernel
 from fastlr._kernels import Floats, Matrix
+from fastlr._kernels.classes import add_dense_products
 from fastlr._kernels.parts import collect, span
 from fastlr._kernels.rows import add, by_layout
-from fastlr._lanes import SCRATCH, WIDTH, column_totals, item, load, load_column, load_square, prefetch, scratch, store
+from fastlr._lanes import SCRATCH, WIDTH, item, load, prefetch, scratch, store
 
 
 @kernel
@@ -45,17 +46,6 @@ def copy_kept(X: Matrix, start: int, stop: int, places: Any, kept_data: Any, kep
         at += place >= 0
 
 
-def _row_products(X: Matrix, shift: Floats, start: int, count: int, residuals: Floats, at: int, out: Floats) -> None:
-    p, width = X.shape[1], out.shape[1]
-    for i in range(0, count, WIDTH):
-        top = (start + i) * p
-        for j in range(0, p, WIDTH):  # each square stays in registers for all the residuals
-            x = load_square(X, top + j, p - j, p, count - i) - load(shift, j, p - j)
-            for k in range(out.shape[0]):
-                sums = column_totals(x * load_column(residuals, k * residuals.shape[1] + at + i, WIDTH))
-                store(out, k * width + j, p - j, load(out, k * width + j, p - j) + sums)
-
-
 def _any_products(X: Matrix, shift: Floats, start: int, count: int, residuals: Floats, at: int, out: Floats) -> None:
     factors = scratch()
     for top in range(0, count, SCRATCH):
@@ -66,7 +56,7 @@ def _any_products(X: Matrix, shift: Floats, start: int, count: int, residuals: F
             add(X, shift, start + top, rows, factors, False, out[k])
 
 
-@by_layout(_row_products, _any_products, _any_products)
+@by_layout(add_dense_products, _any_products, _any_products)
 def _products(X: Matrix, shift: Floats | None, start: int, count: int, residuals: Floats, at: int, out: Floats) -> None:
     raise NotImplementedError
 

@@ -50,8 +50,17 @@ def note(found: tuple[float, float, float], part: int, room: Floats) -> None:
 
 
 @inner
+def summed(room: Floats, which: int) -> float:
+    """One of the notes, over all the parts."""
+    result = 0.0
+    for part in range(len(room)):
+        result += item(room, part * room.shape[1] + which)
+    return result
+
+
+@inner
 def noted(room: Floats) -> tuple[float, float, float]:
-    summed = first = second = 0.0
-    for at in range(0, room.size, room.shape[1]):
-        summed, first, second = summed + item(room, at), max(first, item(room, at + 1)), max(second, item(room, at + 2))
-    return summed, first, second
+    first = second = 0.0
+    for part in range(len(room)):
+        first, second = max(first, room[part, 1]), max(second, room[part, 2])
+    return summed(room, 0), first, second

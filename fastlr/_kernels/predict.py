@@ -5,7 +5,7 @@ from fastlr._jit import inner, kernel
 from fastlr._kernels import Floats, Matrix, Vectors
 from fastlr._kernels.classes import class_margins
 from fastlr._kernels.multinomial import highest, log1p
-from fastlr._kernels.parts import note, noted, span
+from fastlr._kernels.parts import span, summed
 from fastlr._kernels.rows import block_rows
 from fastlr._kernels.scalar import exp_negative
 from fastlr._lanes import STRIDE, WIDTH, first, item, load, splat, store, total, where
@@ -45,7 +45,7 @@ def _predict_part(
         for k in range(classes):
             for i in range(count):
                 out[top + i, k] = item(z, k * STRIDE + i)
-    note((total(poison), 0.0, 0.0), part, room)
+    room[part, 0] = total(poison)
 
 
 @kernel
@@ -56,4 +56,4 @@ def predict(team: Team, X: Matrix, start: int, model: Vectors, kind: int, work: 
     margin of zero. `work` has, for each part, `STRIDE` floats for each column of `out`.
     """
     share(team, _predict_part, (X, start, model, kind, work, out))
-    return noted(team[2])[0] == 0.0
+    return summed(team[2], 0) == 0.0

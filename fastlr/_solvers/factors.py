@@ -10,7 +10,7 @@ from scipy.linalg.blas import dtrsv
 from scipy.linalg.lapack import dpotrf, dtrtri
 
 from fastlr._data import Data, Indices
-from fastlr._kernels import Floats
+from fastlr._kernels import Floats, secants
 
 _HEAVY = 1e5  # curvature over ridge
 _MOST_HEAVY = 400
@@ -107,7 +107,7 @@ class Diagonal:
 
     def __init__(self, moments: Floats, ridge: Floats, intercept: bool, heavy: Heavy | None = None) -> None:
         sums, squares = moments[:, 0], moments[:, 1]
-        self.means = None
+        self.means = np.zeros(sums.shape)
         if intercept:
             self.means = sums / np.maximum(sums[:, -1:], 1e-300)
             self.means[:, -1] = 0
@@ -117,23 +117,21 @@ class Diagonal:
         self.columns, self.blocks = np.empty(0, np.intp), []
         if heavy:
             self.columns, variances = heavy.columns, heavy.covariance.diagonal()
-            for own in squares[:, heavy.columns]:
+            for own, inverse in zip(squares[:, heavy.columns], self.inverse, strict=True):
                 # One scale for all keeps exact relations exact. A column that the sample missed is topped up.
                 scale = np.median(own[variances > 0] / variances[variances > 0]) if variances.any() else 0.0
                 missed = np.maximum(own / 10 - scale * variances, 0)
                 self.blocks.append(Whole(scale * heavy.covariance, ridge[heavy.columns] + missed, 1e-13))
+                if self.blocks[-1].pivot:
+                    inverse[heavy.columns] = 0
 
     def solve(self, gradient: Floats) -> Floats:
-        if self.means is None:
-            step = gradient.copy()
-        else:
-            step = self.means * -gradient[:, -1:]
-            step += gradient
-        heavy = step[:, self.columns]
-        step *= self.inverse
-        for k, block in enumerate(self.blocks):
+        step = np.empty(gradient.shape)
+        secants.divide(self.inverse, self.means, None, gradient.ravel(), step.reshape(-1))
+        for own, slopes, means, block in zip(step, gradient, self.means, self.blocks, strict=False):
             if block.pivot:
-                step[k, self.columns] = _solved(block.lower, heavy[k])
-        if self.means is not None:
-            step[:, -1] -= np.vecdot(self.means, step)
+                means = means[self.columns]
+                solved = _solved(block.lower, slopes[self.columns] - slopes[-1] * means)
+                own[-1] -= means @ solved
+                own[self.columns] = solved
         return _centred(step)

@@ -10,7 +10,6 @@ from fastlr._solvers.objective import ROUGH, Objective, Settings, Solution
 from fastlr._solvers.shifts import shifted
 from fastlr._threads import serial_blas
 
-_SAMPLED = 40  # one row in this many starts the fit
 _LEAST_TOL = 1e-12
 
 
@@ -59,9 +58,7 @@ def _route(objective: Objective, settings: Settings, start: Floats | None) -> So
 def _prepared(objective: Objective, start: Floats | None) -> tuple[Floats, list[plan.Rung], bool]:
     """A start, a ladder and whether no column is rare, as far as a sample shows, if there are rows to spare for one."""
     data = objective.data
-    useful = max(plan.ROWS_PER_PARAMETER * objective.size, 500)
-    rows = max(data.totals.rows // _SAMPLED, min(useful, data.totals.rows // 8))  # the cap bounds the memory
-    if 3 * rows < useful:
+    if not (rows := plan.starting_rows(data)):
         return objective.null() if start is None else start, plan.ladder(data, np.inf), False
     sample = data.sample(rows if start is None else plan.PROBED_ROWS)
     magnitudes = sample.sample(plan.PROBED_ROWS).magnitudes()

@@ -2,10 +2,9 @@
 
 import functools
 import math
-from collections import deque
 from itertools import pairwise
 
-from scipy.linalg.blas import daxpy, ddot
+from scipy.linalg.blas import ddot
 
 from fastlr._data import Curvature
 from fastlr._kernels import Floats, rules
@@ -14,6 +13,7 @@ from fastlr._solvers.factors import Blocks, Diagonal, Factor, Heavy, Whole
 from fastlr._solvers.line_search import search
 from fastlr._solvers.objective import Objective, Point, Settings, Solution
 from fastlr._solvers.plan import Rung
+from fastlr._solvers.secants import Secants
 
 _STALE = 0.5  # a typical margin's drift at which the curvature no longer fits
 _FAST = 0.25  # steps that shrink faster than this need no better Hessian
@@ -25,34 +25,30 @@ class _Memory:
 
     factor: Factor
 
-    def __init__(self, size: int) -> None:
-        self.scale = 1.0
-        self.pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=size)
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.shape, self.scale, self.secants = shape, 1.0, Secants(math.prod(shape))
 
-    def renew(self, factor: Factor, shape: tuple[int, ...]) -> None:
+    def renew(self, factor: Factor) -> None:
         self.factor, self.scale = factor, 1.0
-        if self.pairs and isinstance(factor, Diagonal):  # it has the Hessian's shape at best, and not its size
-            _, change, product = self.pairs[-1]
-            self.scale = product / ddot(change, factor.solve(change.reshape(shape)).ravel())
+        if self.secants.count and isinstance(factor, Diagonal):  # it has the Hessian's shape at best, and not its size
+            step, change = self.secants.newest
+            self.scale = ddot(step, change) / ddot(change, self._start(change))
 
     def learn(self, step: Floats, length: float, before: Floats, after: Floats) -> None:
         """From a step of that `length` along the last direction, and the gradients at its ends."""
         step, change = step.ravel(), (after - before).ravel()
         if (product := ddot(step, change)) > 0:
-            self.pairs.append((step, change, product))
+            self.secants.learn(step, change)
             best_length = -length * ddot(step, before.ravel()) / product
             self.scale *= min(max(best_length, 0.1), 2.0) ** 0.4  # part of the way, since one step is noisy
 
     def step(self, gradient: Floats) -> Floats:
-        rest, shares = -gradient.ravel(), []
-        for step, change, product in reversed(self.pairs):
-            shares.append(ddot(step, rest) / product)
-            daxpy(change, rest, a=-shares[-1])
-        direction = self.factor.solve(rest.reshape(gradient.shape)).ravel()
-        direction *= self.scale
-        for (step, change, product), share in zip(self.pairs, reversed(shares), strict=True):
-            daxpy(step, direction, a=share - ddot(change, direction) / product)
-        return direction.reshape(gradient.shape)
+        return self.secants.solve(-gradient.ravel(), self._start).reshape(self.shape)
+
+    def _start(self, vector: Floats) -> Floats:
+        solved = self.factor.solve(vector.reshape(self.shape)).ravel()
+        solved *= self.scale
+        return solved
 
 
 class _Forecast:
@@ -123,7 +119,7 @@ def minimise(
     A fall of `enough` in the objective is not worth another pass.
     """
     schedule, forecast, separation = _Schedule(ladder), _Forecast(), SeparationTest(objective)
-    memory, measured = _Memory(20 if objective.size < 10_000 else 10), False
+    memory, measured = _Memory(theta.shape), False
     point = objective.start(theta, schedule.rung.curvature, schedule.rung.every)
     solution, data, ridge = Solution(theta, False, []), objective.data, objective.ridge
     heavy = (
@@ -137,7 +133,7 @@ def minimise(
 
     while len(solution.history) < settings.max_iter and (alone or not schedule.exhausted):
         if point.hessian.size:
-            memory.renew(factorise(point.hessian, schedule.rung.curvature), theta.shape)
+            memory.renew(factorise(point.hessian, schedule.rung.curvature))
             if memory.factor.pivot <= (0 if alone else rules.TRUSTED_PIVOT):
                 break
         direction = memory.step(point.gradient)

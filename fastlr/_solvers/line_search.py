@@ -1,11 +1,34 @@
 """Backtracking along a direction."""
 
 from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 
 from fastlr._kernels import Floats, rules
 from fastlr._solvers.objective import Point
+
+Trial = TypeVar("Trial")
+
+
+def backtrack(
+    attempt: Callable[[float], tuple[Trial, float, float]],
+    value: float,
+    decrement: float,
+    excused: Callable[[Trial, float], bool] = lambda trial, length: False,
+) -> tuple[Trial, float] | None:
+    """The first acceptable trial and its share of the direction, or None. One that is `excused` needs no test.
+
+    `attempt(length)` gives a trial, the objective there, and its slope along that step.
+    """
+    length = rules.first_length(value, decrement)
+    for _ in range(rules.MOST_TRIALS):
+        trial, reached, slope = attempt(length)
+        ends = (value, reached, -length * decrement, slope)
+        if rules.accepts(*ends) or (reached < np.inf and excused(trial, length)):
+            return trial, length
+        length *= rules.shorter(*ends)
+    return None
 
 
 def search(
@@ -14,14 +37,12 @@ def search(
     direction: Floats,
     settles: Callable[[Point], bool] = lambda trial: False,
 ) -> tuple[Point, float] | None:
-    """The first acceptable point and its share of the direction, or None. A full step that `settles` needs no test."""
-    decrement = -float(np.vdot(point.gradient, direction))
-    length = rules.first_length(point.value, decrement)
-    for _ in range(rules.MOST_TRIALS):
+    """`backtrack` on the ridge objective, where a full step that `settles` is excused."""
+
+    def attempt(length: float) -> tuple[Point, float, float]:
         step = direction if length == 1 else length * direction
         trial = evaluate(point.theta + step, step)
-        ends = (point.value, trial.value, -length * decrement, float(np.vdot(trial.gradient, step)))
-        if rules.accepts(*ends) or (length == 1 and trial.value < np.inf and settles(trial)):
-            return trial, length
-        length *= rules.shorter(*ends)
-    return None
+        return trial, trial.value, float(np.vdot(trial.gradient, step))
+
+    decrement = -float(np.vdot(point.gradient, direction))
+    return backtrack(attempt, point.value, decrement, lambda trial, length: length == 1 and settles(trial))

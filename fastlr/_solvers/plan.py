@@ -1,5 +1,6 @@
 """Which Hessians are worth their cost. The figures are fitted to timings, and change only the route."""
 
+import math
 from typing import NamedTuple
 
 from fastlr._data import Curvature, Data
@@ -8,6 +9,7 @@ from fastlr._kernels import gram
 MOST_PARAMETERS = 4000  # for a whole Hessian: 128 MB, and a second or so to factor it
 PROBED_ROWS = 1000  # for rare columns
 ROWS_PER_PARAMETER = 20  # for a sample's optimum or Hessian to be of use
+_SAMPLED = 40  # one row in this many starts a fit
 _STEP_WORK = 300_000  # Python's share of a step, in the units of `Data.cost`
 _RARE_ROWS = 50  # in which the rarest column should show
 _FIRST_PASSES = 12  # a real Hessian saves so many passes on correlated columns that it is worth this many at the start
@@ -28,6 +30,22 @@ def _work(data: Data, curvature: Curvature, every: int = 1) -> float:
     return data.cost(curvature, every) - data.cost(Curvature.NONE) + factors
 
 
+def _step_work(data: Data) -> float:
+    return data.cost(Curvature.NONE) + _STEP_WORK + 40 * data.outputs * data.width
+
+
+def hessian_passes(data: Data) -> float:
+    """What it costs to form and factor the whole Hessian, in plain steps."""
+    return _work(data, Curvature.FULL) / _step_work(data) if data.outputs * data.width <= MOST_PARAMETERS else math.inf
+
+
+def starting_rows(data: Data) -> int:
+    """How many rows to fit first, for a start; 0 if there are too few to spare."""
+    useful = max(ROWS_PER_PARAMETER * data.outputs * data.width, 500)
+    rows = max(data.totals.rows // _SAMPLED, min(useful, data.totals.rows // 8))  # the cap bounds the memory
+    return rows if 3 * rows >= useful else 0
+
+
 def is_small(data: Data) -> bool:
     """Whether an exact Hessian costs little beside Python's share of a step."""
     return _work(data, Curvature.FULL) < 2 * _STEP_WORK
@@ -44,7 +62,7 @@ def ladder(data: Data, rarest: float) -> list[Rung]:
     `rarest` is the fewest nonzero values that any column had among the probed rows.
     """
     size, rows = data.outputs * data.width, data.totals.rows
-    one_pass = data.cost(Curvature.NONE) + _STEP_WORK + 40 * size
+    one_pass = _step_work(data)
     for_rarest = 0 if rarest >= gram.ENOUGH_VALUES else _RARE_ROWS * PROBED_ROWS / (rarest + 0.25)
     rungs = [Rung(Curvature.MOMENTS, 1, _work(data, Curvature.MOMENTS) / one_pass)]
     for kind, side in ((Curvature.BLOCKS, data.width), (Curvature.FULL, size))[data.outputs == 1 :]:

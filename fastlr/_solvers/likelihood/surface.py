@@ -6,16 +6,17 @@ This is the route for any data. `_kernels.small.firth` does the same for small d
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlr._data import Curvature, Data, measures
 from fastlr._kernels import Floats, rules
 from fastlr._solvers.estimate import for_outputs
+from fastlr._solvers.line_search import backtrack
+from fastlr._solvers.secants import Secants
 
 _MOST_STEPS = 500
-_MEMORY = 20
 
 
 class Spot(NamedTuple):
@@ -88,10 +89,10 @@ class Optimum(NamedTuple):
 def minimise(surface: Surface, start: Floats, held: Floats, tol: float) -> Optimum:
     """By BFGS, keeping `held @ position` as it is at the start, to within `tol` standard errors."""
     spot, count = surface.at(start), len(held)
-    pairs: list[tuple[Floats, Floats]] = []
-    tangents = held.T
+    secants, tangents = Secants(start.size), held.T
     for _ in range(_MOST_STEPS if math.isfinite(spot.value) else 0):
-        solved = _inverse_times(spot.bound, pairs, np.column_stack([held.T, spot.gradient]))
+        first: Any = np.copy if spot.bound is None else partial(np.linalg.solve, spot.bound)
+        solved = np.array([secants.solve(vector, first) for vector in np.vstack([held, spot.gradient])]).T
         tangents = solved[:, :count] @ np.linalg.inv(held @ solved[:, :count])
         step = tangents @ (held @ solved[:, count]) - solved[:, count]
         step -= tangents @ (held @ step)  # the gradient may be far larger across the constraints than along them
@@ -100,34 +101,21 @@ def minimise(surface: Surface, start: Floats, held: Floats, tol: float) -> Optim
             return Optimum(spot, spot.position + step, spot.value - decrement / 2, tangents, True, decrement)
         if (found := _search(surface, spot, step, decrement)) is None:
             break
-        moved, change = found.position - spot.position, found.gradient - spot.gradient
+        moved, change = found[0].position - spot.position, found[0].gradient - spot.gradient
         # The bound follows the curvature wherever it goes, so long steps have nothing to add to it.
-        stale = surface.penalised and decrement > 0.1
-        pairs = [] if stale else pairs[-_MEMORY:] + [(moved, change)] * bool(moved @ change > 1e-10 * decrement)
-        spot = found
+        if surface.penalised and decrement > 0.1:
+            secants.count = 0
+        elif moved @ change > 1e-10 * decrement:
+            secants.learn(moved, change)
+        spot = found[0]
     return Optimum(spot, spot.position, spot.value, tangents, False)
 
 
-def _inverse_times(hessian: Floats | None, pairs: list[tuple[Floats, Floats]], vectors: Floats) -> Floats:
-    """The inverse Hessian, corrected by the steps and their changes in the gradient, times each column."""
-    shares = []
-    for moved, change in reversed(pairs):
-        shares.append(moved @ vectors / (moved @ change))
-        vectors = vectors - np.outer(change, shares[-1])
-    if hessian is not None:
-        vectors = np.asarray(np.linalg.solve(hessian, vectors), np.float64)
-    for moved, change in pairs:
-        vectors = vectors + np.outer(moved, shares.pop() - change @ vectors / (moved @ change))
-    return vectors
-
-
-def _search(surface: Surface, spot: Spot, step: Floats, decrement: float) -> Spot | None:
+def _search(surface: Surface, spot: Spot, step: Floats, decrement: float) -> tuple[Spot, float] | None:
     scale = spot.loss + step.size  # the rules expect a positive objective, whose size tells its rounding
-    length = rules.first_length(scale, decrement)
-    for _ in range(rules.MOST_TRIALS):
+
+    def attempt(length: float) -> tuple[Spot, float, float]:
         trial = surface.at(spot.position + length * step)
-        slopes = -length * decrement, length * float(trial.gradient @ step)
-        if rules.accepts(scale, scale + (trial.value - spot.value), *slopes):
-            return trial
-        length *= rules.shorter(spot.value, trial.value, *slopes)
-    return None
+        return trial, scale + (trial.value - spot.value), length * float(trial.gradient @ step)
+
+    return backtrack(attempt, scale, decrement)

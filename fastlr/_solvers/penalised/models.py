@@ -9,10 +9,10 @@ from fastlr._kernels.penalised.penalty import RIDGE
 from fastlr._lanes import WIDTH
 from fastlr._solvers.factors import Diagonal
 from fastlr._solvers.penalised.penalty import Penalty
+from fastlr._solvers.secants import Secants
 
 _LEAST_DAMPING = 1e-13  # as a share of the diagonal. It lets dependent columns be free together.
 _LAPACK_SIZE = 96  # from here LAPACK factors a block faster than adding its columns one by one
-_MEMORY = 10
 
 
 class Dense:
@@ -74,8 +74,7 @@ class Limited:
 
     def __init__(self, penalty: Penalty) -> None:
         self.penalty, size = penalty, penalty.l1.size
-        self.steps, self.changes, self.pairs = np.empty((_MEMORY, size)), np.empty((_MEMORY, size)), 0
-        self.work, self.shares = np.empty((orthant.WORK_ROWS, size)), np.empty((2, _MEMORY))
+        self.secants, self.work = Secants(size), np.empty((orthant.WORK_ROWS, size))
 
     def renew(self, moments: Floats) -> None:
         self.moments, self.strength = moments, np.nan
@@ -84,17 +83,20 @@ class Limited:
         penalty = self.penalty
         if strength != self.strength:
             self.strength, self.ridge = strength, strength * penalty.table[RIDGE]
-            diagonal = Diagonal(
-                self.moments, strength * penalty.ridge + 1e-100, penalty.l1.shape[1] > penalty.n_columns
-            )
-            self.inverse = diagonal.inverse
-            self.means = np.zeros_like(self.inverse) if diagonal.means is None else diagonal.means
-        memory = (self.inverse, self.means, self.steps, self.changes, self.pairs)
-        orthant.step(*memory, penalty.table, strength, theta, gradient, target, self.work, self.shares)
+            intercept = penalty.l1.shape[1] > penalty.n_columns
+            self.diagonal = Diagonal(self.moments, strength * penalty.ridge + 1e-100, intercept)
+        secants = self.secants
+        model = (
+            secants.team(),
+            self.diagonal.inverse,
+            self.diagonal.means,
+            secants.memory,
+            secants.count,
+            secants.notes,
+        )
+        orthant.step(*model, penalty.table, strength, theta, gradient, target, self.work)
         return None
 
     def learn(self, step: Floats, change: Floats, length: float, rescale: bool) -> float:
-        self.steps[self.pairs % _MEMORY] = step
-        np.add(change, self.ridge * step, out=self.changes[self.pairs % _MEMORY])
-        self.pairs += 1
+        self.secants.learn(step, change + self.ridge * step)
         return 1.0

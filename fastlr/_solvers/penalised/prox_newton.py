@@ -6,27 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlr._data import Curvature, Data, NotFiniteError
+from fastlr._data import Curvature, Data, Evaluation, NotFiniteError
 from fastlr._kernels import Floats, rules
 from fastlr._kernels.penalised.penalty import compare
+from fastlr._solvers.line_search import backtrack
 from fastlr._solvers.objective import Settings, Solution
 from fastlr._solvers.penalised.models import Dense, Limited
 from fastlr._solvers.penalised.penalty import Penalty
-from fastlr._solvers.plan import MOST_PARAMETERS
+from fastlr._solvers.plan import hessian_passes
 
 CHEAP_HESSIAN = 12  # passes. It is then the best start even for one fit.
 _SHARED_HESSIAN = 40  # passes that it may cost for each further fit that will use it
-_STEP_WORK = 150_000  # Python's share of a step
 _STALE = 0.15  # a typical margin's drift at which the curvature no longer fits
 _GOOD_RATE = 0.01  # what a step on a fresh Hessian leaves of the error, roughly
-
-
-def hessian_passes(data: Data) -> float:
-    """What it costs to form and factor the Hessian, in plain steps."""
-    size, one_pass = data.outputs * data.width, data.cost(Curvature.NONE)
-    if size > MOST_PARAMETERS:
-        return math.inf
-    return (data.cost(Curvature.FULL) - one_pass + size * size * (size / 40 + 40)) / (one_pass + _STEP_WORK)
 
 
 class _Step(NamedTuple):
@@ -72,8 +64,8 @@ class ProxNewton:
             square = self.model.minimise(theta, point.gradient.ravel(), strength, target)
             penalty, rise, slope = compare(self.penalty.table, strength, theta, target, point.gradient.ravel(), step)
             value, decrement = point.loss + penalty, -slope - rise
-            if square is None and not decrement > 0 and isinstance(self.model, Limited) and self.model.pairs:
-                self.model.pairs = 0  # cutting the step short at zeros and bounds has turned it uphill
+            if square is None and not decrement > 0 and isinstance(self.model, Limited) and self.model.secants.count:
+                self.model.secants.count = 0  # cutting the step short at zeros and bounds has turned it uphill
                 continue
             size = math.sqrt(max(decrement, 0.0) if square is None else square)
             # The first step follows the change of strength, so the second's share of it is no rate of convergence.
@@ -125,25 +117,26 @@ class ProxNewton:
         """
         target, step, size, penalty, rise, decrement = proposed
         start, shape = self.point, self.penalty.l1.shape
-        value = start.loss + penalty
-        length = rules.first_length(value, decrement)
         drift = self.drift + size / math.sqrt(start.loss + 1e-300)
         if self.exact:
             renews = self.waste + 2 >= self.price or drift > _STALE * math.sqrt(self.price)
         else:
             renews = drift > 2 * _STALE
-        for _ in range(rules.MOST_TRIALS):
+
+        def attempt(length: float) -> tuple[tuple[Floats, Floats, Evaluation], float, float]:
             theta = target if length == 1 else self.penalty.clip((self.theta + length * step).reshape(shape)).ravel()
             taken = step if length == 1 else length * step
             curvature = self.curvature if renews else Curvature.NONE
             trial = self.data.evaluate(theta.reshape(shape), taken.reshape(shape) if measured else None, curvature)
-            last_slope = float(np.dot(trial.gradient.ravel(), taken)) + length * rise
-            ends = (value, trial.loss + penalty + length * rise, -length * decrement, last_slope)
-            if rules.accepts(*ends) or (trial.movement < 1e-7 and self.exact and trial.loss < math.inf):
-                break
-            length *= rules.shorter(*ends)
-        else:
+            slope = float(np.dot(trial.gradient.ravel(), taken)) + length * rise
+            return (theta, taken, trial), trial.loss + penalty + length * rise, slope
+
+        found = backtrack(
+            attempt, start.loss + penalty, decrement, lambda each, _: self.exact and each[2].movement < 1e-7
+        )
+        if found is None:
             return 0.0
+        (theta, taken, trial), length = found
         self.theta, self.point, self.drift = theta, trial, drift
         if measured:
             self.reach = trial.movement / (length * size)

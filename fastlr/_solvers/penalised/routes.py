@@ -10,12 +10,12 @@ from fastlr._data.design import Design
 from fastlr._data.gradients import first_gradient
 from fastlr._data.local import LocalData
 from fastlr._kernels import Floats
-from fastlr._solvers import choose, wide
+from fastlr._solvers import choose, plan, wide
 from fastlr._solvers.diagnose import SeparationTest
 from fastlr._solvers.objective import ROUGH, Objective, Settings, Solution
 from fastlr._solvers.penalised import working_set
 from fastlr._solvers.penalised.penalty import Penalty
-from fastlr._solvers.penalised.prox_newton import ProxNewton, hessian_passes
+from fastlr._solvers.penalised.prox_newton import ProxNewton
 from fastlr._solvers.shifts import shifted
 from fastlr._threads import serial_blas
 
@@ -62,7 +62,7 @@ def _path(data: Data, penalty: Penalty, strengths: Floats, settings: Settings) -
     smooth = not (penalty.l1.any() or penalty.bounded.any())
     if smooth and penalty.ridge[0, : data.n_columns].all() and wide.suits(Objective(data, np.ones(data.width))):
         yield from _wide_path(data, penalty.ridge[0], strengths, settings)
-    elif smooth and hessian_passes(data) > _SHARED_HESSIAN:
+    elif smooth and plan.hessian_passes(data) > _SHARED_HESSIAN:
         start = None
         for strength in strengths.tolist():
             yield (solution := choose.solve(data, strength * penalty.ridge[0], settings, start))
@@ -135,8 +135,7 @@ class _Problem:
         data = self.data
         if given is not None:
             return shifted(self.penalty.clip(given), data.shift)
-        rows = max(data.n_rows // 32, 12 * self.null.size, 500)
-        if 3 * rows < data.totals.rows and data.n_rows * data.width > _SAMPLED_WORK:
+        if data.n_rows * data.width > _SAMPLED_WORK and (rows := plan.starting_rows(data)):
             rough = next(working_set.follow(data.sample(rows), self.penalty, np.array([strength]), self.null, ROUGH))
             if rough.converged:
                 return rough.theta

@@ -11,7 +11,8 @@ from fastlr._kernels import Floats
 from fastlr._kernels.penalised.penalty import SLACK
 from fastlr._solvers.objective import Settings, Solution
 from fastlr._solvers.penalised.penalty import Penalty
-from fastlr._solvers.penalised.prox_newton import CHEAP_HESSIAN, ProxNewton, hessian_passes
+from fastlr._solvers.penalised.prox_newton import CHEAP_HESSIAN, ProxNewton
+from fastlr._solvers.plan import hessian_passes
 
 Mask = NDArray[np.bool_]
 
