@@ -16,7 +16,7 @@ from benchmarks.results import OURS, Figure, Job, Result
 T = TypeVar("T")
 
 BUDGET = 0.2
-"""Seconds to spend on the rounds of a quick contender."""
+"""Seconds to spend on the rounds of a quick contender. The grid's many cells each get a fifth of that."""
 
 
 class Entry:
@@ -24,13 +24,13 @@ class Entry:
 
     def __init__(self, benchmark: BenchmarkFixture, job: Job, contender: str) -> None:
         self.benchmark, self.job, self.contender = benchmark, job, contender
-        self.result = Result()
+        self.result, self.budget = Result(), BUDGET / 5 if job.cell else BUDGET
 
     def time(self, call: Callable[..., T], *args: Any) -> T:
         """Time `call(*args)`, and return its answer for the test to check."""
         call = partial(call, *args)
         answer, seconds = _once(call)
-        if self.contender == OURS or seconds < BUDGET:
+        if self.contender == OURS or seconds < self.budget:
             _, seconds = _once(call)  # The first call may have compiled.
         self._time_rounds(call, seconds)
         return answer
@@ -89,7 +89,7 @@ class Entry:
     def _time_rounds(self, call: Callable[[], object], seconds: float) -> None:
         """Keep the best of as many rounds as the budget allows, for a call that takes about `seconds`."""
         iterations = math.ceil(1e-3 / seconds)
-        rounds = max(round(BUDGET / (seconds * iterations)), 5 if seconds < 0.2 else 3 if seconds < 1 else 2)
+        rounds = max(round(self.budget / (seconds * iterations)), 5 if seconds < self.budget else 2)
         _wait_for_idle_threads()
         self.benchmark.pedantic(call, rounds=rounds, iterations=iterations)
         self.result.seconds = self.benchmark.stats["min"] if self.benchmark.enabled else seconds
@@ -117,8 +117,8 @@ def _once(call: Callable[[], T]) -> tuple[T, float]:
 
 def _wait_for_idle_threads() -> None:
     """BLAS and OpenMP threads spin for a while after a call, and would take cores from the next contender."""
-    for _ in range(50):
+    for _ in range(100):
         used = time.process_time()
-        time.sleep(0.02)
+        time.sleep(0.01)
         if time.process_time() - used < 0.002:
             return

@@ -1,4 +1,4 @@
-"""Turn the saved results into docs/performance.md and its chart: `python -m benchmarks.report [FOLDER]`."""
+"""Turn the saved results into docs/performance.md, its chart and the grid: `python -m benchmarks.report [FOLDER]`."""
 
 import argparse
 from collections.abc import Iterable, Iterator, Sequence
@@ -25,6 +25,11 @@ METHOD = """\
 
 `pytest --benchmark-only --long` measures, and `python -m benchmarks.report` writes this page: see
 [Contributing](development.md#benchmarks)."""
+
+GRID_METHOD = """\
+How many times as fast as the fastest peer each call is, on inputs that no route was tuned on, with the worst first. The
+method and the machine are those of [Performance](performance.md#method), but every contender gets X in the corner's
+form and is held to the same threads. Small is 3,001 × 13 and large is 150,001 × 37, except where this list says."""
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -84,19 +89,36 @@ def results_table(jobs: Sequence[Job]) -> str:
     return table(["job", OURS, "peers"], rows)
 
 
-def section_body(jobs: Sequence[Job]) -> str:
-    if not all(job.corner for job in jobs):
-        return results_table(jobs)
-    rows, under = [], 0
-    for job in sorted(jobs, key=lambda job: job.ratio() or 0):
-        rival, ratio = job.fastest(), job.ratio()
-        under += not ratio or ratio < job.targets[0].ratio
-        ours = result_cell(job, OURS) if OURS in job.results else ""
-        rows.append(
-            [job.name, f"{number(ratio)}×" if ratio else "", ours, f"{rival[0]}: {duration(rival[1])}" if rival else ""]
-        )
-    verdict = f"{under} of {len(jobs)} corners are under the target of {jobs[0].targets[0].ratio:g}×."
-    return f"{verdict}\n\n{table(['job', 'ratio', OURS, 'fastest peer'], rows)}"
+def grid_row(name: str, cells: dict[str, Job]) -> list[str]:
+    """The ratio in each column, in bold if it is under its target, and then the times of the worst."""
+
+    def shown(job: Job) -> str:
+        if not (ratio := job.ratio()) or job.absent():
+            return "**not measured**"
+        return f"**{number(ratio)}**" if ratio < job.targets[0].ratio else number(ratio)
+
+    worst = min(cells.values(), key=lambda job: job.ratio() or 0)
+    times = filter(None, (worst.fastest([OURS]), worst.fastest()))
+    return [name, *map(shown, cells.values()), "; ".join(f"{who} {duration(seconds)}" for who, seconds in times)]
+
+
+def grid_page(sections: Sequence[Section]) -> str:
+    jobs = sorted((job for section in sections for job in section.jobs.values()), key=lambda job: job.ratio() or 0)
+    columns = sorted({job.cell[1] for job in jobs}, key=lambda column: ("large" in column, column))
+    by_cell = {tuple(job.cell): job for job in jobs}
+    rows = [
+        grid_row(name, {column: by_cell.get((name, column), Job(name)) for column in columns})
+        for name in dict.fromkeys(job.cell[0] for job in jobs)
+    ]
+    under = sum((job.ratio() or 0) < job.targets[0].ratio for job in jobs)
+    parts = [
+        "# The slowest corners",
+        GRID_METHOD,
+        "\n".join(f"- {' '.join(section.description.split())}" for section in sections),
+        f"{under} of {len(jobs):,} ratios are under the target of {jobs[0].targets[0].ratio:g}, and are in bold.",
+        table(["call and corner", *columns, "times at the worst"], rows),
+    ]
+    return "\n\n".join(parts) + "\n"
 
 
 def machine_table(sections: Sequence[Section], jobs: Sequence[Job]) -> str:
@@ -107,7 +129,7 @@ def machine_table(sections: Sequence[Section], jobs: Sequence[Job]) -> str:
 
 
 def page(sections: Sequence[Section], jobs: Sequence[Job]) -> str:
-    targets = [row for job in jobs if not job.corner for row in target_rows(job)]
+    targets = [row for job in jobs for row in target_rows(job)]
     met = sum(row[-1] == "met" for row in targets)
     parts = [
         "# Performance",
@@ -118,10 +140,11 @@ def page(sections: Sequence[Section], jobs: Sequence[Job]) -> str:
         "## Targets",
         f"{met} of {len(targets)} targets are met.",
         table(["job", "against", "target", "measured", "verdict"], targets),
+        "[The slowest corners](corners.md) has every call on every kind of input.",
     ]
     for section in sections:
         title, _, text = section.description.strip().partition("\n")
-        parts += [f"## {title.rstrip('.')}", text.strip(), section_body(list(section.jobs.values()))]
+        parts += [f"## {title.rstrip('.')}", text.strip(), results_table(list(section.jobs.values()))]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
@@ -133,11 +156,15 @@ def main() -> None:
     if not saved:
         parser.error("there are no saved results: run `pytest --benchmark-only` first")
     sections = [saved[module] for module in dict.fromkeys([*FIRST, *saved]) if module in saved]
+    grid = [section for section in sections if any(job.cell for job in section.jobs.values())]
+    sections = [section for section in sections if section not in grid]
     jobs = [job for section in sections for job in section.jobs.values()]
     folder.mkdir(exist_ok=True)
     draw_headlines(jobs).savefig(folder / CHART, dpi=130, bbox_inches="tight")
     (folder / "performance.md").write_text(page(sections, jobs), encoding="utf-8")
-    print(f"Wrote {folder / 'performance.md'}")
+    if grid:
+        (folder / "corners.md").write_text(grid_page(grid), encoding="utf-8")
+    print(f"Wrote the report in {folder}")
 
 
 if __name__ == "__main__":

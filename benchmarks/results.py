@@ -40,14 +40,14 @@ class Result:
 class Job:
     """One piece of work, and each contender's result.
 
-    A `headline` puts it in the chart under that label. A `corner` is ranked in its section, and not listed as a target.
+    A `headline` puts it in the chart under that label. One with a `cell`, its row and column, belongs to the grid.
     """
 
     name: str
     targets: list[Target] = field(default_factory=list)
     headline: str = ""
     results: dict[str, Result] = field(default_factory=dict)
-    corner: bool = False
+    cell: list[str] = field(default_factory=list)
 
     def fastest(self, rivals: list[str] | None = None) -> tuple[str, float] | None:
         """The name and time of the fastest of `rivals`, or of all peers."""

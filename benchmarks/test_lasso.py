@@ -65,13 +65,8 @@ def gap(problem, Cs, l1_ratio, solutions):
 
 
 def time_elsewhere(entry, fit, problem, Cs, l1_ratio, version):
-    # Their tolerances are on squared steps, so the useful ones lie lower than the others'.
-    def gap_at(tol):
-        return gap(problem, Cs, l1_ratio, fit(tol * 1e-6)[0])
-
-    tol = entry.calibrate(gap_at, f"{problem.fingerprint}, {entry.job.name}", version, start_up=20) * 1e-6
-    entry.result.note = f"tol {tol:.0e}"
-    entry.time_elsewhere(functools.partial(fit, tol))
+    gap_of = functools.partial(gap, problem, Cs, l1_ratio)
+    lasso_peers.time_to_gap(entry, fit, gap_of, f"{problem.fingerprint}, {entry.job.name}", version)
 
 
 @pytest.mark.parametrize("contender", [OURS, LIBLINEAR, SKGLM])

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from benchmarks.problems import Array, Problem, draw_labels, gaussian
 
-SIZES = {"small": (3_001, 13), "large": (150_001, 37)}
+SOFTMAX, WIDE_SOFTMAX = "softmax, 4 classes", "softmax, 6 classes, sparse and wide"
 
 
 @dataclass(frozen=True)
@@ -105,8 +105,8 @@ FORMS: dict[str, Callable[[int, int], Corner]] = {
 CORNERS: dict[str, Callable[[int, int], Corner]] = FORMS | {
     "weights": lambda n, p: _corner(_plain(n, p), weights=_draws(n)),
     "offsets": lambda n, p: _corner(_plain(n, p), offset=_draws(n)),
-    "softmax, 4 classes": lambda n, p: _corner(_plain(n, p, classes=4)),
-    "softmax, 6 classes, sparse and wide": _sparse_softmax,
+    SOFTMAX: lambda n, p: _corner(_plain(n, p, classes=4)),
+    WIDE_SOFTMAX: _sparse_softmax,
     "lasso": _lasso,
     "one column": lambda n, _: _corner(_plain(n, 1)),
     "two columns": lambda n, _: _corner(_plain(n, 2)),
@@ -118,7 +118,15 @@ CORNERS: dict[str, Callable[[int, int], Corner]] = FORMS | {
     "C = 1e-6": lambda n, p: _corner(_plain(n, p, C=1e-6)),
 }
 
+PENALTIES = ["lasso", "C = 1e8", "C = 1e-6"]
+UNPENALISED = [name for name in CORNERS if name not in (*PENALTIES, WIDE_SOFTMAX)]
+
 
 @functools.lru_cache(maxsize=1)
-def load(name: str, size: str) -> Corner:
-    return CORNERS[name](*SIZES[size])
+def load(name: str, rows: int, columns: int) -> Corner:
+    return CORNERS[name](rows, columns)
+
+
+def dense(X: Any) -> Array:
+    """X as the array that a peer without sparse matrices or frames needs."""
+    return np.asarray(X.toarray() if sparse.issparse(X) else X, np.float64)
