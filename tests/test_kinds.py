@@ -88,3 +88,10 @@ def test_one_column_separates_exactly_when_the_classes_do_not_overlap(rows):
     model, caught = Problem(x[:, None], y).fit()
     assert [type(warning).__name__ for warning in caught] == ["SeparationWarning"] * int(separated)
     assert model.converged_ != separated
+
+
+@pytest.mark.parametrize("seed", range(3, 9))
+def test_separation_is_found_although_the_gradient_of_many_rows_rounds_it_away(seed):
+    problem = KINDS["quasi_separation_combination"](Draw(seed, 250))
+    repeated = problem.rows(problem.y.argsort().repeat(1500))
+    optimum.check(repeated, *repeated.fit(sparse.csr_array))

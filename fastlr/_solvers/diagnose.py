@@ -60,6 +60,8 @@ class SeparationTest:
 
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
+        # A proof from before the rest had settled. On many rows, the gradient's rounding can end a run at that stage.
+        self.early: Floats | None = None
 
     @cached_property
     def typical(self) -> Floats:
@@ -69,10 +71,13 @@ class SeparationTest:
         """A separating direction, if the `step` that led to the point or the point itself is one."""
         if self.objective.penalised:
             return None
-        if rules.escaping(point.movement, decrement, self.objective.mean_weight) and rules.separates(
+        weight = self.objective.mean_weight
+        if rules.escaping(point.movement, decrement, max(weight, point.value)) and rules.separates(
             point.movement, point.setback, float((np.abs(step) @ self.typical).max())
         ):
-            return step
+            self.early = step
+            if rules.escaping(point.movement, decrement, weight):
+                return step
         return point.theta.copy() if self.complete(point) else None
 
     def complete(self, point: Point) -> bool:

@@ -101,6 +101,8 @@ def minimise(objective: Objective, theta: Floats, settings: Settings, near: bool
         if solution.converged:
             solution.theta = point.theta + basis.step(factor, point.gradient)
             break
+    if solution.separation is None and separation.early is not None:
+        solution.converged, solution.separation = False, separation.early
     solution.converged |= not basis.kept.size
     solution.dependent = basis.dependent or {}
     if settings.precise and basis.kept.size:

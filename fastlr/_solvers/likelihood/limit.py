@@ -104,16 +104,21 @@ def _refit_binary(aliased: list[int], data: Data) -> _Fit:
     zero, none = np.zeros((1, data.width)), np.zeros((data.width, 0))
     if data.intercept and not data.totals.classes.all():
         return _Fit(zero, np.eye(data.width)[-1:] * (1 if data.totals.classes[1] else -1), False, none, none)
-    solution = solve(data, zero[0], PRECISE)
     triangle = data.triangle()
     dependent = list(diagnose.dependent_columns(triangle, data.shift, data.intercept))
-    basis = diagnose.whitening(triangle, np.setdiff1d(np.arange(data.width), dependent))
-    own = np.eye(data.width)[:, np.setdiff1d(dependent, aliased).astype(np.intp)]
+    kept = np.setdiff1d(np.arange(data.width), dependent)
+    basis, own = (
+        diagnose.whitening(triangle, kept),
+        np.eye(data.width)[:, np.setdiff1d(dependent, aliased).astype(np.intp)],
+    )
+    # Without the dependent columns, a small fit takes the compiled route.
+    part, spread = data.subset(kept[kept < data.n_columns]) if dependent else data, np.eye(data.width)[kept]
+    solution = solve(part, np.zeros(kept.size), PRECISE) if kept.size else Solution(zero[:, :0], True, [])
     return _Fit(
-        shifted(solution.theta, data.shift),
-        None if solution.separation is None else shifted(solution.separation, data.shift),
+        shifted(solution.theta @ spread, data.shift),
+        None if solution.separation is None else shifted(solution.separation @ spread, data.shift),
         solution.converged,
-        none if solution.root is None else shifted_root(solution.root, data.shift),
+        none if solution.root is None else shifted_root(spread.T @ solution.root, data.shift),
         own - basis @ ((triangle @ basis).T @ (triangle @ own)),
     )
 
@@ -143,7 +148,7 @@ def _refit_softmax(basis: Floats, data: Data) -> _Fit:
         converged = length == 1 and point.movement < _SETTLED
         if not converged and (proof := test.proof(point, length * step, whitened @ whitened)) is not None:
             break
-    free = whole @ directions[:, shares < 1e-12]
+    free, proof = whole @ directions[:, shares < 1e-12], test.early if proof is None else proof
     return _Fit(point.theta[1:], None if proof is None else proof[1:], converged, root, free)
 
 
