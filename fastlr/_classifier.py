@@ -13,7 +13,7 @@ from sklearn.utils import Tags
 
 from fastlr import _threads, exceptions
 from fastlr._data import NotFiniteError
-from fastlr._data.prediction import LOG_PROBABILITIES, MARGINS, PROBABILITIES, predictions
+from fastlr._data.prediction import LIKELIEST, LOG_PROBABILITIES, MARGINS, PROBABILITIES, predictions
 from fastlr._inputs import features, labels, matrices, numbers, pairing
 from fastlr._inputs.training import Training, training
 from fastlr._kernels import Floats
@@ -49,10 +49,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         """The likeliest class of each row."""
         if numbers.is_dask(X):
             return _lazily(self._frozen(X).predict, X, offset)
-        margins = self._predictions(X, offset, MARGINS)
-        return self.classes_.take(
-            (margins[:, 0] > 0).view(np.int8) if margins.shape[1] == 1 else margins.argmax(axis=1)
-        )
+        likeliest = self._predictions(X, offset, LIKELIEST)
+        return self.classes_.take(likeliest[:, 0].astype(np.intp))
 
     def score(
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, offset: ArrayLike | None = None
@@ -124,12 +122,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(
                 f"coef_ has shape {coef.shape} and intercept_ {intercept.shape}: they need (k, p) and (k,)."
             )
-        if type(X) is not np.ndarray and numbers.is_sparse(X) and X.format == "csc" and X.shape[1] == coef.shape[1]:
-            # Its product with the coefficients takes a fraction of the time that turning it into rows would.
-            matrices.check_sparse(X, "X")
-            design, coef = matrices.design(X @ coef.T), np.eye(len(coef))
-        else:
-            design = matrices.design(X)
+        design = matrices.design(X)
         if design.p != coef.shape[1]:
             raise ValueError(
                 f"X has {design.p} features, but {model} is expecting {coef.shape[1]} features as input. Pass the "
@@ -145,7 +138,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
                 return predictions(design, coef, intercept, offset, kind)
         except NotFiniteError:
             numbers.require_finite(np.append(self._dense_coef(), intercept), "coef_ or intercept_")
-            messages.raise_not_finite(matrices.design(X), names)
+            messages.raise_not_finite(design, names)
 
     def _training(
         self, X: Any, y: Any, sample_weight: Any, offset: Any, takes_dask: bool = False, groups: Any = None

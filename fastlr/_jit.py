@@ -151,6 +151,17 @@ def run(_: Any, function: Any, number: Any, arguments: Any) -> Any:
     return types.void(types.int64, types.int64, types.int64), lower
 
 
+@intrinsic
+def element(_: Any, address: Any, kind: Any, at: Any) -> Any:
+    """From the array of that NumPy type which starts at the address."""
+
+    def lower(context: Any, builder: Any, _: Any, given: list[Any]) -> Any:
+        start = builder.inttoptr(given[0], context.get_data_type(kind.instance_type).as_pointer())
+        return builder.load(builder.gep(start, [given[2]]))
+
+    return kind.instance_type(address, kind, types.int64), lower
+
+
 class _Kernel(CPUDispatcher):
     """Numba's dispatcher, with one machine code for read-only and writable arrays and one cache file for each code."""
 

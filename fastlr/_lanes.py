@@ -61,6 +61,11 @@ class _Emitter:
     def shuffle(self, first: Any, second: Any, order: list[int]) -> Any:
         return self.builder.shuffle_vector(first, second, ir.VectorType(_I32, len(order))(order))
 
+    def shuffle_by(self, choice: _Value, a: _Value, b: _Value, order: Callable[[int], list[int]]) -> Any:
+        """In `order(0)` or `order(1)`. LLVM drops the other when the choice is a constant."""
+        second = self.builder.icmp_signed("!=", self.integer(choice), _I64(0))
+        return self.builder.select(second, *(self.shuffle(a.value, b.value, order(k)) for k in (1, 0)))
+
     def splat(self, scalar: Any) -> Any:
         first = self.builder.insert_element(ir.VectorType(scalar.type, WIDTH)(ir.Undefined), scalar, _I32(0))
         return self.shuffle(first, first, [0] * WIDTH)
@@ -284,6 +289,18 @@ def largest(e: _Emitter, x: _Value) -> Any:
 def compounded(e: _Emitter, x: _Value) -> Any:
     """`prod(1 + x) - 1`, which keeps the digits of a tiny `x`."""
     return _fold(e, x.value, lambda a, b: e.builder.fadd(e.builder.fadd(a, b), e.builder.fmul(a, b)))
+
+
+@_instruction(_lanes)
+def zipped(e: _Emitter, a: _Value, b: _Value, half: _Value) -> Any:
+    """The first or second half of `a[0], b[0], a[1], b[1], ...`."""
+    return e.shuffle_by(half, a, b, lambda k: [4 * k + lane // 2 + WIDTH * (lane % 2) for lane in range(WIDTH)])
+
+
+@_instruction(_lanes)
+def unzipped(e: _Emitter, a: _Value, b: _Value, parity: _Value) -> Any:
+    """The even or odd lanes of `a` and then of `b`."""
+    return e.shuffle_by(parity, a, b, lambda k: list(range(k, 2 * WIDTH, 2)))
 
 
 # Squares

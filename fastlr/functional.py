@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastlr._data import Curvature, Evaluation, NotFiniteError
 from fastlr._data.design import ROW_WORK
+from fastlr._data.forms import ByColumns
+from fastlr._data.gradients import by_columns
 from fastlr._data.local import LocalData
 from fastlr._inputs import matrices, numbers
 from fastlr._kernels import ABSENT, Floats, aligned, scalar
@@ -74,7 +76,7 @@ def hessian(theta: Any, X: Any, y: Any, *, weights: ArrayLike | None = None, l2:
     if data.width > _MOST_HESSIAN_COLUMNS:
         raise ValueError(f"X has {data.width:,} columns, over the Hessian's limit of 20,000. Use the gradient alone.")
     with np.errstate(all="ignore"):
-        return _with_diagonal(_mean(X, data, point, curvature=Curvature.FULL).hessian, penalty)
+        return _with_diagonal(_mean(X, data, point, data.evaluate(point, None, Curvature.FULL)).hessian, penalty)
 
 
 def gradient_descent(
@@ -152,8 +154,6 @@ def _is_small_and_clean(theta: Any, X: Any, y: Any, weights: Any) -> bool:
 
 
 def _loss_and_gradient(theta: Any, X: Any, y: Any, weights: Any, l2: Any, with_gradient: bool) -> tuple[float, Floats]:
-    # A row without weight is left out of the loss, so only the gradient would show a NaN in it.
-    with_gradient = with_gradient or weights is not None
     if _is_small_and_clean(theta, X, y, weights):
         team, slopes = (
             team_if_any(X.size + ROW_WORK * y.size, theta.size),
@@ -165,16 +165,18 @@ def _loss_and_gradient(theta: Any, X: Any, y: Any, weights: Any, l2: Any, with_g
                 return loss, slopes
             return _penalised(loss, slopes, theta, _penalty(l2, theta.size))
     point, data, penalty = _checked(theta, X, y, weights, l2)
-    found = _mean(X, data, point, with_gradient=with_gradient)
+    evaluate = by_columns if isinstance(data.design, ByColumns) else LocalData.evaluate
+    found = _mean(X, data, point, evaluate(data, point, with_gradient=with_gradient))
     return _penalised(found.loss, found.gradient.ravel(), point[0], penalty)
 
 
-def _mean(X: Any, data: LocalData, theta: Floats, **wanted: Any) -> Evaluation:
+def _mean(X: Any, data: LocalData, theta: Floats, found: Evaluation) -> Evaluation:
+    """From the sums that were `found`."""
     total = float(data.weights.sum()) if data.weights.size else data.n_rows
-    found = data.evaluate(theta, **wanted)
     if not _is_finite(found):  # a sum can overflow where the mean does not
         shares = data.row_weights(slice(0, data.n_rows)) / total
-        found, total = LocalData(data.design, data.y, shares).evaluate(theta, **{**wanted, "with_gradient": True}), 1
+        curvature = Curvature.FULL if found.hessian.size else Curvature.NONE
+        found, total = LocalData(data.design, data.y, shares).evaluate(theta, None, curvature), 1
         if not _is_finite(found):
             _require_labels(data.y)
             messages.raise_not_finite(data.design, matrices.column_names(X))

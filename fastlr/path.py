@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastlr._data import NotFiniteError
-from fastlr._data.prediction import PROBABILITIES, predictions
+from fastlr._data.prediction import PROBABILITIES, binary_predictions, predictions
 from fastlr._inputs import features, matrices, numbers, pairing, penalties
 from fastlr._inputs.training import training
 from fastlr._kernels import Floats
@@ -63,6 +63,8 @@ class LogisticPath:
         intercepts = np.ascontiguousarray(self.intercept, np.float64).reshape(coefs.shape[:2])
         offsets = numbers.row_offsets(offset, design.n, coefs.shape[1])
         try:
+            if coefs.shape[1] == 1:
+                return binary_predictions(design, coefs[:, 0], intercepts[:, 0], offsets, PROBABILITIES, 2)
             models = zip(coefs, intercepts, strict=True)
             return np.array([predictions(design, *model, offsets, PROBABILITIES) for model in models])
         except NotFiniteError:

@@ -10,11 +10,16 @@ from scipy import sparse
 
 import fastlr
 from fastlr._data import Curvature
+from fastlr._data.compact import centred_for
 from fastlr._data.compress import compressed
+from fastlr._data.design import Design
+from fastlr._data.forms import Table
 from fastlr._data.gradients import gradients
 from fastlr._data.local import LocalData
+from fastlr._data.prediction import MARGINS, binary_predictions, predictions
 from fastlr._inputs import matrices
-from fastlr._kernels import Floats
+from fastlr._kernels import ABSENT, Floats
+from fastlr.batch.columns import READ_IN_PLACE
 
 _ROWS = 240
 
@@ -31,9 +36,12 @@ def precompile() -> None:
     wide = X[:, :1] * (random.random((_ROWS, 400)) < 0.008)  # sparse enough for its own Gram kernel
     with warnings.catch_warnings(action="ignore"):
         _fixed_types(X, y, wide)
+        for form in _forms(X):
+            _direct(form, y)
         for form in itertools.chain(_forms(X), _forms(wide)):
-            _readers(form, y)
-        for dtype in "?bBhHiIlLfd":  # a scan reads CSR of any real type in place
+            _readers(matrices.design(form), y)
+        _readers(Table(list(X.T)), y)
+        for dtype in READ_IN_PLACE:
             for G in _as_csr(np.abs(X), dtype):
                 fastlr.scan(G, y)
 
@@ -52,39 +60,49 @@ def _as_csr(X: Floats, dtype: Any) -> Iterator[Any]:
         yield matrix
 
 
-def _readers(X: Any, y: Floats) -> None:
-    """The kernels that read the user's X."""
-    design, theta = matrices.design(X), np.zeros(X.shape[1])
-    if not design.sparse:
+def _direct(X: Any, y: Floats) -> None:
+    """The kernels that do a whole call, for few rows and for enough to share."""
+    for rows in (np.arange(_ROWS), np.arange(50_000) % _ROWS):
+        some, theta = matrices.design(X).rows(rows), np.zeros(X.shape[1])
+        fastlr.hessian(theta, some.X, y[rows])
+        fastlr.loss_and_gradient(theta, some.X, y[rows])
+        fastlr.gradient_descent(theta, some.X, y[rows], 1, 0.1)
+        centred_for(100, LocalData(some, y[rows])).evaluate(theta[None])
+    if not some.sparse:
         tall = np.zeros((2**20, 2), X.dtype, "F" if np.isfortran(X) else "C")
-        compressed(LocalData(matrices.design(tall), tall[:, 0]))
-    fastlr.hessian(theta, X, y)
-    fastlr.loss_and_gradient(theta, X, y)
-    fastlr.gradient_descent(theta, X, y, 1, 0.1)
+        compressed(LocalData(Design(tall), tall[:, 0]))
+
+
+def _readers(design: Design, y: Floats) -> None:
+    """The kernels that make passes over the user's X."""
+    theta = np.zeros(design.p)
+    binary_predictions(design, np.zeros((2, design.p)), np.zeros(2), ABSENT, MARGINS, 1)
     for shift, outputs in itertools.product((None, theta), (1, 2)):
         data = LocalData(design, y, outputs=outputs, intercept=True, shift=shift)
         for curvature in (Curvature.MOMENTS, Curvature.BLOCKS):
             data.evaluate(np.zeros((outputs, data.width)), curvature=curvature)
         data.evaluate(*np.zeros((2, outputs, data.width)))
         data.magnitudes()
+        predictions(design, np.zeros((outputs, design.p)), np.zeros(outputs), ABSENT, MARGINS)
         gradients(data, data.subset(np.arange(2)), np.array([0, 1, design.p]), [np.zeros((outputs, 3))])
 
 
 def _fixed_types(X: Floats, y: Floats, wide: Floats) -> None:
     """The kernels that read only our own copies."""
-    for z in (y, y.astype(np.float32)):
-        fastlr.sigmoid(z), fastlr.log_sigmoid(z)
+    for size, dtype in itertools.product((1, 100_000), (np.float64, np.float32)):
+        fastlr.sigmoid(np.zeros(size, dtype))
     tall, labels, groups = np.tile(X, (500, 3)) + np.arange(9), np.tile(y, 500), np.arange(_ROWS) % 8
     fastlr.LogisticRegression().fit(tall, labels)
-    fastlr.gradient_descent(np.zeros(9), tall, labels, 1, 0.01)
+    fastlr.gradient_descent(np.zeros(9), np.tile(tall, (5, 1)), np.tile(labels, 5), 1, 0.01)
     fastlr.gradient_descent(np.zeros(400), wide, y, 1)
     fastlr.logit(X, y, cov="cluster", groups=groups).summary()
     fastlr.logit(X, y, firth=True).conf_int(method="profile")
-    fastlr.logit(np.tile(X, (2000, 1)), np.tile(y, 2000), firth=True)
+    fastlr.logit(np.tile(X, (3000, 1)), np.tile(y, 3000), firth=True)
     fastlr.logit_by(X, y, groups, firth=True)
     fastlr.logit_many(X, y[:, None])
     fastlr.scan(X, y)
     fastlr.logistic_path(X, y, Cs=5)
-    # A lasso with more active columns than a Gram matrix suits.
+    # More active columns than a Gram matrix suits.
     many = sparse.random_array((2000, 6000), density=0.002, format="csr", rng=0)
-    fastlr.LogisticRegression(1e3, l1_ratio=1, max_iter=30).fit(many, np.arange(2000) % 2)
+    for ratio in (0, 1):
+        fastlr.LogisticRegression(1e3, l1_ratio=ratio, max_iter=30).fit(many, np.arange(2000) % 2)

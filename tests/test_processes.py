@@ -171,11 +171,14 @@ def test_nothing_compiles_after_precompile():
                 X = np.rint(2 * random.normal(size=(rows, 9))) + np.arange(9) ** 4
                 y = (X[:, 0] > 3 * random.logistic(size=rows)).astype(int)
                 forms = [X, np.asfortranarray(X, "f4"), X.astype("i2"), X[::-1], pd.DataFrame(X), sparse.csc_matrix(X)]
+                forms.append(pd.DataFrame(X).astype({0: "i4", 1: "f4"}))
                 for form in forms:
                     fastlr.gradient_descent(np.zeros(9), form, y, 2, weights=y + 1)
                     fastlr.hessian(np.zeros(9), form, y)
                     for ratio, labels in ((0, y), (1, y), (0, y + np.arange(rows) % 2), (0.5, y + np.arange(rows) % 2)):
                         fastlr.LogisticRegression(l1_ratio=ratio).fit(form, labels).predict_proba(form)
+                    fastlr.loss_and_gradient(np.zeros(9), form, y + 0.0), fastlr.sigmoid(X)
+                    fastlr.logistic_path(form, y, Cs=7).predict_proba(form)
                     fit = fastlr.logit(form, y, cov="HC1")
                     fit.marginal_effects(), fit.predict_interval(form), fastlr.scan(form, y, firth="fallback")
                 fastlr.LogisticRegressionCV(3).fit(X, y), fastlr.logit(X, y, firth=True).bootstrap(3)

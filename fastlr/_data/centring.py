@@ -18,7 +18,7 @@ def centring(design: Design, weights: Floats) -> tuple[Design, Floats | None]:
     """A middling value of each column, and the design to subtract it from."""
     counted = np.flatnonzero(weights) if weights.size and not weights.all() else None
     rows = np.arange(PROBES) * (design.n if counted is None else counted.size) // PROBES
-    probes = design.X[rows if counted is None else counted[rows]]
+    probes = design.rows(rows if counted is None else counted[rows]).X
     if not design.sparse:
         return design, _middles(probes)[0]
     # Sparse X can shift only a column that every row stores. Any other has a zero, and so a spread like its mean.

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from fastlr._data import Data
 from fastlr._data.design import Design, Piece
+from fastlr._data.forms import Table
 from fastlr._data.local import LocalData
 from fastlr._data.sampling import spread_over
 from fastlr._kernels import compress
@@ -19,29 +20,30 @@ def compressed(data: Data) -> Data:
     """The same data on a sparse copy of X, if that is small."""
     if not isinstance(data, LocalData) or data.shift is not None:
         return data
-    design, X = data.design, data.design.X
-    if design.matrix is not X or not _LEAST_ELEMENTS <= X.size < 2**33:
+    design = data.design
+    if design.sparse or not _LEAST_ELEMENTS <= design.stored < 2**33:
         return data
-    most_entries = _MOST_SHARE * X.nbytes / (X.itemsize + 4)
-    probes = X[spread_over(design.n, 1 + 20_000 // design.p)]
-    if np.count_nonzero(probes) / probes.size > most_entries / X.size:
+    probes = design.rows(spread_over(design.n, 1 + 20_000 // design.p)).X
+    itemsize = 8 if isinstance(design, Table) else design.X.itemsize
+    most_entries = _MOST_SHARE * design.stored * itemsize / (probes.itemsize + 4)
+    if np.count_nonzero(probes) / probes.size > most_entries / design.stored:
         return data
-    indptr = np.zeros(design.n + 1, np.int32)
+    design, indptr = design.by_rows(), np.zeros(design.n + 1, np.int32)
 
     def count(pieces: Iterator[Piece]) -> None:
         for piece in pieces:
-            compress.count_nonzero(X, piece.start, indptr[1:][piece.rows])
+            compress.count_nonzero(piece.X, piece.start, indptr[1:][piece.rows])
 
     def copy(pieces: Iterator[Piece]) -> None:
         for piece in pieces:
-            compress.copy_nonzero(X, piece.start, indptr[piece.start : piece.rows.stop + 1], values, indices)
+            compress.copy_nonzero(piece.X, piece.start, indptr[piece.rows.start : piece.rows.stop + 1], values, indices)
 
     design.map_chunks(count, design.work)
     if (entries := int(indptr.sum(dtype=np.int64))) > most_entries:
         return data
     np.cumsum(indptr, out=indptr)
-    values, indices = np.zeros(entries, X.dtype), np.zeros(entries, np.int32)
+    values, indices = np.zeros(entries, probes.dtype), np.zeros(entries, np.int32)
     design.map_chunks(copy, 2 * design.work)
-    matrix = sparse.csr_array((values, indices, indptr), X.shape)
+    matrix = sparse.csr_array((values, indices, indptr), (design.n, design.p))
     matrix.has_canonical_format = True
     return data.on(Design(matrix))

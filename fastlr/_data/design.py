@@ -10,7 +10,7 @@ import numpy as np
 
 from fastlr._board import Team
 from fastlr._data import Indices
-from fastlr._kernels import Floats, Matrix, aligned, gram
+from fastlr._kernels import Floats, Matrix, aligned, columns, gram
 from fastlr._kernels.parts import SHARED_WORK, team_for
 from fastlr._lanes import STRIDE, WIDTH
 from fastlr._threads import parallel_map, serial_blas
@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 # Work is counted in elements of X read by a pass for the loss and gradient, about 0.2 ns each.
 ROW_WORK = 12  # for a row's exp and log
 SPARSE_WORK = 5  # for a stored entry
+_SHARED_FROM = 150_000  # smaller X has often just been converted, and is slow to reach from another core
 _THREADED_WORK = 500_000  # less than this is not worth a trip to the pool
 _CHUNK_WORK = 1_500_000
 _HEAD_START = 100_000
@@ -42,7 +43,8 @@ class Piece(NamedTuple):
 
     def team(self, work: float, sums: int = 0, scratch: int = 0) -> Team:
         """For a kernel that takes that much `work` on all the rows."""
-        return team_for(work * self.share, sums, scratch)
+        work *= self.share
+        return team_for(work if work > _SHARED_FROM else 0, sums, scratch)
 
     def tiles(self, shift: Floats | None, weights: Floats, width: int) -> Iterator[tuple[slice, Floats]]:
         """`[X - shift, 1].T * sqrt(weights)` for the first `weights.size` rows, a strip at a time.
@@ -138,9 +140,33 @@ class Design:
         for top in range(begin, end, size):
             rows = slice(top, min(top + size, end))
             if self.matrix is None:
-                yield Piece(self.X[rows].astype(np.float64), 0, rows)
+                yield Piece(self.converted(rows), 0, rows)
             else:
                 yield Piece(self.matrix, top, rows)
+
+    def by_rows(self) -> "Design":
+        """The same X, for kernels that take many columns of a row at once, as those for several outputs do."""
+        return self
+
+    def converted(self, rows: slice) -> Floats:
+        """Some dense rows as the kernels read them."""
+        return self.X[rows].astype(np.float64)
+
+    def laid_out(self, parameters: Floats) -> Floats:
+        """With a column's classes side by side, each stored entry of a sparse X serves them all at once."""
+        across = self.sparse and len(parameters) > 1 and self.stored > 4 * self.p
+        return np.asfortranarray(parameters) if across else parameters
+
+    def products(self, factors: Floats, shift: Floats | None = None, width: int = 0) -> Floats:
+        """`factors @ (X - shift)`, followed by zeros up to the `width`."""
+        padded = np.zeros((len(factors), self.n + WIDTH))  # only the last piece can end within a lane
+        padded[:, : self.n], work = factors, self.work * (0.5 + len(factors) / 8)
+
+        def add(piece: Piece, out: Floats) -> None:
+            top, count = piece.rows.start, piece.rows.stop - piece.rows.start
+            columns.add_products(piece.team(work, out.size), piece.X, shift, piece.start, count, padded, top, out)
+
+        return self.total(add, (len(factors), max(width, self.p)), work)
 
     def pass_work(self, outputs: int) -> float:
         """The work of a pass. Classes share the reading of dense X, and large X is slow to come from memory."""
@@ -209,7 +235,7 @@ class Design:
                 return int(np.searchsorted(self.X.indptr, at, "right") - 1), int(self.X.indices[at]), self.X.data[at]
             return None
         for piece in self._pieces(0, self.n, _CONVERTED_ELEMENTS // self.p + 1):
-            block = self.X[piece.rows]
+            block = piece.X if self.matrix is None else self.converted(piece.rows)
             for row, column in np.argwhere(~np.isfinite(block))[:1]:
                 return int(piece.rows.start + row), int(column), block[row, column]
         return None

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from fastlr._data import Data, Indices, NotFiniteError
-from fastlr._data.design import Design, Piece
+from fastlr._data import Data, Evaluation, Indices, NotFiniteError
+from fastlr._data.design import Design
+from fastlr._data.forms import ByColumns
 from fastlr._data.local import LocalData
-from fastlr._data.prediction import PROBABILITIES, predictions
-from fastlr._kernels import Floats, columns
-from fastlr._lanes import WIDTH
+from fastlr._data.prediction import MARGINS, PROBABILITIES, predictions
+from fastlr._kernels import ABSENT, Floats
 
 
 def gradients(data: Data, part: Data, positions: Indices, thetas: list[Floats]) -> Floats:
@@ -32,6 +32,20 @@ def first_gradient(data: Data, theta: Floats) -> Floats:
     return gradient
 
 
+def by_columns(data: LocalData, theta: Floats, with_gradient: bool) -> Evaluation:
+    """The binary loss for CSC, with no intercept. Two products take less than turning it into rows would."""
+    assert isinstance(data.design, ByColumns)
+    margins, one = Design(data.design.margins(theta).T), np.ones((1, 1))
+    found = data.on(margins).evaluate(one, with_gradient=False)
+    if not with_gradient:
+        return found
+    try:
+        residuals = _residuals(data, margins, None, one)
+        return Evaluation(found.loss, predictions(data.design.transposed, residuals, np.zeros(1), ABSENT, MARGINS).T)
+    except NotFiniteError:
+        return Evaluation(np.nan, ABSENT)
+
+
 def _residuals(data: LocalData, design: Design, shift: Floats | None, theta: Floats) -> Floats:
     """For a model on other columns of the same rows. Shape (outputs, rows)."""
     coef = np.ascontiguousarray(theta[:, : design.p])
@@ -47,14 +61,6 @@ def _residuals(data: LocalData, design: Design, shift: Floats | None, theta: Flo
 
 
 def _products(data: LocalData, residuals: Floats) -> Floats:
-    padded = np.zeros((len(residuals), data.n_rows + WIDTH))  # only the last piece can end within a lane
-    padded[:, : data.n_rows] = residuals
-    work = data.design.work * (0.5 + len(residuals) / 8)
-
-    def add(piece: Piece, out: Floats) -> None:
-        top, stop = piece.rows.start, piece.rows.stop
-        columns.add_products(piece.team(work, out.size), piece.X, data.shift, piece.start, stop - top, padded, top, out)
-
-    out = data.design.total(add, (len(residuals), data.width), work)
+    out = data.design.products(residuals, data.shift, data.width)
     out[:, data.n_columns :] = residuals.sum(axis=1, keepdims=True)
     return out

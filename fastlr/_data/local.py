@@ -36,7 +36,7 @@ class LocalData:
         intercept: bool = False,
         shift: Floats | None = None,
     ) -> None:
-        self.design, self.y, self.weights, self.offset = design, y, weights, offset
+        self.design, self.y, self.weights, self.offset = design.by_rows() if outputs > 1 else design, y, weights, offset
         self.outputs, self.intercept, self.shift = outputs, intercept, shift
         self.n_rows, self.n_columns = design.n, design.p
         self.width = design.p + intercept
@@ -80,7 +80,7 @@ class LocalData:
         with_gradient: bool = True,
     ) -> Evaluation:
         hessian = None if curvature is Curvature.NONE else Hessian(self, curvature, every, basis)
-        model = self._laid_out(theta, step)
+        model = self.design.laid_out(theta), _NONE if step is None else self.design.laid_out(step)
 
         def visit(pieces: Iterator[Piece]) -> Evaluation:
             gradient = np.zeros_like(model[0]) if with_gradient else _NONE
@@ -99,12 +99,6 @@ class LocalData:
         parts = self.design.map_chunks(visit, hessian.work, theta.size + math.prod(hessian.shape), hessian.shares)
         whole = Evaluation.merge(parts, in_place=True)
         return Evaluation(*whole[:4], hessian.completed(whole.hessian))
-
-    def _laid_out(self, theta: Floats, step: Floats | None) -> Vectors:
-        if self.outputs > 1 and self.design.sparse and self.design.stored > 4 * self.width:
-            # With a column's classes side by side, each stored entry serves them all at once.
-            return np.asfortranarray(theta), _NONE if step is None else np.asfortranarray(step)
-        return theta, _NONE if step is None else step
 
     def _sweep(self, piece: Piece, model: Vectors, out: Vectors) -> tuple[float, float, float]:
         """Run the loss's kernel. Each of `out` has a row for each output, and is filled unless it is empty."""

@@ -170,8 +170,12 @@ def column_effects(block: Block, *, predictor: Predictor, shift: Floats, categor
 
 
 def log_odds(block: Block, *, predictor: Predictor, root: Floats) -> Floats:
-    """Each class's log-odds against the rest, and their standard errors. Both are NaN for a class that is certain."""
+    """The event's or each class's log-odds against the rest, and their standard errors: NaN if it is certain."""
     found = limiting_margins(block, predictor)
+    if len(found) == 2:  # a fifth of the work of the general case
+        spread = root.T @ block.columns
+        event = np.array([found[1] - found[0], np.sqrt(np.einsum("ji,ji->i", spread, spread))])
+        return np.where(np.abs(event[0]) > -NEVER / 2, np.nan, event)[:, None]
     spread = _moves(block, predictor.theta, root)
     out = np.empty((2, *found.shape))
     for k in range(len(found)):

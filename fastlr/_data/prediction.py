@@ -1,30 +1,46 @@
-"""Predictions for the rows of a design."""
+"""Predictions for the rows of a design. They raise `NotFiniteError` for a margin that is not finite."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from fastlr._data import NotFiniteError
 from fastlr._data.design import Design, Piece
-from fastlr._kernels import Floats, predict
-from fastlr._kernels.predict import LOG_PROBABILITIES, MARGINS, PROBABILITIES
+from fastlr._data.forms import ByColumns
+from fastlr._kernels import Floats, Vectors, predict
+from fastlr._kernels.predict import LIKELIEST, LOG_PROBABILITIES, MARGINS, PROBABILITIES
 from fastlr._lanes import STRIDE
 
-__all__ = ["LOG_PROBABILITIES", "MARGINS", "PROBABILITIES", "predictions"]
+__all__ = ["LIKELIEST", "LOG_PROBABILITIES", "MARGINS", "PROBABILITIES", "binary_predictions", "predictions"]
 
 
 def predictions(design: Design, coef: Floats, intercept: Floats, offset: Floats, kind: int) -> Floats:
-    """A row for each row and a column for each class, except that two classes have one margin."""
-    outputs = len(coef)
-    out = np.empty((design.n, outputs if kind == MARGINS else max(outputs, 2)))
-    work, scratch = design.pass_work(outputs), out.shape[1] * STRIDE
+    """A row for each row and a column for each class, but just one for the likeliest or for two classes' margin."""
+    if len(coef) == 1:
+        return binary_predictions(design, coef, intercept, offset, kind, 1 if kind in (MARGINS, LIKELIEST) else 2)[0]
+    out = np.empty((design.n, 1 if kind == LIKELIEST else len(coef)))
+    return _fill(predict.softmax, design, (coef, intercept, offset), kind, out)
+
+
+def binary_predictions(
+    design: Design, coefs: Floats, intercepts: Floats, offset: Floats, kind: int, columns: int
+) -> Floats:
+    """For a model in each row of `coefs`, from one read of X: shape (models, rows, columns). One is the event's."""
+    return _fill(predict.binary, design, (coefs, intercepts, offset), kind, np.empty((len(coefs), design.n, columns)))
+
+
+def _fill(kernel: Callable[..., bool], design: Design, model: Vectors, kind: int, out: Floats) -> Floats:
+    coef, count = model[0], len(model[0])
+    if isinstance(design, ByColumns) and count < 4:  # so few products take less than turning it into rows would
+        design, coef = Design(design.margins(coef).T), np.eye(count)
+    design = design.by_rows() if count > 1 else design
+    model, work = (coef[0] if count == 1 else design.laid_out(coef), *model[1:]), design.pass_work(count)
 
     def visit(pieces: Iterator[Piece]) -> None:
         for piece in pieces:
-            team, rows = piece.team(work, 0, scratch // 4), piece.rows
-            model = coef, intercept, offset[rows.start * outputs : rows.stop * outputs]
-            space = np.empty((len(team[2]), out.shape[1], STRIDE))
-            if not predict.predict(team, piece.X, piece.start, model, kind, space, out[rows]):
+            team, rows = piece.team(work, 0, count * STRIDE // 4), piece.rows
+            space = np.empty((len(team[2]), count, STRIDE))
+            if not kernel(team, piece.X, (piece.start, rows.start, rows.stop - rows.start), model, kind, space, out):
                 raise NotFiniteError
 
     design.map_chunks(visit, work, shares=True)

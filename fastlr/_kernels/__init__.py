@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
 Vectors: TypeAlias = tuple[Floats, ...]
-Matrix: TypeAlias = Any  # a contiguous float array in either order, or a CSR matrix as (data, indices, indptr, p)
+# A contiguous float array in either order, a CSR matrix as (data, indices, indptr, p), or a frame as in `tables`.
+Matrix: TypeAlias = Any
 
 ABSENT: Floats = np.empty(0)
 

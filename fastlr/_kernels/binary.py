@@ -9,7 +9,7 @@ from fastlr._kernels.linear import add_scores, leeway, margins, row_weights
 from fastlr._kernels.parts import collect, note, noted, span
 from fastlr._kernels.rows import block_rows
 from fastlr._kernels.scalar import exp_negative, log1p_unit
-from fastlr._lanes import WIDTH, compounded, largest, load, maximum, scratch, splat, store, total, where
+from fastlr._lanes import WIDTH, compounded, first, largest, load, maximum, scratch, splat, store, total, where
 
 
 @inner
@@ -45,6 +45,8 @@ def sweep(
             margin = load(z, i, WIDTH)
             if offset.size:
                 margin += load(offset, top + i, count - i)
+            if weights.size and not gradient.size:  # which would have shown a NaN in a row without weight
+                summed += where(first(count - i), 0.0 * margin, 0.0)
             margin = where(weight > 0.0, margin, 0.0)  # a row without weight may hold anything
             # Work from the nearer label and the chance of the other one, which keeps its digits however small it is.
             e, positive = exp_negative(margin), margin >= 0.0

@@ -43,7 +43,7 @@ def _from_column_major(X: Matrix, shift: Floats, top: int, rows: int, j: int, ah
     return square if by_column else transposed(square)
 
 
-@by_layout(_from_row_major, _from_column_major, None)
+@by_layout(_from_row_major, _from_column_major, None, None)
 def _square(X: Matrix, shift: Floats | None, top: int, rows: int, j: int, ahead: int, by_column: bool) -> Any:
     """Up to eight rows from `top` and columns from `j`. A first read, by column, prefetches the rows `ahead`."""
 

@@ -56,7 +56,7 @@ def _any_products(X: Matrix, shift: Floats, start: int, count: int, residuals: F
             add(X, shift, start + top, rows, factors, False, out[k])
 
 
-@by_layout(add_dense_products, _any_products, _any_products)
+@by_layout(add_dense_products, _any_products, _any_products, _any_products)
 def _products(X: Matrix, shift: Floats | None, start: int, count: int, residuals: Floats, at: int, out: Floats) -> None:
     raise NotImplementedError
 

@@ -1,59 +1,125 @@
-"""Margins and probabilities for new rows."""
+"""Margins and probabilities for new rows. Each kernel returns whether every margin was finite.
+
+A `model` is `(coef, intercept, offset)`. `out` has a row for each row of the whole, and those from `at` are filled.
+`work` has, for each part, `STRIDE` floats for each row of `coef`.
+"""
 
 from fastlr._board import Team, share
-from fastlr._jit import inner, kernel
+from fastlr._jit import chosen_by_type, inner, kernel
 from fastlr._kernels import Floats, Matrix, Vectors
 from fastlr._kernels.classes import class_margins
+from fastlr._kernels.linear import margins
 from fastlr._kernels.multinomial import highest, log1p
 from fastlr._kernels.parts import span, summed
 from fastlr._kernels.rows import block_rows
-from fastlr._kernels.scalar import exp_negative
-from fastlr._lanes import STRIDE, WIDTH, first, item, load, splat, store, total, where
+from fastlr._kernels.scalar import exp_negative, log1p_unit
+from fastlr._lanes import STRIDE, WIDTH, Lanes, first, item, load, splat, store, total, where, zipped
 
-MARGINS, PROBABILITIES, LOG_PROBABILITIES = range(3)
+MARGINS, LIKELIEST, PROBABILITIES, LOG_PROBABILITIES = range(4)
+
+Rows = tuple[int, int, int]  # where they start in X, where in the whole, and their number
+
+
+def _one_model(X: Matrix, start: int, count: int, coef: Floats, z: Floats) -> None:
+    margins(X, None, start, count, coef, True, z[0])
+
+
+def _several_models(X: Matrix, start: int, count: int, coef: Floats, z: Floats) -> None:
+    class_margins(X, None, start, count, coef, z[0, :0], 0, z)
+
+
+@chosen_by_type(lambda X, start, count, coef, z: _one_model if coef.ndim == 1 else _several_models)
+def _slopes(X: Matrix, start: int, count: int, coef: Floats, z: Floats) -> None:
+    """`z = coef @ block.T`."""
 
 
 @inner
-def _predict_part(
-    part: int, room: Floats, X: Matrix, start: int, model: Vectors, kind: int, work: Floats, out: Floats
+def _both_classes(kind: int, margin: Lanes) -> tuple[Lanes, Lanes]:
+    if kind == MARGINS:
+        return -margin, margin
+    if kind == LIKELIEST:
+        return margin, where(margin > 0.0, 1.0, 0.0)
+    e = exp_negative(margin)
+    nearer = 1.0 / (1.0 + e) if kind == PROBABILITIES else -log1p_unit(e)
+    other = e * nearer if kind == PROBABILITIES else nearer - abs(margin)
+    return where(margin > 0.0, other, nearer), where(margin > 0.0, nearer, other)
+
+
+@inner
+def _binary_part(
+    part: int, room: Floats, X: Matrix, rows: Rows, model: Vectors, kind: int, work: Floats, out: Floats
 ) -> None:
-    (coef, intercept, offset), (rows, classes), z = model, out.shape, work[part]
-    reference, block, poison = classes - coef.shape[0], block_rows(X), splat(0.0)
-    begin, end = span(rows, part, room)
+    (start, at, size), (coef, intercept, offset), (models, n, columns) = rows, model, out.shape
+    (begin, end), block, z, poison = span(size, part, room), block_rows(X), work[part], splat(0.0)
     for top in range(begin, end, block):
         count = min(block, end - top)
-        class_margins(X, None, start + top, count, coef, offset, top, z[reference:])
-        for i in range(0, count, WIDTH):
-            store(z, i, WIDTH * reference, 0.0)
-            for k in range(reference, classes):
-                margin = load(z, k * STRIDE + i, WIDTH) + item(intercept, k - reference)
-                poison += where(first(count - i), margin * 0.0, 0.0)
-                store(z, k * STRIDE + i, WIDTH, where(first(count - i), margin, 0.0))
-            if kind == MARGINS:
-                continue
-            # The likeliest class is left out of the sum, so that the log of a probability near 1 keeps its digits.
-            peak, others, peaks = highest(z, i), splat(0.0), splat(0.0)
-            for k in range(classes):
-                below = load(z, k * STRIDE + i, WIDTH) - peak
-                e = exp_negative(below)
-                others, peaks = others + where(below < 0.0, e, 0.0), peaks + where(below < 0.0, 0.0, 1.0)
-                store(z, k * STRIDE + i, WIDTH, e if kind == PROBABILITIES else below)
-            norm = 1.0 / (peaks + others) if kind == PROBABILITIES else log1p(others + (peaks - 1.0))
-            for k in range(classes):
-                value = load(z, k * STRIDE + i, WIDTH)
-                store(z, k * STRIDE + i, WIDTH, value * norm if kind == PROBABILITIES else value - norm)
-        for k in range(classes):
-            for i in range(count):
-                out[top + i, k] = item(z, k * STRIDE + i)
+        _slopes(X, start + top, count, coef, z)
+        for k in range(models):
+            for i in range(0, count, WIDTH):
+                row, left = at + top + i, count - i
+                margin = load(z, k * STRIDE + i, WIDTH) + item(intercept, k)
+                if offset.size:
+                    margin += load(offset, row, left)
+                poison += where(first(left), margin * 0.0, 0.0)
+                against, event = _both_classes(kind, margin)
+                if columns == 1:
+                    store(out, k * n + row, left, event)
+                else:
+                    store(out, 2 * (k * n + row), 2 * left, zipped(against, event, 0))
+                    store(out, 2 * (k * n + row) + WIDTH, 2 * left - WIDTH, zipped(against, event, 1))
     room[part, 0] = total(poison)
 
 
 @kernel
-def predict(team: Team, X: Matrix, start: int, model: Vectors, kind: int, work: Floats, out: Floats) -> bool:
-    """Fill `out`, a row for each row of X from `start`, and return whether every margin was finite.
+def binary(team: Team, X: Matrix, rows: Rows, model: Vectors, kind: int, work: Floats, out: Floats) -> bool:
+    """`coef` is a vector, or has a row for each of several models, as `out` has a table. One column is the event's."""
+    share(team, _binary_part, (X, rows, model, kind, work, out))
+    return summed(team[2], 0) == 0.0
 
-    The `model` is `(coef, intercept, offset)`. With one row of `coef` and two columns of `out`, the first class has a
-    margin of zero. `work` has, for each part, `STRIDE` floats for each column of `out`.
-    """
-    share(team, _predict_part, (X, start, model, kind, work, out))
+
+@inner
+def _normalise(kind: int, z: Floats, i: int) -> None:
+    """The likeliest class is left out of the sum, so that the log of a probability near 1 keeps its digits."""
+    peak, others, peaks = highest(z, i), splat(0.0), splat(0.0)
+    for k in range(len(z)):
+        below = load(z, k * STRIDE + i, WIDTH) - peak
+        e = exp_negative(below)
+        others, peaks = others + where(below < 0.0, e, 0.0), peaks + where(below < 0.0, 0.0, 1.0)
+        store(z, k * STRIDE + i, WIDTH, e if kind == PROBABILITIES else below)
+    norm = 1.0 / (peaks + others) if kind == PROBABILITIES else log1p(others + (peaks - 1.0))
+    for k in range(len(z)):
+        value = load(z, k * STRIDE + i, WIDTH)
+        store(z, k * STRIDE + i, WIDTH, value * norm if kind == PROBABILITIES else value - norm)
+
+
+@inner
+def _softmax_part(
+    part: int, room: Floats, X: Matrix, rows: Rows, model: Vectors, kind: int, work: Floats, out: Floats
+) -> None:
+    (start, at, size), (coef, intercept, offset) = rows, model
+    (begin, end), block, z, poison = span(size, part, room), block_rows(X), work[part], splat(0.0)
+    for top in range(begin, end, block):
+        count = min(block, end - top)
+        class_margins(X, None, start + top, count, coef, offset, at + top, z)
+        for i in range(0, count, WIDTH):
+            for k in range(len(z)):
+                margin = where(first(count - i), load(z, k * STRIDE + i, WIDTH) + item(intercept, k), 0.0)
+                poison += margin * 0.0
+                store(z, k * STRIDE + i, WIDTH, margin)
+            if kind == LIKELIEST:
+                peak, likeliest = highest(z, i), splat(0.0)
+                for k in range(len(z) - 1, -1, -1):
+                    likeliest = where(load(z, k * STRIDE + i, WIDTH) == peak, k, likeliest)
+                store(z, i, WIDTH, likeliest)
+            elif kind != MARGINS:
+                _normalise(kind, z, i)
+        for k in range(out.shape[1]):
+            for i in range(count):
+                out[at + top + i, k] = item(z, k * STRIDE + i)
+    room[part, 0] = total(poison)
+
+
+@kernel
+def softmax(team: Team, X: Matrix, rows: Rows, model: Vectors, kind: int, work: Floats, out: Floats) -> bool:
+    share(team, _softmax_part, (X, rows, model, kind, work, out))
     return summed(team[2], 0) == 0.0

@@ -1,4 +1,4 @@
-"""All that differs between row-major, column-major and sparse X, so that each loss is written once.
+"""All that differs between row-major, column-major, sparse and tabular X, so that each loss is written once.
 
 Each operation takes a block of `count` rows from `start`, and sees `X - shift`; a shift of `None` is no shift. Sparse
 X subtracts it from stored entries only. Vectors over the block's rows are padded to whole lanes.
@@ -9,11 +9,13 @@ from typing import Any
 
 from numba import types, uint64
 
-from fastlr._jit import Function, chosen_by_type
-from fastlr._kernels import Floats, Matrix
+from fastlr._jit import Function, chosen_by_type, inner
+from fastlr._kernels import Floats, Matrix, vectors
+from fastlr._kernels.tables import prefetch_column, read_column
 from fastlr._lanes import (
     SCRATCH,
     WIDTH,
+    Lanes,
     column_totals,
     first,
     gather,
@@ -23,11 +25,13 @@ from fastlr._lanes import (
     load_square,
     prefetch,
     row_totals,
+    scratch,
     splat,
     store,
     store_square,
     total,
     transposed,
+    unzipped,
     where,
     zero_square,
 )
@@ -35,9 +39,11 @@ from fastlr._lanes import (
 _BLOCK_ELEMENTS = 3072  # a block of this size is still in the first-level cache for its second use
 
 
-def by_layout(row_major: Any, column_major: Any, sparse: Any) -> Callable[[Function], Function]:
-    def choose(X: types.Type, *_: types.Type) -> Any:
-        return {"C": row_major, "F": column_major}[X.layout] if isinstance(X, types.Array) else sparse
+def by_layout(row_major: Any, column_major: Any, sparse: Any, table: Any) -> Callable[[Function], Function]:
+    def choose(X: Any, *_: types.Type) -> Any:
+        if isinstance(X, types.Array):
+            return {"C": row_major, "F": column_major}[X.layout]
+        return sparse if len(X) == 4 else table
 
     return chosen_by_type(choose)
 
@@ -49,8 +55,22 @@ def _row_block(X: Matrix) -> int:
     return max(WIDTH, min(SCRATCH, _BLOCK_ELEMENTS // max(X.shape[1], 1)) // WIDTH * WIDTH)
 
 
+@inner
+def _narrow(X: Matrix, shift: Floats, top: int, rows: int) -> tuple[Lanes, Lanes]:
+    """One or two columns would leave most of a row's lanes idle, so these run down them. A lacking one is zero."""
+    if X.shape[1] == 1:
+        return load(X, top, rows) - item(shift, 0), splat(0.0)
+    low, high = load(X, 2 * top, 2 * rows), load(X, 2 * top + WIDTH, 2 * rows - WIDTH)
+    return unzipped(low, high, 0) - item(shift, 0), unzipped(low, high, 1) - item(shift, 1)
+
+
 def _row_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, last_use: bool, out: Floats) -> None:
     p = X.shape[1]
+    if 0 < p <= 2:
+        for i in range(0, count, WIDTH):
+            left, right = _narrow(X, shift, start + i, count - i)
+            store(out, i, WIDTH, load(out, i, WIDTH) + left * item(coef, 0) + right * item(coef, p - 1))
+        return
     for i in range(0, count, WIDTH):
         sums, top = zero_square(), (start + i) * p
         for j in range(0, p, WIDTH):
@@ -66,6 +86,15 @@ def _row_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, las
 
 def _row_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, squared: bool, out: Floats) -> None:
     p, ahead = X.shape[1], (start + count) * X.shape[1] + WIDTH
+    if 0 < p <= 2:
+        lefts, rights = splat(0.0), splat(0.0)
+        for i in range(0, count, WIDTH):
+            (left, right), factor = _narrow(X, shift, start + i, count - i), load(factors, i, WIDTH)
+            lefts += left * factor * left if squared else left * factor
+            rights += right * factor * right if squared else right * factor
+        out[0] += total(lefts)
+        out[p - 1] += total(rights)
+        return
     for j in range(0, p, WIDTH):
         sums, centre = zero_square(), load(shift, j, p - j)
         for i in range(0, count, WIDTH):
@@ -125,27 +154,77 @@ def _column_pack(X: Matrix, shift: Floats, start: int, count: int, factors: Floa
             store(tile, j * tile.shape[1] + at + i, WIDTH, x * load(factors, i, WIDTH))
 
 
-# Sparse rows. The index arrays are unsigned, so that indexing needs no test for a negative.
+# Sparse rows. The index arrays are unsigned, so that indexing needs no test for a negative. The entries of
+# short rows go through a window, whatever rows they are in, since each row's loop would end in a mispredicted branch.
+
+_WINDOW = SCRATCH - 4 * WIDTH
+
+
+@inner
+def _are_short(indptr: Any, start: int, count: int) -> bool:
+    return indptr[start + count] - indptr[start] < 20 * count
+
+
+@inner
+def _entry_products(X: Matrix, shift: Floats, at: int, count: int, coef: Floats) -> Lanes:
+    x = load(X[0], at, count) - where(first(count), gather(shift, X[1], at, count), 0.0)
+    return x * gather(coef, X[1], at, count)
+
+
+@inner
+def _add_entry(X: Matrix, shift: Floats, at: int, factor: float, squared: bool, out: Floats) -> None:
+    j = X[1][uint64(at)]
+    x = item(X[0], at) - item(shift, j)
+    out[j] += (x * factor) * x if squared else x * factor
 
 
 def _sparse_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, last_use: bool, out: Floats) -> None:
-    data, indices, indptr, _ = X
+    indptr = X[2]
+    if not _are_short(indptr, start, count):
+        for i in range(count):
+            sums, end = splat(0.0), indptr[start + i + 1] + 0
+            for k in range(indptr[start + i], end, WIDTH):
+                sums += _entry_products(X, shift, k, end - k, coef)
+            out[i] += total(sums)
+        return
+    products, last = scratch(), indptr[start + count] + 0
+    base = filled = indptr[start] + 0
     for i in range(count):
-        sums, end = splat(0.0), indptr[start + i + 1]
-        for k in range(indptr[start + i], end, WIDTH):
-            x = load(data, k, end - k) - where(first(end - k), gather(shift, indices, k, end - k), 0.0)
-            sums += x * gather(coef, indices, k, end - k)
-        out[i] += total(sums)
+        sums, k, end = splat(0.0), indptr[start + i] + 0, indptr[start + i + 1] + 0
+        while True:
+            if min(k + 2 * WIDTH, last) > filled:
+                base, filled = k, min(k + _WINDOW, last)
+                for at in range(base, filled, WIDTH):
+                    store(products, at - base, WIDTH, _entry_products(X, shift, at, filled - at, coef))
+            sums += where(first(end - k), load(products, k - base, WIDTH), 0.0)
+            sums += where(first(end - k - WIDTH), load(products, k - base + WIDTH, WIDTH), 0.0)
+            k += 2 * WIDTH
+            if k >= end:
+                break
+        out[uint64(i)] += total(sums)
 
 
 def _sparse_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, squared: bool, out: Floats) -> None:
-    data, indices, indptr, _ = X
+    indptr = X[2]
+    if not _are_short(indptr, start, count):
+        for i in range(count):
+            factor = item(factors, i)
+            for at in range(indptr[start + i], indptr[start + i + 1]):
+                _add_entry(X, shift, at, factor, squared, out)
+        return
+    spread, base = scratch(), indptr[start] + 0
     for i in range(count):
-        factor = factors[i]
-        for k in range(indptr[start + i], indptr[start + i + 1]):
-            j = indices[uint64(k)]
-            x = item(data, k) - item(shift, j)
-            out[j] += (x * factor) * x if squared else x * factor
+        factor, k, end = item(factors, i), indptr[start + i] + 0, indptr[start + i + 1] + 0
+        while True:
+            store(spread, k - base, WIDTH, factor)
+            store(spread, k - base + WIDTH, WIDTH, factor)
+            k = min(k + 2 * WIDTH, end)
+            if k - base >= _WINDOW or (k == end and i == count - 1):
+                for at in range(base, k):
+                    _add_entry(X, shift, at, item(spread, at - base), squared, out)
+                base = k
+            if k == end:
+                break
 
 
 def _sparse_pack(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, tile: Floats, at: int) -> None:
@@ -158,28 +237,58 @@ def _sparse_pack(X: Matrix, shift: Floats, start: int, count: int, factors: Floa
             tile[indices[k], at + i] += (data[k] - item(shift, indices[k])) * factors[i]
 
 
-@by_layout(lambda X: X.shape[1], lambda X: X.shape[1], lambda X: X[3])
+# A frame: each column's stretch is converted in the first-level cache.
+
+
+def _table_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, last_use: bool, out: Floats) -> None:
+    x, p = scratch(), X[2]
+    for j in range(p):
+        prefetch_column(X, (j + 2) % p, start + (j + 2) // p * count, count, x)
+        read_column(X, j, start, item(shift, j), x[:count])
+        vectors.add_scaled(item(coef, j), x, 0, out, 0, count)
+
+
+def _table_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, squared: bool, out: Floats) -> None:
+    x = scratch()
+    for j in range(X[2]):
+        read_column(X, j, start, item(shift, j), x[:count])
+        sums = splat(0.0)
+        for i in range(0, count, WIDTH):
+            value, factor = load(x, i, count - i), load(factors, i, WIDTH)
+            sums += value * factor * value if squared else value * factor
+        out[j] += total(sums)
+
+
+def _table_pack(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, tile: Floats, at: int) -> None:
+    x = scratch()
+    for j in range(X[2]):
+        read_column(X, j, start, item(shift, j), x[:count])
+        for i in range(0, count, WIDTH):
+            store(tile, j * tile.shape[1] + at + i, WIDTH, load(x, i, count - i) * load(factors, i, WIDTH))
+
+
+@by_layout(lambda X: X.shape[1], lambda X: X.shape[1], lambda X: X[3], lambda X: X[2])
 def columns(X: Matrix) -> int:
     """The number of columns."""
     raise NotImplementedError
 
 
-@by_layout(_row_block, _whole_block, _whole_block)
+@by_layout(_row_block, _whole_block, _whole_block, _whole_block)
 def block_rows(X: Matrix) -> int:
     """How many rows to take at a time: whole lanes, and no more than a scratch array holds."""
     raise NotImplementedError
 
 
-@by_layout(_row_dot, _column_dot, _sparse_dot)
+@by_layout(_row_dot, _column_dot, _sparse_dot, _table_dot)
 def dot(X: Matrix, shift: Floats | None, start: int, count: int, coef: Floats, last_use: bool, out: Floats) -> None:
     """`out += block @ coef[:p]`. The padding of `out` receives junk. `last_use` says that no `add` follows."""
 
 
-@by_layout(_row_add, _column_add, _sparse_add)
+@by_layout(_row_add, _column_add, _sparse_add, _table_add)
 def add(X: Matrix, shift: Floats | None, start: int, count: int, factors: Floats, squared: bool, out: Floats) -> None:
     """`out[:p] += factors @ block`, or `factors @ block**2`. The padding of `factors` must be zero."""
 
 
-@by_layout(_row_pack, _column_pack, _sparse_pack)
+@by_layout(_row_pack, _column_pack, _sparse_pack, _table_pack)
 def pack(X: Matrix, shift: Floats | None, start: int, count: int, factors: Floats, tile: Floats, at: int) -> None:
     """`tile[:p, at:] = block.T * factors`. The padding of `factors` must be zero."""

@@ -44,6 +44,7 @@ _LOG_COSH = (
     1.558604556641419e-08,
     -1.2404225792395673e-09,
 )
+_SHORT_EXP, _SHORT_ATANH = _EXP[:6], _ATANH[:6]  # enough for a float32 result
 _LOG2_E = 1.4426950408889634
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first times an exponent is exact
 _HEADROOM = 64  # powers of two are built this much too large, so that subnormal results are rounded only once
@@ -52,24 +53,38 @@ _LOWER = 2.0**-_HEADROOM
 
 
 @inner
-def exp_negative(x: Lanes) -> Lanes:
-    """exp(-|x|)."""
+def _exp_negative(x: Lanes, terms: tuple[float, ...]) -> Lanes:
     x = maximum(-746.0, -abs(x))
     rounded = x * _LOG2_E + _ROUND
     k = rounded - _ROUND
     r = x - k * _LN2_HIGH - k * _LN2_LOW
-    return (1.0 + (r + r * r * polynomial(r, _EXP))) * low_bits_as_exponent(rounded) * _LOWER
+    return (1.0 + (r + r * r * polynomial(r, terms))) * low_bits_as_exponent(rounded) * _LOWER
+
+
+@inner
+def _log1p_unit(x: Lanes, terms: tuple[float, ...]) -> Lanes:
+    """As 2 atanh(s), arranged so that the rounding of s touches only a small term."""
+    s = x / (2.0 + x)
+    return x - s * (x - s * s * polynomial(s * s, terms))
+
+
+@inner
+def exp_negative(x: Lanes) -> Lanes:
+    """exp(-|x|)."""
+    return _exp_negative(x, _EXP)
 
 
 @inner
 def log1p_unit(x: Lanes) -> Lanes:
-    """log(1 + x) for 0 ≤ x ≤ 1, as 2 atanh(s) arranged so that the rounding of s touches only a small term."""
-    s = x / (2.0 + x)
-    return x - s * (x - s * s * polynomial(s * s, _ATANH))
+    """log(1 + x) for 0 ≤ x ≤ 1."""
+    return _log1p_unit(x, _ATANH)
 
 
 @inner
-def _sigmoid(x: Lanes) -> Lanes:
+def _sigmoid(x: Lanes, short: bool) -> Lanes:
+    if short:
+        e = _exp_negative(x, _SHORT_EXP)
+        return where(x >= 0.0, 1.0, e) / (1.0 + e)
     e = exp_negative(x)
     top, inverse = where(x >= 0.0, 1.0, e), 1.0 / (1.0 + e)
     ratio = top * inverse
@@ -77,7 +92,9 @@ def _sigmoid(x: Lanes) -> Lanes:
 
 
 @inner
-def _log_sigmoid(x: Lanes) -> Lanes:
+def _log_sigmoid(x: Lanes, short: bool) -> Lanes:
+    if short:
+        return where(x < 0.0, x, 0.0) - _log1p_unit(_exp_negative(x, _SHORT_EXP), _SHORT_ATANH)
     far = where(x < 0.0, x, 0.0) - log1p_unit(exp_negative(x))
     # Near 0.45 the result's last place is half the size of exp's, whose rounding would cost too much of it.
     near = (0.5 * x - _LN2_HIGH) - (_LN2_LOW + x * x * polynomial(x * x, _LOG_COSH))
@@ -87,9 +104,9 @@ def _log_sigmoid(x: Lanes) -> Lanes:
 @inner
 def _apply(logs: bool, z: Floats, begin: int, end: int, out: Floats) -> None:
     for i in range(begin, end if logs else 0, WIDTH):
-        store(out, i, end - i, _log_sigmoid(load(z, i, end - i)))
+        store(out, i, end - i, _log_sigmoid(load(z, i, end - i), z.itemsize == 4))
     for i in range(begin, 0 if logs else end, WIDTH):
-        store(out, i, end - i, _sigmoid(load(z, i, end - i)))
+        store(out, i, end - i, _sigmoid(load(z, i, end - i), z.itemsize == 4))
 
 
 @inner

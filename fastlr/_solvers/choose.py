@@ -2,7 +2,7 @@
 
 from fastlr._data import Data
 from fastlr._kernels import Floats
-from fastlr._solvers import small
+from fastlr._solvers import plan, small
 from fastlr._solvers.objective import Objective, Settings, Solution
 
 
@@ -11,8 +11,14 @@ def solve(data: Data, ridge: Floats, settings: Settings, start: Floats | None = 
 
     Every class must have weight if there is an intercept. Raises `NotFiniteError`.
     """
-    if small.suits(data) and (solution := small.minimise(Objective(data, ridge), start, settings)):
-        return solution
+    first = small.minimise(Objective(data, ridge), start, settings) if small.suits(data) else None
+    if first and first.converged:
+        return first
     from fastlr._solvers import large  # it imports SciPy's LAPACK, which a small fit should not wait for
 
-    return large.minimise(data, ridge, settings, start)
+    if not (first and plan.is_small(data) and len(first.history) < settings.max_iter / 2):
+        return large.minimise(data, ridge, settings, start)
+    # Newton's method goes on from where separation showed, to name the columns.
+    solution = large.minimise(data, ridge, settings._replace(max_iter=settings.max_iter // 2), first.theta)
+    solution.history[:0] = first.history
+    return solution

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlr._data import Data, NotFiniteError
+from fastlr._data.forms import Table
 from fastlr._data.local import LocalData
 from fastlr._kernels import Floats, descent
 from fastlr._kernels.parts import SHARED_WORK, team_if_any
@@ -40,7 +41,7 @@ def descend(
     if isinstance(data, LocalData) and data.outputs == 1 and data.design.work < SHARED_WORK:
         design = data.design
         X = design.matrix
-        if X is None or (design.p < _NARROW and steps > _COPY_STEPS and not design.sparse):
+        if isinstance(design, Table) or X is None or (design.p < _NARROW and steps > _COPY_STEPS and not design.sparse):
             X = np.asarray(design.X, np.float64, "F" if design.p < _NARROW else "C")
         length = int(_SLICE_WORK / (design.work + 20 * data.width + 500)) + 1
         for first in range(0, steps + 1, length):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastlr._data import Data
+from fastlr._data.compact import centred_for
 from fastlr._data.compress import compressed
 from fastlr._kernels import Floats, gram
 from fastlr._solvers import diagnose, lbfgs, newton, plan, small, suspects, wide
@@ -15,7 +16,9 @@ _LEAST_TOL = 1e-12
 
 def minimise(data: Data, ridge: Floats, settings: Settings, start: Floats | None) -> Solution:
     with serial_blas(), np.errstate(all="ignore"):
-        objective = Objective((compressed(data) if data.n_rows > data.n_columns else data).centred(), ridge)
+        objective = Objective(
+            centred_for(8, compressed(data)) if data.n_rows > data.n_columns else data.centred(), ridge
+        )
         settings = settings._replace(tol=max(settings.tol, _LEAST_TOL))
         shift = objective.data.shift
         solution = _route(objective, settings, None if start is None else shifted(start, shift))
@@ -93,7 +96,7 @@ def _through_rows(objective: Objective, settings: Settings) -> Solution:
     reduction = wide.Reduction(objective)
     reduced = reduction.objective
     solution = small.minimise(reduced, None, settings) if small.suits(reduced.data) else None
-    solution = solution or _route(reduced, settings, None)
+    solution = solution if solution and solution.converged else _route(reduced, settings, None)
     solution.theta = reduction.expand(solution.theta)
     if solution.separation is not None:
         solution.separation = reduction.expand(solution.separation)

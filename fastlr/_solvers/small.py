@@ -38,7 +38,7 @@ def centred_columns(data: LocalData) -> tuple[Floats, Floats | None]:
 
 
 def minimise(objective: Objective, start: Floats | None, settings: Settings) -> Solution | None:
-    """The solution for X as given, or None if the problem needs more care."""
+    """The solution for X as given, or None if the problem needs more care. Under separation it is unconverged."""
     data = objective.data
     assert isinstance(data, LocalData)
     columns, shift = centred_columns(data)
@@ -47,6 +47,8 @@ def minimise(objective: Objective, start: Floats | None, settings: Settings) -> 
     mean_weight = 0.0 if objective.penalised else objective.mean_weight
     problem = (columns, data.y, data.weights, data.offset, objective.ridge, mean_weight)
     outcome, steps = newton.minimise(*problem, settings.tol, settings.precise, theta[0], history, work)
+    if outcome == newton.SEPARATED:
+        return Solution(theta, False, history[:steps].tolist()).unshift(shift)
     if outcome != newton.CONVERGED:
         return None
     root = np.linalg.inv(np.triu(work[1])).astype(np.float64, copy=False) if settings.precise else None

@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 
 from fastlr._inputs import matrices, numbers
+from fastlr._inputs.compressed import check_sparse
 from fastlr._kernels import Floats, aligned
 from fastlr._kernels.small.scan import spread_rows
+
+READ_IN_PLACE = set(map(np.dtype, "?fd" + np.typecodes["AllInteger"]))  # the types of CSR
 
 
 class Columns:
@@ -21,8 +24,8 @@ class Columns:
         if numbers.is_sparse(G):
             if G.ndim != 2:
                 raise ValueError(f"G is sparse with shape {G.shape}, but needs two dimensions: rows by fits.")
-            matrices.check_sparse(G, "G")
-            readable = G.format == "csr" and G.has_sorted_indices and G.dtype.kind in "biuf" and G.dtype.char != "g"
+            check_sparse(G, "G")
+            readable = G.format == "csr" and G.has_sorted_indices and G.dtype in READ_IN_PLACE
             G = G if readable else G.tocsc()
         elif isinstance(G, np.ndarray) or not (hasattr(G, "shape") and isinstance(getattr(G, "dtype", 0), np.dtype)):
             G = numbers.real_array(G, "G")

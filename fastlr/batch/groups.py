@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastlr._data import Indices
+from fastlr._data.design import Design
 from fastlr._data.local import LocalData
 from fastlr._inputs import numbers, pairing
 from fastlr._kernels import Floats, aligned
@@ -57,12 +58,12 @@ def logit_by(
     def pose(which: range, _: batched.Fits) -> batched.Block:
         rows = order[bounds[which.start] : bounds[which.stop]]
         edges = bounds[which.start : which.stop + 1] - bounds[which.start]
-        X = design.X[rows] if design.sparse else design.X.take(rows, axis=0)
+        X = design.rows(rows).X
         own_y, own_weights, own_offset = (v.take(rows) if v.size else v for v in (y, weights, offset))
 
         def data(k: int) -> LocalData:
             own = slice(edges[k], edges[k + 1])
-            return LocalData(type(design)(X[own]), own_y[own], own_weights[own], own_offset[own], intercept=True)
+            return LocalData(Design(X[own]), own_y[own], own_weights[own], own_offset[own], intercept=True)
 
         if not compiled[which.start]:
             return batched.Block(None, data)

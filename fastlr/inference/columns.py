@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._data import Indices
-from fastlr._inputs import numbers
+from fastlr._inputs import frames, numbers
 from fastlr._kernels import Floats
 from fastlr._outputs.messages import listed
 
@@ -76,9 +76,9 @@ class Frame(Mapping[Any, Any]):
 
     def is_numeric(self) -> bool:
         """Whether every column's type is one of numbers or booleans."""
-        if hasattr(self.data, "iloc"):
-            return all(dtype.kind in "biuf" for dtype in self.data.dtypes.tolist())
-        return all(_kind(self[name]) in "biuf" for name in self.names)
+        return frames.is_numeric(
+            self.data.to_native() if _is_narwhals(self.data) and not hasattr(self.data, "iloc") else self.data
+        )
 
 
 def is_frame(value: Any) -> bool:

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fastlr._data import NotFiniteError, blocks, measures
+from fastlr._data import Measure, NotFiniteError, blocks, measures
+from fastlr._data.design import Design
 from fastlr._data.local import LocalData
-from fastlr._data.prediction import PROBABILITIES, predictions
+from fastlr._data.prediction import PROBABILITIES, binary_predictions, predictions
 from fastlr._inputs import numbers, pairing
 from fastlr._kernels import Floats
 from fastlr._outputs import messages, wald
@@ -27,24 +28,24 @@ def predictor(estimate: Estimate, shift: Floats | None = None) -> measures.Predi
 def probabilities(estimate: Estimate, coding: Coding, X: Any, offset: Any) -> Floats:
     if numbers.is_dask(X):
         return _lazily(partial(probabilities, estimate, coding), estimate, X, offset)
-    rows, chances = _finite_part(estimate, coding, X, offset)
+    design, offset, chances = _finite_part(estimate, coding, X, offset)
     if estimate.direction is not None:
-        chances = blocks.by_row(rows, partial(measures.probabilities, predictor=predictor(estimate))).T
-    return np.ascontiguousarray(chances[:, 1] if rows.outputs == 1 else chances)
+        chances = _by_row(partial(measures.probabilities, predictor=predictor(estimate)), estimate, design, offset).T
+    return np.ascontiguousarray(chances[:, -1] if len(estimate.theta) == 1 else chances)
 
 
 def intervals(estimate: Estimate, covariance: Covariance, coding: Coding, X: Any, offset: Any, level: Any) -> Floats:
     if numbers.is_dask(X):
         wald.critical_value(level)
         return _lazily(partial(intervals, estimate, covariance, coding, level=level), estimate, X, offset, 2)
-    rows, _ = _finite_part(estimate, coding, X, offset)
+    design, offset, _ = _finite_part(estimate, coding, X, offset)
 
     def under(root: Floats) -> Floats:
-        return blocks.by_row(rows, partial(measures.log_odds, predictor=predictor(estimate), root=root))
+        return _by_row(partial(measures.log_odds, predictor=predictor(estimate), root=root), estimate, design, offset)
 
     log_odds, std_err = under(covariance.root)
     limits = wald.interval(log_odds.T, covariance.estimable(std_err, lambda root: under(root)[1]).T, level)
-    return np.asarray(sigmoid(limits[:, 1] if rows.outputs == 1 else limits))
+    return np.asarray(sigmoid(limits[:, 0] if len(estimate.theta) == 1 else limits))
 
 
 def _lazily(predict: Callable[..., Floats], estimate: Estimate, X: Any, offset: Any, *last: int) -> Any:
@@ -54,8 +55,8 @@ def _lazily(predict: Callable[..., Floats], estimate: Estimate, X: Any, offset: 
     return rowwise.lazily(predict, table.as_matrix(X), offset, np.empty((0, *classes, *last)))
 
 
-def _finite_part(estimate: Estimate, coding: Coding, X: Any, offset: Any) -> tuple[LocalData, Floats]:
-    """The rows, and their probabilities under `theta` alone. That pass also shows that they are finite."""
+def _finite_part(estimate: Estimate, coding: Coding, X: Any, offset: Any) -> tuple[Design, Floats, Floats]:
+    """The design, its offset and its probabilities under `theta` alone. That pass also shows that they are finite."""
     pairing.require_same_order({"X_new": X, "offset": offset})
     named = coding.named_offsets(offset is not None)
     design, own = coding.design(X, named)
@@ -67,8 +68,17 @@ def _finite_part(estimate: Estimate, coding: Coding, X: Any, offset: Any) -> tup
         offset = numbers.require_finite(own + offset if offset.size else own, "offset")
     intercept = theta[:, -1].copy() if coding.intercept else np.zeros(len(theta))
     try:
-        chances = predictions(design, np.ascontiguousarray(theta[:, : design.p]), intercept, offset, PROBABILITIES)
+        model = np.ascontiguousarray(theta[:, : design.p]), intercept, offset, PROBABILITIES
+        return (
+            design,
+            offset,
+            binary_predictions(design, *model, 1)[0] if len(theta) == 1 else predictions(design, *model),
+        )
     except NotFiniteError:
         messages.raise_not_finite(design, coding.names if coding.variables else None)
-    rows = LocalData(design, np.zeros(design.n), offset=offset, outputs=len(theta), intercept=coding.intercept)
-    return rows, chances
+
+
+def _by_row(measure: Measure, estimate: Estimate, design: Design, offset: Floats) -> Floats:
+    outputs, width = for_outputs(estimate.theta).shape
+    rows = LocalData(design, np.zeros(design.n), offset=offset, outputs=outputs, intercept=width > design.p)
+    return blocks.by_row(rows, measure)

@@ -1,4 +1,4 @@
-"""The mean loss and its derivatives, each whole in one call, for data so small that calls are the cost.
+"""The loss and its derivatives, as means or sums, each whole in one call, for data so small that calls are the cost.
 
 The loss that they return is not finite if any input is not, or is out of its range.
 """
@@ -7,7 +7,7 @@ import math
 
 from fastlr._board import Team
 from fastlr._jit import inner, kernel
-from fastlr._kernels import Floats, Matrix
+from fastlr._kernels import Floats, Matrix, Vectors
 from fastlr._kernels.binary import shared_sweep
 from fastlr._kernels.gram import shared_upper
 from fastlr._lanes import WIDTH, load, splat, total
@@ -34,6 +34,31 @@ def loss_and_gradient(
     return loss / weight
 
 
+@inner
+def _sums(
+    team: Team | None,
+    X: Matrix,
+    shift: Floats | None,
+    rows: Vectors,
+    model: Vectors,
+    gradient: Floats,
+    curvature: Floats,
+    tiles: Floats,
+    hessian: Floats,
+) -> tuple[float, float, float]:
+    """`shared_sweep`, and the whole Hessian if it is present. `curvature` and `tiles` are work space for that."""
+    found = shared_sweep(team, X, shift, 0, rows, model, (gradient, curvature if hessian.size else curvature[:0]))
+    if hessian.size:
+        shared_upper(team, X, shift, 0, curvature, tiles, hessian)
+    for j in range(len(hessian)):
+        for k in range(j):
+            hessian[j, k] = hessian[k, j]
+    return found
+
+
+sums = kernel(_sums)
+
+
 @kernel
 def loss_and_hessian(
     team: Team | None,
@@ -46,10 +71,9 @@ def loss_and_hessian(
     out: Floats,
 ) -> float:
     absent, weight = y[:0], _total_weight(weights, y.size)
-    loss, _, _ = shared_sweep(team, X, None, 0, (y, weights, absent), (theta, absent), (absent, curvature))
-    shared_upper(team, X, None, 0, curvature, tiles, out)
+    loss, _, _ = _sums(team, X, None, (y, weights, absent), (theta, absent), absent, curvature, tiles, out)
     for j in range(theta.size):
         loss += 0.0 * out[j, j]  # NaN if it overflowed
-        for k in range(j, theta.size):
-            out[j, k] = out[k, j] = out[j, k] / weight
+        for k in range(theta.size):
+            out[j, k] /= weight
     return loss / weight

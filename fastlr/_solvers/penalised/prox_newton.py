@@ -21,6 +21,9 @@ _STALE = 0.15  # a typical margin's drift at which the curvature no longer fits
 _GOOD_RATE = 0.01  # what a step on a fresh Hessian leaves of the error, roughly
 
 
+_Attempt = tuple[tuple[Floats, Floats, Evaluation], float, float]  # as `backtrack` asks, with the point and its step
+
+
 class _Step(NamedTuple):
     """To the minimum of a model. Vectors are flat."""
 
@@ -55,8 +58,9 @@ class ProxNewton:
 
     def minimise(self, strength: float, settings: Settings) -> Solution:
         """Go on from the last point to the optimum at this strength."""
-        shape, history = self.penalty.l1.shape, list[float]()
-        sizes, stalls = list[float](), 0.0
+        shape, stalls = self.penalty.l1.shape, 0.0
+        history: list[float] = []
+        sizes: list[float] = []
         while True:
             if not self.exact and self.patience <= 0:
                 self._begin(Dense(self.penalty))
@@ -123,7 +127,7 @@ class ProxNewton:
         else:
             renews = drift > 2 * _STALE
 
-        def attempt(length: float) -> tuple[tuple[Floats, Floats, Evaluation], float, float]:
+        def attempt(length: float) -> _Attempt:
             theta = target if length == 1 else self.penalty.clip((self.theta + length * step).reshape(shape)).ravel()
             taken = step if length == 1 else length * step
             curvature = self.curvature if renews else Curvature.NONE

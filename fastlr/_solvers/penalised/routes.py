@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastlr._data import Data
+from fastlr._data.compact import centred_for
 from fastlr._data.design import Design
 from fastlr._data.gradients import first_gradient
 from fastlr._data.local import LocalData
@@ -68,7 +69,7 @@ def _path(data: Data, penalty: Penalty, strengths: Floats, settings: Settings) -
             yield (solution := choose.solve(data, strength * penalty.ridge[0], settings, start))
             start = solution.theta
     else:
-        problem = _Problem(data, penalty)
+        problem = _Problem(data, penalty, strengths.size)
         yield from problem.follow(strengths, problem.summit()[0], settings)
 
 
@@ -95,8 +96,8 @@ class _Problem:
     The penalty keeps every other coefficient finite and tells dependent columns apart, so only these need a diagnosis.
     """
 
-    def __init__(self, data: Data, penalty: Penalty) -> None:
-        self.data = data = data.centred()
+    def __init__(self, data: Data, penalty: Penalty, fits: int = 1) -> None:
+        self.data = data = centred_for(8 + 2 * fits, data)
         self.objective = Objective(data, np.zeros(data.width))
         self.null = penalty.clip(self.objective.null())
         self.dependent: dict[int, list[int]] = {}

@@ -17,6 +17,7 @@ from fastlr._solvers.plan import hessian_passes
 Mask = NDArray[np.bool_]
 
 _SPARE = 48  # columns beyond the nonzero ones, at the least
+_MOST_SHARE = 0.7  # of the columns, for a working set to be worth its copy
 _STRETCH = 8  # strengths that share a working set and a check, at the most
 _NEAR = 0.6  # the least ratio of the last of those strengths to the one before them
 _ROUGH = 0.5  # the tolerance of a fit that lacks as many columns as it uses
@@ -24,7 +25,8 @@ _ROUGH = 0.5  # the tolerance of a fit that lacks as many columns as it uses
 
 def follow(data: Data, penalty: Penalty, strengths: Floats, theta: Floats, settings: Settings) -> Iterator[Solution]:
     """The optimum at each of the falling `strengths`, starting from `theta`, which must be within the bounds."""
-    if hessian_passes(data) <= CHEAP_HESSIAN or 2 * np.count_nonzero(penalty.l1[0]) <= data.n_columns:
+    little_to_screen = data.n_columns * _MOST_SHARE < _SPARE or 2 * np.count_nonzero(penalty.l1[0]) <= data.n_columns
+    if little_to_screen or hessian_passes(data) <= CHEAP_HESSIAN:
         solver = ProxNewton(data, penalty, theta, len(strengths))
         return (solver.minimise(strength, settings) for strength in strengths.tolist())
     return _Screened(data, penalty, theta, settings).follow(strengths)
@@ -101,7 +103,7 @@ class _Screened:
         """The columns in use, the suspects, and the best of the rest."""
         kept = self._used() | suspects
         count = spare + np.count_nonzero(kept)
-        if count > 0.7 * scores.size:
+        if count > _MOST_SHARE * scores.size:
             return np.arange(scores.size)
         return np.sort(np.argpartition(np.where(kept, -np.inf, -scores), count)[:count])
 

@@ -1,0 +1,86 @@
+"""Data frames whose columns are all numbers."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlr._inputs.numbers import real_array
+
+_LONG = 20_000  # rows. From here, copying a column takes longer than fetching it.
+
+
+def is_numeric(frame: Any) -> bool:
+    """Whether every column's type is one of numbers or booleans."""
+    if hasattr(frame, "iloc"):
+        return all(dtype.kind in "biuf" for dtype in frame.dtypes.tolist())
+    return _first_stray(frame) is None
+
+
+def values(frame: Any, name: str) -> Any:
+    """An array, a sparse matrix, or a list of columns where gathering them would be a large copy."""
+    return _pandas_values(frame, name) if hasattr(frame, "iloc") else _other_values(frame, name)
+
+
+def _pandas_values(frame: Any, name: str) -> Any:
+    """Not through narwhals, which refuses repeated labels and takes longer than a small fit."""
+    dtypes = frame.dtypes.tolist()
+    kinds = set(dtypes)
+    if kinds and all(getattr(dtype, "fill_value", None) == 0 for dtype in kinds):
+        return frame.sparse.to_coo()
+    plain = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in kinds)
+    if not kinds or (plain and (len(frame) < _LONG or (len(kinds) == 1 and _is_one_block(frame)))):
+        return frame.to_numpy(None if len(kinds) == 1 else np.float64)
+    if len(frame) < _LONG and all(dtype.kind in "biuf" for dtype in kinds):
+        return frame.to_numpy(np.float64, na_value=np.nan)
+    return [_pandas_column(column, label, name) for label, column in frame.items()]
+
+
+def _is_one_block(frame: Any) -> bool:
+    """Whether `to_numpy` gives a view. A frame that was built column by column would be copied."""
+    first = frame.iloc[:1]
+    return bool(np.may_share_memory(first.to_numpy(), first.to_numpy()))
+
+
+def _pandas_column(column: Any, label: Any, name: str) -> NDArray[Any]:
+    dtype = column.dtype
+    if dtype.kind in "biuf":
+        return np.asarray(column) if isinstance(dtype, np.dtype) else column.to_numpy(np.float64, na_value=np.nan)
+    if dtype != np.dtype(object):
+        raise _not_numeric(name, label, dtype)
+    return real_array(column, f"Column {label!r} of {name}")
+
+
+def _other_values(frame: Any, name: str) -> Any:
+    alike = len(set(getattr(frame, "dtypes", ()))) == 1 and hasattr(frame, "to_numpy")
+    if alike and len(frame) < _LONG and (array := frame.to_numpy()).dtype.kind in "biuf":
+        return array  # even reading the schema takes longer than a small fit
+    import narwhals
+
+    if stray := _first_stray(frame):
+        raise _not_numeric(name, *stray)
+    columns = narwhals.from_native(frame, eager_only=True).iter_columns()
+    found = [
+        real_array((each.cast(narwhals.Float64) if each.dtype.is_decimal() else each).to_numpy(), name)
+        for each in columns
+    ]
+    return found or np.empty((len(frame), 0))
+
+
+def _first_stray(frame: Any) -> tuple[str, Any] | None:
+    """The name and type of the first column that is not numeric. One of each type is enough to look at."""
+    import narwhals
+
+    table, seen = narwhals.from_native(frame, eager_only=True), set()
+    for label, kind in zip(table.columns, getattr(frame, "dtypes", table.columns), strict=True):
+        if kind not in seen and not ((dtype := table[label].dtype).is_numeric() or dtype == narwhals.Boolean):
+            return label, dtype
+        seen.add(kind)
+    return None
+
+
+def _not_numeric(name: str, column: Any, dtype: Any) -> ValueError:
+    return ValueError(
+        f"Column {column!r} of {name} must be numeric, but has type {dtype}. Encode it as numbers first, for example "
+        "with one column for each category."
+    )
