@@ -28,6 +28,7 @@ nav:
       - reference/utilities.md
   - How it works:
       - performance.md
+      - corners.md
       - numerical-methods.md
       - architecture.md
       - development.md

@@ -23,7 +23,7 @@ import fastlr
 from benchmarks.harness import best_time, peak_memory
 from benchmarks.peers import installed_version
 from benchmarks.results import OURS, Job, Target
-from fastlr._threads import at_most
+from fastlr._machine.threads import at_most
 
 LOOP, PLINK = "statsmodels loop", "PLINK 2"
 ROWS, COLUMNS, PART = 6_000, 20_000, 100

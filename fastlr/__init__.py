@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fastlr._threads import get_num_threads, set_num_threads
+from fastlr._machine.threads import get_num_threads, set_num_threads
 from fastlr.exceptions import CollinearityWarning, ConvergenceWarning, SeparationWarning
 from fastlr.functional import gradient, gradient_descent, hessian, log_loss, log_sigmoid, loss_and_gradient, sigmoid
 

@@ -11,12 +11,13 @@ from sklearn import exceptions as sklearn_exceptions
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
-from fastlr import _threads, exceptions
+from fastlr import exceptions
 from fastlr._data import NotFiniteError
 from fastlr._data.prediction import LIKELIEST, LOG_PROBABILITIES, MARGINS, PROBABILITIES, predictions
 from fastlr._inputs import features, labels, matrices, numbers, pairing
 from fastlr._inputs.training import Training, training
 from fastlr._kernels import Floats
+from fastlr._machine import threads
 from fastlr._outputs import messages
 
 
@@ -172,7 +173,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             return nullcontext()
         if (jobs := numbers.whole_number(self.n_jobs, "n_jobs", -(2**31))) == 0:
             raise ValueError("n_jobs must not be 0. Use a number of threads, or None or -1 for all of them.")
-        return _threads.at_most(jobs if jobs > 0 else max(1, _threads.get_num_threads() + 1 + jobs))
+        return threads.at_most(jobs if jobs > 0 else max(1, threads.get_num_threads() + 1 + jobs))
 
 
 def _lazily(predict: Callable[..., NDArray[Any]], X: Any, offset: Any) -> Any:

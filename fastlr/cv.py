@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlr import _threads
 from fastlr._classifier import ConvergenceWarning, LinearClassifier
 from fastlr._data import NotFiniteError
 from fastlr._inputs import labels, numbers, penalties
 from fastlr._kernels import Floats
+from fastlr._machine import threads
 from fastlr._outputs import messages
 from fastlr._solvers.objective import Settings, Solution
 from fastlr._tuning.folds import Fold, Scorer, split
@@ -125,7 +125,7 @@ class LogisticRegressionCV(LinearClassifier):
         folds = split(self.cv, fitted_on, codes, weights, groups)
         fits = len(ratios) * (len(folds) + 1) * (wanted if isinstance(wanted, int) else wanted.size)
         try:
-            with self._threads(), _threads.serial_blas(), messages.progress(self.verbose, "fit", fits) as report:
+            with self._threads(), threads.serial_blas(), messages.progress(self.verbose, "fit", fits) as report:
                 paths = Paths(fitted_on, shape, bool(self.standardize), settings._replace(report=report))
                 scales = paths.scales(data)
                 grids = np.array([paths.grid(wanted, ratio, min_ratio, scales) for ratio in ratios])
@@ -169,17 +169,17 @@ def _cross_validate(
     paths: Paths, folds: list[Fold], scorer: Scorer, ratios: list[float], grids: Floats
 ) -> tuple[list[list[Solution]], Floats]:
     """The paths, first on all rows and then on each fold, for each ratio in turn; and the folds' scores."""
-    whole, threads = paths.fitted_on.data, _threads.get_num_threads()
+    whole, available = paths.fitted_on.data, threads.get_num_threads()
     jobs = list(itertools.product([None, *folds], range(len(ratios))))
     small = whole.design.work * whole.outputs <= _THREADED_WORK
-    at_once = 1 if small else min(threads, len(jobs))
+    at_once = 1 if small else min(available, len(jobs))
     # On small data two more digits cost next to nothing, and make weights and repeated rows agree to eight.
     final = paths._replace(settings=paths.settings._replace(tol=paths.settings.tol / 100)) if small else paths
 
     def run(job: tuple[Fold | None, int]) -> tuple[list[Solution], Floats | None]:
         fold, which = job
         data = whole if fold is None else fold.data(whole)
-        with _threads.at_most(threads // at_once):
+        with threads.at_most(available // at_once):
             solutions = (final if fold is None else paths).fit(data, grids[which], ratios[which], paths.scales(data))
             if fold is None:
                 return solutions, None
@@ -188,7 +188,7 @@ def _cross_validate(
             solution.theta = np.empty(0)
         return solutions, scores
 
-    results = _threads.parallel_map(run, jobs) if at_once > 1 else list(map(run, jobs))
+    results = threads.parallel_map(run, jobs) if at_once > 1 else list(map(run, jobs))
     solutions, scores = zip(*results, strict=True)
     return list(solutions), np.reshape(scores[len(ratios) :], (len(folds), *grids.shape))
 

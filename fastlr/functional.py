@@ -20,7 +20,7 @@ from fastlr._inputs import matrices, numbers
 from fastlr._kernels import ABSENT, Floats, aligned, scalar
 from fastlr._kernels.parts import SHARED_WORK, team_if_any
 from fastlr._kernels.small import means
-from fastlr._lanes import STRIDE
+from fastlr._machine.lanes import STRIDE
 from fastlr._outputs import messages
 from fastlr._solvers.descent import descend
 from fastlr.exceptions import ConvergenceWarning
@@ -64,19 +64,17 @@ def loss_and_gradient(
     return _loss_and_gradient(theta, X, y, weights, l2, True)
 
 
-def hessian(theta: Any, X: Any, y: Any, *, weights: ArrayLike | None = None, l2: ArrayLike = 0.0) -> Floats:
+def hessian(theta: ArrayLike, X: Any, y: ArrayLike, *, weights: ArrayLike | None = None, l2: ArrayLike = 0.0) -> Floats:
     """The second derivatives of `log_loss`, with shape `(p, p)`, for up to 20,000 columns."""
-    if _is_small_and_clean(theta, X, y, weights) and (work := X.size * (X.shape[1] + 24) // 15) < SHARED_WORK:
-        n, p = X.shape
-        team, result = team_if_any(work + ROW_WORK * n, p * p + p * STRIDE // 8), np.zeros((p, p))
-        space = np.empty(n), aligned(len(team[2]), p, STRIDE) if team else np.empty((1, p, STRIDE))
-        if means.loss_and_hessian(team, X, y, ABSENT if weights is None else weights, theta, *space, result) < math.inf:
-            return result if type(l2) is float and l2 == 0.0 else _with_diagonal(result, _penalty(l2, p))
+    if (result := _direct_hessian(theta, X, y, weights)) is not None:
+        return result if type(l2) is float and l2 == 0.0 else _with_diagonal(result, _penalty(l2, len(result)))
     point, data, penalty = _checked(theta, X, y, weights, l2)
     if data.width > _MOST_HESSIAN_COLUMNS:
         raise ValueError(f"X has {data.width:,} columns, over the Hessian's limit of 20,000. Use the gradient alone.")
-    with np.errstate(all="ignore"):
-        return _with_diagonal(_mean(X, data, point, data.evaluate(point, None, Curvature.FULL)).hessian, penalty)
+    if (result := _direct_hessian(*_converted(point, data))) is None:
+        with np.errstate(all="ignore"):
+            result = _mean(X, data, point, data.evaluate(point, None, Curvature.FULL)).hessian
+    return _with_diagonal(result, penalty)
 
 
 def gradient_descent(
@@ -153,21 +151,41 @@ def _is_small_and_clean(theta: Any, X: Any, y: Any, weights: Any) -> bool:
     )
 
 
+def _converted(theta: Floats, data: LocalData) -> tuple[Any, Any, Any, Any]:
+    """Checked arguments, which may now be small and clean."""
+    X = None if data.design.sparse else data.design.matrix
+    return theta[0], X, data.y, data.weights if data.weights.size else None
+
+
+def _direct_loss(theta: Any, X: Any, y: Any, weights: Any, with_gradient: bool) -> tuple[float, Floats] | None:
+    """From one call of a kernel, or None if the arguments need the general route or an error."""
+    if not _is_small_and_clean(theta, X, y, weights):
+        return None
+    team = team_if_any(X.size + ROW_WORK * y.size, theta.size)
+    slopes = np.zeros(theta.size) if with_gradient else ABSENT
+    loss = means.loss_and_gradient(team, X, y, ABSENT if weights is None else weights, theta, slopes)
+    return (loss, slopes) if loss < math.inf else None
+
+
+def _direct_hessian(theta: Any, X: Any, y: Any, weights: Any) -> Floats | None:
+    if not (_is_small_and_clean(theta, X, y, weights) and (work := X.size * (theta.size + 24) // 15) < SHARED_WORK):
+        return None
+    n, p = X.shape
+    team, result = team_if_any(work + ROW_WORK * n, p * p + p * STRIDE // 8), np.zeros((p, p))
+    space = np.empty(n), aligned(len(team[2]), p, STRIDE) if team else np.empty((1, p, STRIDE))
+    loss = means.loss_and_hessian(team, X, y, ABSENT if weights is None else weights, theta, *space, result)
+    return result if loss < math.inf else None
+
+
 def _loss_and_gradient(theta: Any, X: Any, y: Any, weights: Any, l2: Any, with_gradient: bool) -> tuple[float, Floats]:
-    if _is_small_and_clean(theta, X, y, weights):
-        team, slopes = (
-            team_if_any(X.size + ROW_WORK * y.size, theta.size),
-            np.zeros(theta.size) if with_gradient else ABSENT,
-        )
-        loss = means.loss_and_gradient(team, X, y, ABSENT if weights is None else weights, theta, slopes)
-        if loss < math.inf:
-            if type(l2) is float and l2 == 0.0:
-                return loss, slopes
-            return _penalised(loss, slopes, theta, _penalty(l2, theta.size))
+    if found := _direct_loss(theta, X, y, weights, with_gradient):
+        return found if type(l2) is float and l2 == 0.0 else _penalised(*found, theta, _penalty(l2, theta.size))
     point, data, penalty = _checked(theta, X, y, weights, l2)
-    evaluate = by_columns if isinstance(data.design, ByColumns) else LocalData.evaluate
-    found = _mean(X, data, point, evaluate(data, point, with_gradient=with_gradient))
-    return _penalised(found.loss, found.gradient.ravel(), point[0], penalty)
+    if not (found := _direct_loss(*_converted(point, data), with_gradient)):
+        evaluate = by_columns if isinstance(data.design, ByColumns) else LocalData.evaluate
+        mean = _mean(X, data, point, evaluate(data, point, with_gradient=with_gradient))
+        found = mean.loss, mean.gradient.ravel()
+    return _penalised(*found, point[0], penalty)
 
 
 def _mean(X: Any, data: LocalData, theta: Floats, found: Evaluation) -> Evaluation:
@@ -188,9 +206,8 @@ def _require_labels(y: Floats) -> None:
 
 
 def _is_finite(found: Evaluation) -> bool:
-    return math.isfinite(found.loss) and bool(
-        np.isfinite(found.hessian if found.hessian.size else found.gradient).all()
-    )
+    derivatives = found.hessian if found.hessian.size else found.gradient
+    return math.isfinite(found.loss) and bool(np.isfinite(derivatives).all())
 
 
 def _with_diagonal(matrix: Floats, l2: Floats | float) -> Floats:

@@ -15,8 +15,8 @@ from scipy import sparse
 
 import fastlr
 from fastlr import Status
+from fastlr._machine.threads import at_most
 from fastlr._solvers import batched
-from fastlr._threads import at_most
 
 quiet = pytest.mark.filterwarnings("ignore:.*(fits have no estimate|covariate)")
 NUMBERS = ("coef", "std_err", "p_value", "log_p_value")

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 
 import fastlr
+from fastlr._machine.threads import at_most
 from fastlr._solvers import batched
-from fastlr._threads import at_most
 from fastlr.batch import bootstrap
 
 N = 240

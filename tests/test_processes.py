@@ -56,7 +56,7 @@ def test_compiled_code_is_cached_until_a_callee_changes(install):
     log = cache_log()
     assert "data loaded" in log
     assert "data saved" not in log
-    for edited in ("_lanes.py", "_kernels/small/newton.py"):
+    for edited in ("_machine/lanes.py", "_kernels/small/newton.py"):
         with (install / edited).open("a") as source:
             source.write("# An edit, which Numba alone would miss.\n")
         assert "data loaded" not in cache_log()

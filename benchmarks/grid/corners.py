@@ -129,4 +129,4 @@ def load(name: str, rows: int, columns: int) -> Corner:
 
 def dense(X: Any) -> Array:
     """X as the array that a peer without sparse matrices or frames needs."""
-    return np.asarray(X.toarray() if sparse.issparse(X) else X, np.float64)
+    return np.asarray(X.toarray() if hasattr(X, "toarray") else X, np.float64)

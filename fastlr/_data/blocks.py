@@ -8,8 +8,8 @@ import numpy as np
 from fastlr._data import Block, Measure
 from fastlr._data.design import Piece
 from fastlr._kernels import ABSENT, Floats, aligned, gram
-from fastlr._lanes import WIDTH
-from fastlr._threads import serial_blas
+from fastlr._machine.lanes import WIDTH
+from fastlr._machine.threads import serial_blas
 
 if TYPE_CHECKING:
     from fastlr._data.local import LocalData

@@ -10,7 +10,7 @@ import numpy as np
 from dask.base import get_scheduler
 from dask.task_spec import DataNode, List, Task, TaskRef
 
-from fastlr import _threads
+from fastlr._machine import threads
 
 Result = TypeVar("Result")
 
@@ -72,10 +72,10 @@ def _add(graph: dict[Any, Any], name: str, tasks: Sequence[tuple[Any, ...]]) -> 
 
 def _get(graph: dict[Any, Any], keys: list[Any], **options: Any) -> Any:
     get = get_scheduler() or dask.threaded.get
-    return get(graph, keys, num_workers=dask.config.get("num_workers", _threads.get_num_threads()), **options)
+    return get(graph, keys, num_workers=dask.config.get("num_workers", threads.get_num_threads()), **options)
 
 
 def run_alone(function: Callable[..., Result], *arguments: Any) -> Result:
     """Run a task on one thread, since Dask already runs one task for each core."""
-    with _threads.at_most(1), _threads.serial_blas(), np.errstate(all="ignore"):
+    with threads.at_most(1), threads.serial_blas(), np.errstate(all="ignore"):
         return function(*arguments)

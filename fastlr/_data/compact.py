@@ -8,8 +8,8 @@ from fastlr._data.local import LocalData
 from fastlr._kernels import ABSENT, Floats, aligned
 from fastlr._kernels.parts import SHARED_WORK, team_for
 from fastlr._kernels.small import means
-from fastlr._lanes import STRIDE
-from fastlr._threads import team
+from fastlr._machine.lanes import STRIDE
+from fastlr._machine.threads import team
 
 _FEW_ELEMENTS = 2**17
 _MOST_ELEMENTS = 2**22  # 32 MB

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from fastlr._board import Team
 from fastlr._data import Indices
 from fastlr._kernels import Floats, Matrix, aligned, columns, gram
 from fastlr._kernels.parts import SHARED_WORK, team_for
-from fastlr._lanes import STRIDE, WIDTH
-from fastlr._threads import parallel_map, serial_blas
+from fastlr._machine.board import Team
+from fastlr._machine.lanes import STRIDE, WIDTH
+from fastlr._machine.threads import parallel_map, serial_blas
 
 Result = TypeVar("Result")
 

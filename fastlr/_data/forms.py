@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 from fastlr._data import Indices
 from fastlr._data.design import ROW_WORK, SPARSE_WORK, Design
 from fastlr._kernels import Floats, aligned, tables
-from fastlr._threads import parallel_map
+from fastlr._machine.threads import parallel_map
 
 
 class Table(Design):
     """A frame's numeric columns. Kernels read them `in_place`, or else in converted pieces."""
 
     def __init__(self, columns: Sequence[NDArray[Any]], in_place: bool = True) -> None:
-        self.columns = [np.require(each, each.dtype if each.dtype in tables.TYPES else float, "CA") for each in columns]
+        self.columns = [np.require(x, x.dtype if x.dtype in tables.TYPES else float, ("C", "A")) for x in columns]
         self.n, self.p, self.sparse = len(columns[0]), len(columns), False
         self.stored, self.work = self.n * self.p, self.n * (self.p + ROW_WORK)
         places = np.array([(each.ctypes.data, tables.TYPES.index(each.dtype)) for each in self.columns], np.int64)
@@ -32,7 +32,7 @@ class Table(Design):
         return Table(self.columns, in_place=False)
 
     @cached_property
-    def X(self) -> Floats:  # type: ignore[override]
+    def X(self) -> Floats:
         values = np.empty((self.p, self.n))
         parallel_map(lambda j: np.copyto(values[j], self.columns[j]), range(self.p))
         return values.T
@@ -56,11 +56,11 @@ class ByColumns(Design):
         self.transposed = Design(SimpleNamespace(**parts, shape=(self.p, self.n), nnz=self.stored))
 
     @cached_property
-    def X(self) -> Any:  # type: ignore[override]
+    def X(self) -> Any:
         return self._given.tocsr()
 
     @cached_property
-    def matrix(self) -> Any:  # type: ignore[override]
+    def matrix(self) -> Any:
         return Design(self.X).matrix
 
     def margins(self, coef: Floats) -> Floats:

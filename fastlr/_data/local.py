@@ -13,7 +13,7 @@ from fastlr._data.hessians import Hessian
 from fastlr._data.sampling import sample_rows
 from fastlr._data.subsets import take_columns
 from fastlr._kernels import ABSENT, Floats, Vectors, aligned, binary, gram, multinomial
-from fastlr._lanes import STRIDE
+from fastlr._machine.lanes import STRIDE
 
 _NONE = np.empty((1, 0))  # an absent array that would have a row for each output
 
@@ -40,7 +40,10 @@ class LocalData:
         self.outputs, self.intercept, self.shift = outputs, intercept, shift
         self.n_rows, self.n_columns = design.n, design.p
         self.width = design.p + intercept
-        self._pass_work = design.pass_work(outputs)
+
+    @cached_property
+    def _pass_work(self) -> float:
+        return self.design.pass_work(self.outputs)
 
     @cached_property
     def totals(self) -> Totals:

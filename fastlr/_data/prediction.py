@@ -9,7 +9,7 @@ from fastlr._data.design import Design, Piece
 from fastlr._data.forms import ByColumns
 from fastlr._kernels import Floats, Vectors, predict
 from fastlr._kernels.predict import LIKELIEST, LOG_PROBABILITIES, MARGINS, PROBABILITIES
-from fastlr._lanes import STRIDE
+from fastlr._machine.lanes import STRIDE
 
 __all__ = ["LIKELIEST", "LOG_PROBABILITIES", "MARGINS", "PROBABILITIES", "binary_predictions", "predictions"]
 

@@ -1,8 +1,8 @@
 """A shift for each column, which keeps the digits of values far from zero. `columns` is X transposed."""
 
-from fastlr._jit import inner, kernel
 from fastlr._kernels import Floats
-from fastlr._lanes import WIDTH, item, load, store
+from fastlr._machine.jit import inner, kernel
+from fastlr._machine.lanes import WIDTH, item, load, store
 
 PROBES = 9
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from numba import int64, types, uint64
 
-from fastlr._jit import chosen_by_type, inner
 from fastlr._kernels import Floats, Matrix
 from fastlr._kernels.rows import add, by_layout, columns, dot
-from fastlr._lanes import (
+from fastlr._machine.jit import chosen_by_type, inner
+from fastlr._machine.lanes import (
     STRIDE,
     WIDTH,
     column_totals,

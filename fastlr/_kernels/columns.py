@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from fastlr._board import Team, own, share
-from fastlr._jit import inner, kernel
 from fastlr._kernels import Floats, Matrix
 from fastlr._kernels.classes import add_dense_products
 from fastlr._kernels.parts import collect, span
 from fastlr._kernels.rows import add, by_layout
-from fastlr._lanes import SCRATCH, WIDTH, item, load, prefetch, scratch, store
+from fastlr._machine.board import Team, own, share
+from fastlr._machine.jit import inner, kernel
+from fastlr._machine.lanes import SCRATCH, WIDTH, item, load, prefetch, scratch, store
 
 
 @kernel

@@ -4,8 +4,8 @@ from typing import Any
 
 from numba import uint64
 
-from fastlr._jit import kernel
 from fastlr._kernels import Matrix
+from fastlr._machine.jit import kernel
 
 
 @kernel

@@ -2,10 +2,10 @@
 
 import math
 
-from fastlr._board import Team
-from fastlr._jit import inner, kernel
 from fastlr._kernels import Floats, Matrix
 from fastlr._kernels.binary import shared_sweep
+from fastlr._machine.board import Team
+from fastlr._machine.jit import inner, kernel
 
 
 @inner

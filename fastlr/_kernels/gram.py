@@ -6,13 +6,25 @@ import numpy as np
 from numba import uint64
 from numpy.typing import NDArray
 
-from fastlr._board import Team, own, share
-from fastlr._jit import inner, kernel, subroutine
 from fastlr._kernels import Floats, Matrix
 from fastlr._kernels.linear import add_scores
 from fastlr._kernels.parts import collect, span
 from fastlr._kernels.rows import add, block_rows, columns, pack
-from fastlr._lanes import SCRATCH, STRIDE, WIDTH, item, load, load_square, root, row_totals, scratch, store, zero_square
+from fastlr._machine.board import Team, own, share
+from fastlr._machine.jit import inner, kernel, subroutine
+from fastlr._machine.lanes import (
+    SCRATCH,
+    STRIDE,
+    WIDTH,
+    item,
+    load,
+    load_square,
+    root,
+    row_totals,
+    scratch,
+    store,
+    zero_square,
+)
 
 ENOUGH_VALUES = 32  # to tell a column's typical size
 

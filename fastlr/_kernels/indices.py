@@ -4,10 +4,10 @@ from typing import Any
 
 from numba import uint64
 
-from fastlr._board import Team, share
-from fastlr._jit import inner, kernel
 from fastlr._kernels import Floats
 from fastlr._kernels.parts import span, summed
+from fastlr._machine.board import Team, share
+from fastlr._machine.jit import inner, kernel
 
 
 @inner

@@ -1,9 +1,9 @@
 """A linear model's two products, for a block of rows. Its parameters are `p` slopes and then an intercept, if any."""
 
-from fastlr._jit import inner
 from fastlr._kernels import Floats, Matrix
 from fastlr._kernels.rows import add, columns, dot
-from fastlr._lanes import WIDTH, Lanes, first, item, load, splat, store, total, where
+from fastlr._machine.jit import inner
+from fastlr._machine.lanes import WIDTH, Lanes, first, item, load, splat, store, total, where
 
 
 @inner

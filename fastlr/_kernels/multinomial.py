@@ -2,15 +2,15 @@
 
 import math
 
-from fastlr._board import Team, own, share
-from fastlr._jit import inner, kernel
 from fastlr._kernels import Floats, Matrix, Vectors
 from fastlr._kernels.classes import add_class_scores, class_margins
 from fastlr._kernels.linear import leeway, row_weights
 from fastlr._kernels.parts import collect, note, noted, span
 from fastlr._kernels.rows import block_rows
 from fastlr._kernels.scalar import exp_negative, log1p_unit
-from fastlr._lanes import STRIDE, WIDTH, Lanes, largest, load, maximum, root, splat, store, total, where
+from fastlr._machine.board import Team, own, share
+from fastlr._machine.jit import inner, kernel
+from fastlr._machine.lanes import STRIDE, WIDTH, Lanes, largest, load, maximum, root, splat, store, total, where
 
 
 @inner

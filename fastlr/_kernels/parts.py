@@ -5,12 +5,12 @@ Each part has a row of the `room`: a few notes, and then its own sums, though th
 
 import numpy as np
 
-from fastlr._board import NOTES, Team
-from fastlr._jit import inner
 from fastlr._kernels import Floats
 from fastlr._kernels.vectors import add_scaled
-from fastlr._lanes import WIDTH, item
-from fastlr._threads import team
+from fastlr._machine.board import NOTES, Team
+from fastlr._machine.jit import inner
+from fastlr._machine.lanes import WIDTH, item
+from fastlr._machine.threads import team
 
 SHARED_WORK = 10_000_000  # two milliseconds on one thread. Beyond it, Python's threads take chunks of rows.
 _PART_WORK = 30_000

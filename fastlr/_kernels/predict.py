@@ -4,8 +4,6 @@ A `model` is `(coef, intercept, offset)`. `out` has a row for each row of the wh
 `work` has, for each part, `STRIDE` floats for each row of `coef`.
 """
 
-from fastlr._board import Team, share
-from fastlr._jit import chosen_by_type, inner, kernel
 from fastlr._kernels import Floats, Matrix, Vectors
 from fastlr._kernels.classes import class_margins
 from fastlr._kernels.linear import margins
@@ -13,7 +11,9 @@ from fastlr._kernels.multinomial import highest, log1p
 from fastlr._kernels.parts import span, summed
 from fastlr._kernels.rows import block_rows
 from fastlr._kernels.scalar import exp_negative, log1p_unit
-from fastlr._lanes import STRIDE, WIDTH, Lanes, first, item, load, splat, store, total, where, zipped
+from fastlr._machine.board import Team, share
+from fastlr._machine.jit import chosen_by_type, inner, kernel
+from fastlr._machine.lanes import STRIDE, WIDTH, Lanes, first, item, load, splat, store, total, where, zipped
 
 MARGINS, LIKELIEST, PROBABILITIES, LOG_PROBABILITIES = range(4)
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from numba import types, uint64
 
-from fastlr._jit import Function, chosen_by_type, inner
 from fastlr._kernels import Floats, Matrix, vectors
 from fastlr._kernels.tables import prefetch_column, read_column
-from fastlr._lanes import (
+from fastlr._machine.jit import Function, chosen_by_type, inner
+from fastlr._machine.lanes import (
     SCRATCH,
     WIDTH,
     Lanes,

@@ -3,7 +3,7 @@
 Slopes are of the objective along the whole step. The decrement is minus the first slope of a full Newton step.
 """
 
-from fastlr._jit import inner
+from fastlr._machine.jit import inner
 
 MOST_TRIALS = 60  # for one step
 TRUSTED_PIVOT = 1e-8  # a Cholesky pivot under this share of its diagonal has lost over half of its digits

@@ -1,10 +1,10 @@
 """The elementary functions, lane by lane. They call no libm function and take no branch."""
 
-from fastlr._board import Team, share
-from fastlr._jit import inner, kernel
 from fastlr._kernels import Floats
 from fastlr._kernels.parts import span
-from fastlr._lanes import WIDTH, Lanes, load, low_bits_as_exponent, maximum, polynomial, store, where
+from fastlr._machine.board import Team, share
+from fastlr._machine.jit import inner, kernel
+from fastlr._machine.lanes import WIDTH, Lanes, load, low_bits_as_exponent, maximum, polynomial, store, where
 
 # Chebyshev fits, by mpmath.chebyfit, each good to about a tenth of a unit in the last place of the result.
 # (exp(r) - 1 - r) / r² for |r| ≤ log(2) / 2:

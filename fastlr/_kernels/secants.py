@@ -3,12 +3,12 @@
 The `memory` is a ring of pairs, each a step and its change in the gradient, to which `count` have been written.
 """
 
-from fastlr._board import Team, share
-from fastlr._jit import inner, kernel
 from fastlr._kernels import Floats
 from fastlr._kernels.parts import span, summed
 from fastlr._kernels.vectors import dot
-from fastlr._lanes import WIDTH, load, splat, store, total
+from fastlr._machine.board import Team, share
+from fastlr._machine.jit import inner, kernel
+from fastlr._machine.lanes import WIDTH, load, splat, store, total
 
 SHARE, INVERSE_PRODUCT = range(2)  # rows of the `notes` that the first loop leaves on each pair
 

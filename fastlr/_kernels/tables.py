@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from fastlr._jit import element, inner, kernel, subroutine
 from fastlr._kernels import Floats, Matrix
-from fastlr._lanes import prefetch
+from fastlr._machine.addresses import element
+from fastlr._machine.jit import inner, kernel, subroutine
+from fastlr._machine.lanes import prefetch
 
 TYPES = list(map(np.dtype, ("f8", "i8", "f4", "i4", "i2", "i1", "u1", "?")))  # in the order of the branches below
 _SIZES = tuple(each.itemsize for each in TYPES)

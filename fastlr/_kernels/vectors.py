@@ -1,8 +1,8 @@
 """Arithmetic on whole arrays, or on stretches of them. Positions are flat."""
 
-from fastlr._jit import inner
 from fastlr._kernels import Floats
-from fastlr._lanes import WIDTH, load, splat, store, total
+from fastlr._machine.jit import inner
+from fastlr._machine.lanes import WIDTH, load, splat, store, total
 
 
 @inner

@@ -15,13 +15,13 @@ from fastlr._kernels.small import batched, newton
 from fastlr._kernels.small import firth as firth_kernel
 from fastlr._kernels.small.batched import ONE_CLASS, TOO_FEW_ROWS
 from fastlr._kernels.small.newton import COLLINEAR, CONVERGED, SEPARATED, UNDECIDED
+from fastlr._machine.threads import parallel_map, serial_blas
 from fastlr._solvers import diagnose
 from fastlr._solvers.choose import solve
 from fastlr._solvers.estimate import PRECISE, from_solution
 from fastlr._solvers.factors import Whole
 from fastlr._solvers.likelihood import firth
 from fastlr._solvers.small import hessian_work
-from fastlr._threads import parallel_map, serial_blas
 
 NONE: Floats = np.empty((1, 0))  # an absent array of a batch
 FALLBACK = "fallback"

@@ -7,9 +7,9 @@ import numpy as np
 from fastlr._data import Data, stacked_triangle
 from fastlr._data.measures import with_first
 from fastlr._kernels import Floats
+from fastlr._machine.threads import serial_blas
 from fastlr._solvers.choose import solve
 from fastlr._solvers.objective import Settings, Solution
-from fastlr._threads import serial_blas
 
 PRECISE = Settings(tol=1e-10, precise=True)
 

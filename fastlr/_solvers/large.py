@@ -6,10 +6,10 @@ from fastlr._data import Data
 from fastlr._data.compact import centred_for
 from fastlr._data.compress import compressed
 from fastlr._kernels import Floats, gram
+from fastlr._machine.threads import serial_blas
 from fastlr._solvers import diagnose, lbfgs, newton, plan, small, suspects, wide
 from fastlr._solvers.objective import ROUGH, Objective, Settings, Solution
 from fastlr._solvers.shifts import shifted
-from fastlr._threads import serial_blas
 
 _LEAST_TOL = 1e-12
 

@@ -1,11 +1,10 @@
 """The model of a scan's covariates alone, from which each column's fit starts."""
 
 import numpy as np
-from scipy.special import expit
 
 from fastlr._data.design import Design
 from fastlr._data.local import LocalData
-from fastlr._kernels import Floats, aligned
+from fastlr._kernels import Floats, aligned, scalar
 from fastlr._kernels.small import scan
 from fastlr._kernels.small.newton import SEPARATED
 from fastlr._solvers import batched
@@ -48,7 +47,8 @@ class Covariates:
                 np.einsum("ij,j", data.design.X, theta[:-1]) + theta[-1] + (data.offset if data.offset.size else 0)
             )
         margins[weights == 0] = 0
-        chance, against = expit(margins), expit(-margins)
+        chance, against = chances = np.array([margins, -margins])
+        scalar.sigmoids(None, False, chances.ravel(), chances.ravel())
         # The floor keeps a row that is all but certain among those that the whitening reads.
         curvature = weights * np.maximum(chance * against, 1e-100)
         self.null = np.array([weights * (data.y - chance), curvature, curvature * (against - chance) / 2])

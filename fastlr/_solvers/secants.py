@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastlr._board import Team
 from fastlr._kernels import Floats, secants
 from fastlr._kernels.parts import team_for
+from fastlr._machine.board import Team
 
 
 class Secants:

@@ -11,9 +11,9 @@ from fastlr._data import Data, NotFiniteError
 from fastlr._data.design import Design
 from fastlr._data.local import LocalData
 from fastlr._kernels import Floats
+from fastlr._machine.threads import parallel_map
 from fastlr._solvers.objective import Objective
 from fastlr._solvers.shifts import shifted
-from fastlr._threads import parallel_map
 
 Result = TypeVar("Result")
 

@@ -6,7 +6,9 @@ import os
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import sparse
 
 import fastlr
 from tests import oracle
@@ -81,3 +83,20 @@ def test_large_X_is_read_in_place(dtype, order, tmp_path):
     finally:
         tracemalloc.stop()
     assert peak < X.nbytes / 2
+
+
+@needs_mprotect
+@pytest.mark.parametrize("side", ["start", "end"])
+def test_sparse_rows_and_frames_stay_inside_their_arrays(dtype, side):
+    for n, p, density in [(1, 1, 1), (9, 5, 0.3), (300, 40, 0.1), (35, 90, 0.9), (30_003, 9, 0.2)]:
+        theta, X, y = oracle.problem(n, p, dtype)
+        X = X * (np.random.default_rng(0).random(X.shape) < density)
+        stored = sparse.csr_array(X)
+        stored.data, stored.indices, stored.indptr = (
+            guarded(a, side) for a in (stored.data, stored.indices, stored.indptr)
+        )
+        frame = pd.DataFrame({j: guarded(column, side) for j, column in enumerate(X.T)}, copy=False)
+        expected = every_result(theta, X, y, y + 1, 0.1)
+        for form in (stored, frame):
+            for result, plain in zip(every_result(theta, form, y, y + 1, 0.1), expected, strict=True):
+                np.testing.assert_allclose(result, plain, rtol=1e-10, atol=1e-14)

@@ -1,9 +1,11 @@
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import fastlr
+from fastlr._machine.threads import parallel_map
 from tests import oracle
 
 
@@ -26,7 +28,7 @@ def every_result(theta, X, y):
 
 
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("shape", [(300_001, 5), (40_003, 51), (2001, 400)])
+@pytest.mark.parametrize("shape", [(5003, 9), (300_001, 5), (700_001, 9), (40_003, 51), (2001, 400)])
 def test_every_bit_is_the_same_on_any_number_of_threads(shape, order):
     problem = oracle.problem(*shape, order=order)
     results = []
@@ -52,3 +54,30 @@ def test_bad_thread_count_is_refused(count):
     with pytest.raises((ValueError, TypeError), match="thread"):
         fastlr.set_num_threads(count)
     assert fastlr.get_num_threads() == before
+
+
+def test_no_part_is_lost_or_repeated_over_many_short_calls():
+    """With more threads than cores, helpers are stopped at every point of taking a part."""
+    problems = [oracle.problem(n, 3, seed=n) for n in (4_500, 9_000, 40_000)]
+    fastlr.set_num_threads(1)
+    expected = [fastlr.gradient(*problem).tobytes() for problem in problems]
+    fastlr.set_num_threads(9)
+    for _ in range(3000):
+        assert [fastlr.gradient(*problem).tobytes() for problem in problems] == expected
+
+
+def test_maps_nest_and_pass_on_an_error_from_any_thread():
+    fastlr.set_num_threads(3)
+    assert (
+        parallel_map(lambda i: parallel_map(lambda j: i * j, range(9)), range(9))
+        == np.outer(range(9), range(9)).tolist()
+    )
+    both_at_work = threading.Barrier(2, timeout=60)
+
+    def fail_on_a_helper(_):
+        both_at_work.wait()
+        if threading.current_thread() is not threading.main_thread():
+            raise KeyError("from a helper")
+
+    with pytest.raises(KeyError, match="from a helper"):
+        parallel_map(fail_on_a_helper, range(2))

@@ -9,11 +9,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._jit import inner, kernel
 from fastlr._kernels import Floats
 from fastlr._kernels.penalised.penalty import L1, RIDGE, departure, inside, piece
 from fastlr._kernels.vectors import add_scaled, dot
-from fastlr._lanes import WIDTH, item, load, store
+from fastlr._machine.jit import inner, kernel
+from fastlr._machine.lanes import WIDTH, item, load, store
 
 FAILED = -1  # in place of a count: rounding has left the block without a factor
 WORK_ROWS = 6

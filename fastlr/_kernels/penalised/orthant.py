@@ -6,12 +6,12 @@ and bounds.
 
 import math
 
-from fastlr._board import Team
-from fastlr._jit import kernel
 from fastlr._kernels import Floats
 from fastlr._kernels.penalised.penalty import L1, LOWER, RIDGE, SLACK, UPPER, inside, piece
 from fastlr._kernels.secants import INVERSE_PRODUCT, divide_by_diagonal, run_loop
 from fastlr._kernels.vectors import add_scaled, dot
+from fastlr._machine.board import Team
+from fastlr._machine.jit import kernel
 
 WORK_ROWS = 4
 

@@ -5,8 +5,8 @@ A `table` has a column for each parameter, and these rows. A `strength` multipli
 
 import math
 
-from fastlr._jit import inner, kernel
 from fastlr._kernels import Floats
+from fastlr._machine.jit import inner, kernel
 
 L1, RIDGE, LOWER, UPPER = range(4)
 SLACK = 1e-9  # a pull that beats the L1 penalty by less than this share is rounding, and leaves a zero exact

@@ -12,7 +12,6 @@ from typing import Any
 from numba import boolean, float64, int64, types
 from numpy.typing import NDArray
 
-from fastlr._jit import by_address, inner, kernel
 from fastlr._kernels import Floats
 from fastlr._kernels.centring import centre_columns
 from fastlr._kernels.linear import row_weights
@@ -20,7 +19,9 @@ from fastlr._kernels.small import firth, newton
 from fastlr._kernels.small.newton import COLLINEAR, CONVERGED, UNDECIDED
 from fastlr._kernels.small.triangles import cholesky, solve_lower
 from fastlr._kernels.vectors import copy, fill, short_dot
-from fastlr._lanes import WIDTH, item, load, splat, total, where
+from fastlr._machine.addresses import by_address
+from fastlr._machine.jit import inner, kernel
+from fastlr._machine.lanes import WIDTH, item, load, splat, total, where
 
 ONE_CLASS, TOO_FEW_ROWS = 4, 5  # after Newton's outcomes
 _ROUNDING = 500 * 2.0**-52  # half of what `_solvers.diagnose` allows an exact relation

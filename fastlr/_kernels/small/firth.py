@@ -13,7 +13,6 @@ import math
 
 import numpy as np
 
-from fastlr._jit import inner, kernel
 from fastlr._kernels import Floats, aligned, rules
 from fastlr._kernels.binary import sweep
 from fastlr._kernels.gram import add_upper, fill_tile
@@ -23,7 +22,8 @@ from fastlr._kernels.small import newton
 from fastlr._kernels.small.newton import COLLINEAR, CONVERGED, UNDECIDED
 from fastlr._kernels.small.triangles import cholesky, solve, solve_lower
 from fastlr._kernels.vectors import add_scaled, fill, short_dot
-from fastlr._lanes import WIDTH, Lanes, item, load, load_square, splat, store, store_square, where
+from fastlr._machine.jit import inner, kernel
+from fastlr._machine.lanes import WIDTH, Lanes, item, load, load_square, splat, store, store_square, where
 
 TOL = 1e-8  # in standard errors
 GRADIENT, DIRECTION, TANGENT = range(3)  # rows of the first array in Newton's workspace

@@ -5,12 +5,12 @@ The loss that they return is not finite if any input is not, or is out of its ra
 
 import math
 
-from fastlr._board import Team
-from fastlr._jit import inner, kernel
 from fastlr._kernels import Floats, Matrix, Vectors
 from fastlr._kernels.binary import shared_sweep
 from fastlr._kernels.gram import shared_upper
-from fastlr._lanes import WIDTH, load, splat, total
+from fastlr._machine.board import Team
+from fastlr._machine.jit import inner, kernel
+from fastlr._machine.lanes import WIDTH, load, splat, total
 
 
 @inner

@@ -8,13 +8,13 @@ import math
 
 import numpy as np
 
-from fastlr._jit import inner, kernel
 from fastlr._kernels import Floats, aligned, rules
 from fastlr._kernels.binary import sweep
 from fastlr._kernels.gram import add_magnitudes, add_upper
 from fastlr._kernels.small.triangles import cholesky, solve
 from fastlr._kernels.vectors import fill
-from fastlr._lanes import STRIDE
+from fastlr._machine.jit import inner, kernel
+from fastlr._machine.lanes import STRIDE
 
 CONVERGED, SEPARATED, COLLINEAR, UNDECIDED = range(4)
 

@@ -5,10 +5,10 @@ Coordinates are whitened and measured from the optimum, so that a `distance` is 
 
 import math
 
-from fastlr._jit import inner, kernel
 from fastlr._kernels import Floats, rules
 from fastlr._kernels.small import firth, newton
 from fastlr._kernels.vectors import short_dot
+from fastlr._machine.jit import inner, kernel
 
 TOL = 1e-3  # for the other parameters, in standard errors: the objective's error is a small share of its square
 MOST_TRIALS = 100

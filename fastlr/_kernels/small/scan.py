@@ -5,13 +5,13 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from fastlr._jit import inner, kernel
 from fastlr._kernels import Floats
 from fastlr._kernels.centring import centre_columns
 from fastlr._kernels.linear import add_scores, margins, row_weights
 from fastlr._kernels.small import newton
 from fastlr._kernels.vectors import copy, fill, short_dot
-from fastlr._lanes import SCRATCH, WIDTH, largest, load, maximum, scratch, splat, store, total, where
+from fastlr._machine.jit import inner, kernel
+from fastlr._machine.lanes import SCRATCH, WIDTH, largest, load, maximum, scratch, splat, store, total, where
 
 _FARTHEST = 2.0  # the most that a start may move a margin through the scanned column
 

@@ -2,9 +2,9 @@
 
 import math
 
-from fastlr._jit import inner, subroutine
 from fastlr._kernels import Floats
-from fastlr._lanes import WIDTH, item, load, store
+from fastlr._machine.jit import inner, subroutine
+from fastlr._machine.lanes import WIDTH, item, load, store
 
 
 @subroutine

@@ -8,13 +8,13 @@ from fastlr._data import Data
 from fastlr._data.local import LocalData
 from fastlr._kernels import ABSENT, Floats
 from fastlr._kernels.small import firth, newton
+from fastlr._machine.threads import serial_blas
 from fastlr._solvers import small
 from fastlr._solvers.choose import solve
 from fastlr._solvers.estimate import Estimate, maximum_likelihood
 from fastlr._solvers.likelihood import surface
 from fastlr._solvers.objective import Objective, Settings
 from fastlr._solvers.shifts import shifted, shifted_root, undone
-from fastlr._threads import serial_blas
 
 _MOST_WORK = 6e7  # beyond this, its copies of X leave the cache, and threads over the rows do better
 _FEW_ROWS = 10_000  # up to which a second start is tried: with more, the likelihood outweighs the penalty

@@ -10,12 +10,12 @@ from fastlr._data import Data
 from fastlr._data.local import LocalData
 from fastlr._kernels import Floats
 from fastlr._kernels.small import firth, newton, profile
+from fastlr._machine.threads import get_num_threads, parallel_map, serial_blas
 from fastlr._solvers import small
 from fastlr._solvers.estimate import Estimate
 from fastlr._solvers.likelihood import surface
 from fastlr._solvers.likelihood.firth import compiled_suits, compiled_work
 from fastlr._solvers.shifts import shifted, shifted_root
-from fastlr._threads import get_num_threads, parallel_map, serial_blas
 
 _THREADED_WORK = 1e6  # over all parameters; less than this is not worth a trip to the pool
 _SLICE_WORK = 3e7  # for one compiled call, so that Ctrl-C is answered

@@ -6,7 +6,7 @@ from scipy.linalg.lapack import dpotrf
 from fastlr._kernels import Floats, aligned
 from fastlr._kernels.penalised import active_set, orthant
 from fastlr._kernels.penalised.penalty import RIDGE
-from fastlr._lanes import WIDTH
+from fastlr._machine.lanes import WIDTH
 from fastlr._solvers.factors import Diagonal
 from fastlr._solvers.penalised.penalty import Penalty
 from fastlr._solvers.secants import Secants

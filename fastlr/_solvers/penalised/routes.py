@@ -11,6 +11,7 @@ from fastlr._data.design import Design
 from fastlr._data.gradients import first_gradient
 from fastlr._data.local import LocalData
 from fastlr._kernels import Floats
+from fastlr._machine.threads import serial_blas
 from fastlr._solvers import choose, plan, wide
 from fastlr._solvers.diagnose import SeparationTest
 from fastlr._solvers.objective import ROUGH, Objective, Settings, Solution
@@ -18,7 +19,6 @@ from fastlr._solvers.penalised import working_set
 from fastlr._solvers.penalised.penalty import Penalty
 from fastlr._solvers.penalised.prox_newton import ProxNewton
 from fastlr._solvers.shifts import shifted
-from fastlr._threads import serial_blas
 
 _LEAST_TOL = 1e-11
 _SAMPLED_WORK = 2e6  # a pass that is worth saving by a fit to a sample

@@ -8,15 +8,14 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
-from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import numba
-import numpy as np
 
-from fastlr._board import CALLS, Team, serve
+from fastlr._machine.board import Team
+from fastlr._machine.pool import Pool, drain
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -29,74 +28,14 @@ _count: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 _cap = ContextVar("fastlr_thread_cap", default=_MOST_THREADS)
 
 
-class _Helper:
-    def __init__(self, pool: "_Pool") -> None:
-        self.bell: SimpleQueue[bool] = SimpleQueue()  # True to wake it, False to end it
-        self.awake = self.busy = False
-        self.thread = threading.Thread(target=self._live, args=[pool], name="fastlr", daemon=True)
-        self.thread.start()
-
-    def _live(self, pool: "_Pool") -> None:
-        while self.bell.get():
-            called = True
-            while called and not pool.closing:
-                calls, self.busy = pool.calls[0], True
-                _drain(pool.jobs, operator.call)
-                self.busy = False
-                called = serve(pool.address, calls)
-            self.awake = False
-
-
-class _Pool:
-    """Threads that take Python's jobs from a queue, and between those watch the board for a kernel's.
-
-    Nobody waits for a helper that has not begun, so one that comes late or never costs only time.
-    """
-
-    def __init__(self) -> None:
-        board = np.zeros(CALLS + 1, np.int64)
-        self.address, self.calls = board.ctypes.data, board[CALLS:].data
-        self.jobs: deque[Callable[[], None]] = deque()
-        self.helpers: list[_Helper] = []
-        self.closing = False
-        self.last_post = 0.0
-        self.lock = threading.Lock()  # for the helpers' number, and for BLAS
-        self.blas_users = 0
-        self.blas_limit = ExitStack()
-
-    def wake(self, count: int, most: int) -> None:
-        """Have so many helpers awake that are free of Python's jobs, if a pool of the `most` has them."""
-        for number in range(most):
-            if number == len(self.helpers):
-                self._grow(number + 1)
-            if not (helper := self.helpers[number]).busy:
-                if not helper.awake:
-                    helper.awake = True
-                    helper.bell.put(True)
-                if not (count := count - 1):
-                    break
-
-    def _grow(self, size: int) -> None:
-        serve(self.address, -1)  # it returns at once, and no helper is then left compiling at exit
-        with self.lock:
-            self.helpers += [_Helper(self) for _ in range(size - len(self.helpers))]
-
-    def close(self) -> None:
-        self.closing = True
-        self.calls[0] += 1
-        for helper in self.helpers:
-            helper.bell.put(False)
-            helper.thread.join()
-
-
 def _after_fork() -> None:
     """A child lacks the helpers, and must not inherit the locks that they may hold."""
     global _pool
     _pool.blas_limit.close()
-    _pool = _Pool()
+    _pool = Pool()
 
 
-_pool = _Pool()
+_pool = Pool()
 atexit.register(lambda: _pool.close())
 if hasattr(os, "register_at_fork"):  # Windows has no fork
     os.register_at_fork(after_in_child=_after_fork)
@@ -156,7 +95,7 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
     def work(lock: threading.Lock) -> None:
         with lock:
             try:
-                _drain(waiting, answer)
+                drain(waiting, answer)
             except BaseException as error:
                 errors.append(error)
                 waiting.clear()  # the other threads stop too
@@ -168,7 +107,7 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
         pool.jobs += jobs
         pool.calls[0] += 1
         pool.wake(threads - 1, _count - 1)
-        _drain(waiting, answer)
+        drain(waiting, answer)
     finally:
         waiting.clear()
         for job, lock in zip(jobs, locks, strict=True):
@@ -177,16 +116,6 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
     if errors:
         raise errors[0]
     return results
-
-
-def _drain(queue: deque[Item], take: Callable[[Item], object]) -> None:
-    """Other threads may be draining it too."""
-    while queue:
-        try:
-            item = queue.popleft()
-        except IndexError:
-            return
-        take(item)
 
 
 @contextmanager

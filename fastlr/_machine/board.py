@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 from llvmlite import ir
 from numba import int64, void
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from fastlr._jit import bound, inner, kernel, run
+from fastlr._machine.addresses import bound, intrinsic, run
+from fastlr._machine.jit import inner, kernel
 
 Team: TypeAlias = tuple[int, int, Any]  # the board's address, how many helpers may join in, and a row for each part
 

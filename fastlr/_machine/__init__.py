@@ -1,0 +1,1 @@
+"""Compiling, vector instructions and threads. Nothing here knows any statistics."""

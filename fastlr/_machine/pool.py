@@ -1,0 +1,87 @@
+"""The helper threads."""
+
+import operator
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import ExitStack
+from queue import SimpleQueue
+from typing import TypeVar
+
+import numpy as np
+
+from fastlr._machine.board import CALLS, serve
+
+Item = TypeVar("Item")
+
+
+class _Helper:
+    def __init__(self, pool: "Pool") -> None:
+        self.bell: SimpleQueue[bool] = SimpleQueue()  # True to wake it, False to end it
+        self.awake = self.busy = False
+        self.thread = threading.Thread(target=self._live, args=[pool], name="fastlr", daemon=True)
+        self.thread.start()
+
+    def _live(self, pool: "Pool") -> None:
+        while self.bell.get():
+            called = self.awake = True
+            while called and not pool.closing:
+                calls, self.busy = pool.calls[0], True
+                drain(pool.jobs, operator.call)
+                self.busy = False
+                called = serve(pool.address, calls)
+            self.awake = False
+            if pool.jobs:  # one came after the last look, from a caller who took this helper to be awake
+                self.bell.put(True)
+
+
+class Pool:
+    """Threads that take Python's jobs from a queue, and between those watch the board for a kernel's.
+
+    Nobody waits for a helper that has not begun, so one that comes late or never costs only time.
+    """
+
+    def __init__(self) -> None:
+        board = np.zeros(CALLS + 1, np.int64)
+        self.address, self.calls = board.ctypes.data, board[CALLS:].data
+        self.jobs: deque[Callable[[], None]] = deque()
+        self.helpers: list[_Helper] = []
+        self.closing = False
+        self.last_post = 0.0
+        self.lock = threading.Lock()  # for the helpers' number, and for BLAS
+        self.blas_users = 0
+        self.blas_limit = ExitStack()
+
+    def wake(self, count: int, most: int) -> None:
+        """Have so many helpers awake that are free of Python's jobs, if a pool of the `most` has them."""
+        for number in range(most):
+            if number == len(self.helpers):
+                self._grow(number + 1)
+            if not (helper := self.helpers[number]).busy:
+                if not helper.awake:
+                    helper.awake = True
+                    helper.bell.put(True)
+                if not (count := count - 1):
+                    break
+
+    def _grow(self, size: int) -> None:
+        serve(self.address, -1)  # it returns at once, and no helper is then left compiling at exit
+        with self.lock:
+            self.helpers += [_Helper(self) for _ in range(size - len(self.helpers))]
+
+    def close(self) -> None:
+        self.closing = True
+        self.calls[0] += 1
+        for helper in self.helpers:
+            helper.bell.put(False)
+            helper.thread.join()
+
+
+def drain(queue: deque[Item], take: Callable[[Item], object]) -> None:
+    """Other threads may be draining it too."""
+    while queue:
+        try:
+            item = queue.popleft()
+        except IndexError:
+            return
+        take(item)
