@@ -19,6 +19,7 @@ NOTES = 8  # floats at the start of a part's row, before its sums
 # The board's words. Python counts up the last to call the helpers away.
 _IN_USE, _FUNCTION, _ARGUMENTS, _SEATS, _WAITING, _LAST, _DONE, CALLS = range(8)
 _PATIENCE = 2000  # looks at an empty board before a helper sleeps: about half a millisecond
+_EAGER_LOOKS = 2_000_000  # as long, without a pause: on a busy machine, giving way would lose the caller its turn
 _I64 = ir.IntType(64)
 
 
@@ -72,8 +73,11 @@ def _post(team: Team, function: int, arguments: int) -> None:
         run(function, taken, arguments)
         taken += 1
     if posted:
+        looks = 0
         while _read(board, _DONE) < parts - taken:
-            _give_way()
+            looks += 1
+            if looks > _EAGER_LOOKS:
+                _give_way()
         _swap(board, _IN_USE, 0)
 
 

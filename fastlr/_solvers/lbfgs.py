@@ -25,8 +25,8 @@ class _Memory:
 
     factor: Factor
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        self.shape, self.scale, self.secants = shape, 1.0, Secants(math.prod(shape))
+    def __init__(self, shape: tuple[int, ...], pass_work: float) -> None:
+        self.shape, self.scale, self.secants = shape, 1.0, Secants(math.prod(shape), pass_work)
 
     def renew(self, factor: Factor) -> None:
         self.factor, self.scale = factor, 1.0
@@ -119,7 +119,7 @@ def minimise(
     A fall of `enough` in the objective is not worth another pass.
     """
     schedule, forecast, separation = _Schedule(ladder), _Forecast(), SeparationTest(objective)
-    memory, measured = _Memory(theta.shape), False
+    memory, measured = _Memory(theta.shape, objective.data.cost(Curvature.NONE)), False
     point = objective.start(theta, schedule.rung.curvature, schedule.rung.every)
     solution, data, ridge = Solution(theta, False, []), objective.data, objective.ridge
     heavy = (

@@ -64,13 +64,21 @@ def _path(data: Data, penalty: Penalty, strengths: Floats, settings: Settings) -
     if smooth and penalty.ridge[0, : data.n_columns].all() and wide.suits(Objective(data, np.ones(data.width))):
         yield from _wide_path(data, penalty.ridge[0], strengths, settings)
     elif smooth and plan.hessian_passes(data) > _SHARED_HESSIAN:
-        start = None
-        for strength in strengths.tolist():
-            yield (solution := choose.solve(data, strength * penalty.ridge[0], settings, start))
-            start = solution.theta
+        yield from _separate_fits(data, penalty.ridge[0], strengths, settings)
     else:
         problem = _Problem(data, penalty, strengths.size)
         yield from problem.follow(strengths, problem.summit()[0], settings)
+
+
+def _separate_fits(data: Data, ridge: Floats, strengths: Floats, settings: Settings) -> Iterator[Solution]:
+    """Each starts on the line through the last two, since coefficients grow about evenly with the log of C."""
+    logs, start, before = np.log(strengths), None, None
+    for k, strength in enumerate(strengths.tolist()):
+        yield (solution := choose.solve(data, strength * ridge, settings, start))
+        start = solution.theta
+        if before is not None and solution.converged and k + 1 < logs.size:
+            start = start + (start - before) * min((logs[k + 1] - logs[k]) / (logs[k] - logs[k - 1]), 1.0)
+        before = solution.theta
 
 
 def _wide_path(data: Data, ridge: Floats, strengths: Floats, settings: Settings) -> Iterator[Solution]:
