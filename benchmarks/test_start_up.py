@@ -1,7 +1,7 @@
 """Start-up
 
-The whole life of a fresh Python process that imports a library and makes one call on 200 × 3. An empty cache is met
-once for each installation, and never after `fastlr.precompile()`.
+The whole life of a fresh Python process that imports a library and makes one call, on 200 × 3 unless it says.
+An empty cache is met once for each installation, and never after `fastlr.precompile()`.
 """
 
 import os
@@ -21,6 +21,14 @@ import numpy as np
 rng = np.random.default_rng(0)
 X = rng.normal(size=(200, 3))
 y = (X[:, 0] > rng.logistic(size=200)).astype(int)
+
+def long_frame():
+    import pandas
+    return pandas.DataFrame(np.tile(X, (1000, 1))).astype({2: int})
+
+def wide_sparse():
+    from scipy import sparse
+    return sparse.hstack([X, sparse.random_array((200, 9000), density=0.01, rng=0)], format="csr")
 """
 LOGIT = "import fastlr; print(fastlr.logit(X, y).p_value[1] < 0.01)"
 ESTIMATOR = "from {} import LogisticRegression; print(LogisticRegression().fit(X, y).coef_[0, 0] > 0.5)"
@@ -33,6 +41,9 @@ FIRST_CALLS = {
     "gradient_descent": "gradient_descent(np.zeros(3), X, y, 100)[0][0]",
     "LogisticRegression": "LogisticRegression().fit(X, y).coef_[0, 0]",
     "LogisticRegression, 200,000 rows": "LogisticRegression().fit(np.tile(X, (1000, 1)), np.tile(y, 1000)).coef_[0, 0]",
+    "LogisticRegression, long frame": "LogisticRegression().fit(long_frame(), np.tile(y, 1000)).coef_[0, 0]",
+    "LogisticRegression, wide sparse": "LogisticRegression().fit(wide_sparse(), y).coef_[0, 0]",
+    "LogisticRegression, wide sparse lasso": "LogisticRegression(30, l1_ratio=1).fit(wide_sparse(), y).coef_[0, 0]",
     "LogisticRegression, softmax": "LogisticRegression().fit(X, y * rng.integers(1, 3, 200)).coef_[1:, 0].sum() + 0.5",
     "LogisticRegression, lasso": "LogisticRegression(l1_ratio=1).fit(X, y).coef_[0, 0]",
     "LogisticRegressionCV": "LogisticRegressionCV().fit(X, y).coef_[0, 0]",

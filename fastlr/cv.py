@@ -131,7 +131,7 @@ class LogisticRegressionCV(LinearClassifier):
                 grids = np.array([paths.grid(wanted, ratio, min_ratio, scales) for ratio in ratios])
                 solutions, scores = _cross_validate(paths, folds, scorer, ratios, grids)
         except NotFiniteError:
-            messages.raise_not_finite(data.design, fitted_on.names)
+            messages.raise_not_finite(data, fitted_on.names)
         for fold in np.flatnonzero(~np.isfinite(scores).all(axis=(1, 2)))[:1]:
             raise ValueError(
                 f"scoring={self.scoring!r} has no finite value on fold {fold}, whose held-out rows may lack a class. "

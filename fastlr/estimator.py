@@ -146,7 +146,7 @@ class LogisticRegression(LinearClassifier):
                 route = self._descend if self.solver == "gd" else self._solve
                 solution, findings = route(fitted_on, shape, strength, ratio, settings._replace(report=report))
         except NotFiniteError:
-            messages.raise_not_finite(data.design, fitted_on.names)
+            messages.raise_not_finite(data, fitted_on.names)
         for message, category in findings:
             warnings.warn(message, category, stacklevel=2)
         self._adopt(fitted_on, solution.theta)

@@ -104,7 +104,7 @@ def gradient_descent(
     try:
         run = descend(data, start, np.full(start.shape, penalty), steps, learning_rate, tol)
     except NotFiniteError:
-        messages.raise_not_finite(data.design, matrices.column_names(X))
+        messages.raise_not_finite(data, matrices.column_names(X))
     if complaint := messages.descent_complaint(run):
         warnings.warn(complaint, ConvergenceWarning, stacklevel=2)
     return run.theta[0], run.costs[1:]
@@ -197,7 +197,7 @@ def _mean(X: Any, data: LocalData, theta: Floats, found: Evaluation) -> Evaluati
         found, total = LocalData(data.design, data.y, shares).evaluate(theta, None, curvature), 1
         if not _is_finite(found):
             _require_labels(data.y)
-            messages.raise_not_finite(data.design, matrices.column_names(X))
+            messages.raise_not_finite(data, matrices.column_names(X))
     return Evaluation(found.loss / total, found.gradient / total, hessian=found.hessian / total)
 
 

@@ -127,7 +127,7 @@ def logistic_path(
             grid = paths.grid(wanted, l1_ratio, min_ratio, scales)
             solutions = paths.fit(fitted_on.data, grid, l1_ratio, scales)
     except NotFiniteError:
-        messages.raise_not_finite(fitted_on.data.design, fitted_on.names)
+        messages.raise_not_finite(fitted_on.data, fitted_on.names)
     for message, category in paths.findings(solutions, grid, ConvergenceWarning):
         warnings.warn(message, category, stacklevel=2)
     return path_of(paths, solutions, grid, l1_ratio)

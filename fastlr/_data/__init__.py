@@ -97,7 +97,14 @@ class Block(NamedTuple):
 Measure = Callable[[Block], Floats]  # see `measures`
 
 
-class Data(Protocol):
+class Values(Protocol):
+    """X, or data that holds one."""
+
+    def first_non_finite(self) -> tuple[int, int, float] | None:
+        """The row, column and value of the first NaN or infinity."""
+
+
+class Data(Values, Protocol):
     """Labelled rows, with their weights and offsets."""
 
     n_rows: int

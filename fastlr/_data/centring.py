@@ -27,9 +27,7 @@ def centring(design: Design, weights: Floats) -> tuple[Design, Floats | None]:
     shift[far], deviations = _middles(probes[:, far].toarray())
     far = far[np.abs(shift[far]) > 10 * np.abs(deviations).max(axis=1)]
     if far.size:
-        X = design.X
-        if not X.has_canonical_format:
-            (X := X.copy()).sum_duplicates()
+        X = design.canonical().X
         stored = X[:, far] if counted is None else X[:, far][counted]
         far = far[np.bincount(stored.indices, minlength=far.size) == stored.shape[0]]
         if far.size:

@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 from fastlr._data import Curvature, Evaluation, Indices, Magnitudes, Measure, Totals, stacked_triangle
 from fastlr._data.centring import centring
 from fastlr._data.chunks import Chunks
-from fastlr._data.design import Design
 from fastlr._data.local import LocalData
 from fastlr._kernels import ABSENT, Floats
 
@@ -50,11 +49,6 @@ class DaskData:
         self.n_columns, self.width, self.shift = drawn.n_columns, drawn.width, drawn.shift
         self.outputs, self.intercept = drawn.outputs, drawn.intercept
         self.n_rows = sum(self.lengths)
-
-    @property
-    def design(self) -> "DaskData":
-        """For `first_non_finite`, which is all that can be asked of X as a whole."""
-        return self
 
     def reduce(
         self,
@@ -140,7 +134,6 @@ class DaskData:
         return dataclasses.replace(self, steps=(*self.steps, step), drawn=step(self.drawn))
 
     def first_non_finite(self) -> tuple[int, int, float] | None:
-        """The row, column and value of the first NaN or infinity."""
         return self.reduce(_non_finite, _first)[1]
 
 
@@ -159,11 +152,7 @@ def _answer(
 
 
 def _shifted(shift: Floats, data: LocalData) -> LocalData:
-    design = data.design
-    if design.sparse and not design.X.has_canonical_format:  # an entry stored in two parts would be shifted twice
-        (X := design.X.copy()).sum_duplicates()
-        design = Design(X)
-    return data._like(design, data.y, data.weights, data.offset, shift)
+    return data.on(data.design.canonical(), shift)
 
 
 def added(arrays: Sequence[Floats]) -> Floats:
@@ -204,7 +193,7 @@ _Search = tuple[int, tuple[int, int, float] | None]  # the number of rows, and w
 
 
 def _non_finite(data: LocalData) -> _Search:
-    return data.n_rows, data.design.first_non_finite()
+    return data.n_rows, data.first_non_finite()
 
 
 def _first(searches: Sequence[_Search]) -> _Search:

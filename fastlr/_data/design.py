@@ -144,6 +144,13 @@ class Design:
             else:
                 yield Piece(self.matrix, top, rows)
 
+    def canonical(self) -> "Design":
+        """With each sparse entry stored once, as it must be to be shifted or squared."""
+        if not self.sparse or self.X.has_canonical_format:
+            return self
+        (X := self.X.copy()).sum_duplicates()
+        return Design(X)
+
     def by_rows(self) -> "Design":
         """The same X, for kernels that take many columns of a row at once, as those for several outputs do."""
         return self
@@ -229,7 +236,6 @@ class Design:
         return Piece(X, 0, piece.rows, share), chosen[:count], raised[:count]
 
     def first_non_finite(self) -> tuple[int, int, float] | None:
-        """The row, column and value of the first NaN or infinity."""
         if self.sparse:
             for at in np.flatnonzero(~np.isfinite(self.X.data[: self.stored]))[:1]:
                 return int(np.searchsorted(self.X.indptr, at, "right") - 1), int(self.X.indices[at]), self.X.data[at]

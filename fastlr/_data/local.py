@@ -159,6 +159,9 @@ class LocalData:
         found = blocks.by_row(self, measure)
         return self._like(self.design, self.y, np.ascontiguousarray(found[0]), found[1:].T.ravel(), self.shift)
 
+    def first_non_finite(self) -> tuple[int, int, float] | None:
+        return self.design.first_non_finite()
+
     def centred(self) -> "LocalData":
         if not self.intercept or self.shift is not None:
             return self

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastlr._data import Values
 from fastlr._data.design import Design
 from fastlr._data.forms import Table
 from fastlr._inputs import frames
@@ -45,7 +46,7 @@ def column_names(X: Any) -> list[Any] | None:
     return list(getattr(X, "column_names", X.columns)) if hasattr(X, "columns") else None
 
 
-def require_finite(X: Design, names: Sequence[Any] | None = None, name: str = "X") -> None:
+def require_finite(X: Values, names: Sequence[Any] | None = None, name: str = "X") -> None:
     if found := X.first_non_finite():
         row, column, value = found
         where = f"row {row}, column {column}" + ("" if names is None else f" ({names[column]!r})")

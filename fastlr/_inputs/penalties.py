@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._data import Data, NotFiniteError
-from fastlr._data.design import Design
 from fastlr._data.local import LocalData
 from fastlr._inputs import numbers
 from fastlr._inputs.training import Training
@@ -101,10 +100,7 @@ def _side(value: Any, side: str, open_end: float, coef_shape: tuple[int, int]) -
 
 def deviations(data: LocalData) -> Floats:
     """The columns' weighted standard deviations, with divisor `sum(w)` as in glmnet; 1 for a constant column."""
-    design = data.design
-    if design.sparse and not design.X.has_canonical_format:  # the parts of an entry must be added before it is squared
-        (X := design.X.copy()).sum_duplicates()
-        design = Design(X)
+    design = data.design.canonical()
     with np.errstate(all="ignore"):
         centred = LocalData(design, data.y, data.weights, outputs=data.outputs, intercept=True).centred()
         means, squares = centred.moments()[:, :-1] / data.totals.weight

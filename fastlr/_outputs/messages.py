@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NoReturn
 
-from fastlr._data.design import Design
+from fastlr._data import Values
 from fastlr._inputs import matrices
 from fastlr._inputs.numbers import whole_number
 from fastlr._solvers.descent import Descent
@@ -87,7 +87,7 @@ def _bar(unit: str, total: int | None) -> Iterator[Callable[[int], object]]:
         yield bar.update
 
 
-def raise_not_finite(X: Design, names: Names) -> NoReturn:
+def raise_not_finite(X: Values, names: Names) -> NoReturn:
     """Say why a pass gave NaN or infinity."""
     matrices.require_finite(X, names)
     raise ValueError("X is finite, but so large that its products overflow float64. Rescale its columns.") from None

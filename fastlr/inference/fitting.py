@@ -3,7 +3,7 @@
 import sys
 import warnings
 from collections import ChainMap
-from typing import Any, cast
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -92,7 +92,7 @@ def logit(
         from fastlr.inference import on_dask
 
         rows, coding = on_dask.read(X, intercept, y, weights, trials, offset, groups)
-        design, borrowed = cast(Any, rows.data).design, True
+        borrowed = True
     else:
         pairing.require_same_order({"X": X, "y": y, **given})
         shared, coding = from_matrix(zeros.without_their_levels(X, weights, trials), intercept)
@@ -108,7 +108,7 @@ def logit(
     try:
         estimate, remaining = (_firth(rows), rows.data) if firth else maximum_likelihood(rows.data)
     except NotFiniteError:
-        messages.raise_not_finite(design, names)
+        messages.raise_not_finite(rows.data, names)
     origin = source.Source(rows, remaining, estimate, borrowed)
     if reading:
         origin.variables = effects.tangled(reading, y if data is None else data)
