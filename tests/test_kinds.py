@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import sparse
 
+import fastlr
+from fastlr._data.local import LocalData
 from tests import hard_cases, optimum
 from tests.kinds import KINDS, Draw
 from tests.optimum import Problem
@@ -95,3 +97,15 @@ def test_separation_is_found_although_the_gradient_of_many_rows_rounds_it_away(s
     problem = KINDS["quasi_separation_combination"](Draw(seed, 250))
     repeated = problem.rows(problem.y.argsort().repeat(1500))
     optimum.check(repeated, *repeated.fit(sparse.csr_array))
+
+
+def test_a_sparse_reference_level_without_events_needs_no_dense_factor(monkeypatch):
+    random = np.random.default_rng(3)
+    level, x = np.sort(random.integers(400, size=40_000)), random.integers(3, size=40_000)
+    y = (random.random(40_000) < 0.3 + 0.1 * x) & (level > 0)
+    X = sparse.hstack([sparse.eye_array(400, format="csr")[level][:, 1:], x[:, None]], format="csr")
+    monkeypatch.delattr(LocalData, "triangle")
+    with pytest.warns(fastlr.SeparationWarning):
+        chances = fastlr.LogisticRegression(np.inf).fit(X, y).predict_proba(X)[:, 1]
+    assert chances[level == 0].max() < 1e-8
+    assert np.abs((chances - y) @ X).max() < 1e-4

@@ -85,7 +85,7 @@ def test_separation_is_named_among_many_parameters(rare_level):
     assert (model.predict_proba(problem.X[rare])[:, 1] > 1 - 1e-6).all()
 
 
-@pytest.mark.parametrize("seed", [287, 352, 480, 763])
+@pytest.mark.parametrize("seed", [287, 352, 480, 763, 834])
 def test_rare_dummies_do_not_end_a_fit_early(seed):
     """Draws on which an error hid from the stopping rule, and left probabilities off by up to 6e-6."""
     r = np.random.default_rng(seed)

@@ -1,5 +1,6 @@
 """Why there is no single optimum: collinear columns, or separated classes."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -60,8 +61,6 @@ class SeparationTest:
 
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
-        # A proof from before the rest had settled. On many rows, the gradient's rounding can end a run at that stage.
-        self.early: Floats | None = None
 
     @cached_property
     def typical(self) -> Floats:
@@ -71,14 +70,17 @@ class SeparationTest:
         """A separating direction, if the `step` that led to the point or the point itself is one."""
         if self.objective.penalised:
             return None
-        weight = self.objective.mean_weight
-        if rules.escaping(point.movement, decrement, max(weight, point.value)) and rules.separates(
+        # On many rows, rounding would hide the direction before the gain fell to a small share of one row's weight.
+        scale = max(self.objective.mean_weight, 100 * point.value)
+        if rules.escaping(point.movement, decrement, scale) and rules.separates(
             point.movement, point.setback, float((np.abs(step) @ self.typical).max())
         ):
-            self.early = step
-            if rules.escaping(point.movement, decrement, weight):
-                return step
+            return step
         return point.theta.copy() if self.complete(point) else None
+
+    def steps_left(self, decrement: float) -> float:
+        """How many more times a separating step takes its rows to certainty. Each leaves 1 / e of their loss."""
+        return math.log(max(1e8 * decrement / self.objective.mean_weight, 1))
 
     def complete(self, point: Point) -> bool:
         """Whether the point already gives every row its own label, all but surely, without help from the offset."""

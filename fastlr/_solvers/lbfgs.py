@@ -70,7 +70,7 @@ class _Forecast:
         """The most that a probability will be off after the latest step and so many more."""
         rate = self.rate
         size = max(self.sizes[-1], rate * self.sizes[-2:][0] if rate > 0.3 else 0.0)
-        return self.reach * size * rate ** (1 + further_steps) / (1 - rate) / 3
+        return self.reach * size * rate ** (1 + further_steps) / (1 - rate) / 2
 
 
 class _Schedule:

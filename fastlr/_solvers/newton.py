@@ -12,6 +12,7 @@ from fastlr._solvers.factors import Whole
 from fastlr._solvers.line_search import search
 from fastlr._solvers.objective import Objective, Point, Settings, Solution
 
+_STEERING_PIVOT = 1e-12
 _FRESH = 5e-7  # a Hessian from before a movement this small still serves for standard errors
 
 
@@ -23,6 +24,7 @@ class _Basis:
         self.kept = np.arange(objective.data.width)
         self.dependent: dict[int, list[int]] | None = None  # until the rank has been in doubt
         self.matrix: Floats | None = None  # from orthogonal columns to the data's
+        self.sound = False  # whether the Gram matrix has shown the rank, in far less time than a QR of every row
 
     def factor(self, point: Point, damping: float = 0.0) -> Whole:
         ridge, outputs = self.objective.ridge, len(point.theta)
@@ -35,6 +37,10 @@ class _Basis:
 
     def find_dependent(self) -> None:
         data = self.objective.data
+        self.sound = Whole(data.gram(), self.objective.ridge).pivot > 100 * rules.TRUSTED_PIVOT
+        if self.sound:
+            self.dependent = {}
+            return
         self.dependent = diagnose.dependent_columns(self._triangle(None), data.shift, data.intercept)
         self.kept = np.setdiff1d(self.kept, list(self.dependent))
 
@@ -68,7 +74,7 @@ class _Basis:
 def minimise(objective: Objective, theta: Floats, settings: Settings, near: bool = False) -> Solution:
     """Run from `theta`, which may be known to be `near` the optimum."""
     basis, separation = _Basis(objective), diagnose.SeparationTest(objective)
-    point, factor = _factored(basis, objective.start(theta, Curvature.FULL))
+    point, factor = _factored(basis, objective.start(theta, Curvature.FULL), first=True)
     solution = Solution(point.theta, False, [])
 
     def settles(trial: Point) -> bool:
@@ -90,19 +96,20 @@ def minimise(objective: Objective, theta: Floats, settings: Settings, near: bool
         settings.report(1)
         solution.converged = length == 1 and settles(point)
         if not solution.converged:
-            solution.separation = separation.proof(point, length * direction, decrement)
+            solution.separation = separation.proof(point, step := length * direction, decrement)
+            if solution.separation is step:
+                solution.theta = point.theta + separation.steps_left(decrement) * step
             if solution.separation is not None:
                 break
-        if not solution.converged or (settings.precise and point.movement > _FRESH):
+        for_errors = solution.converged and settings.precise
+        if not solution.converged or (for_errors and (point.movement > _FRESH or factor.pivot < rules.TRUSTED_PIVOT)):
             near = rules.settled(point.movement**2, settings.tol) and not settings.precise
             if not point.hessian.size:
                 point = objective.at(point.theta, None, Curvature.FULL, basis=basis.matrix)
-            point, factor = _factored(basis, point)
+            point, factor = _factored(basis, point, for_errors)
         if solution.converged:
             solution.theta = point.theta + basis.step(factor, point.gradient)
             break
-    if solution.separation is None and separation.early is not None:
-        solution.converged, solution.separation = False, separation.early
     solution.converged |= not basis.kept.size
     solution.dependent = basis.dependent or {}
     if settings.precise and basis.kept.size:
@@ -110,15 +117,17 @@ def minimise(objective: Objective, theta: Floats, settings: Settings, near: bool
     return solution
 
 
-def _factored(basis: _Basis, point: Point) -> tuple[Point, Whole]:
+def _factored(basis: _Basis, point: Point, for_errors: bool = False, first: bool = False) -> tuple[Point, Whole]:
     """A usable factor of the Hessian, by ever stronger means, and the point that it belongs to."""
     objective, factor = basis.objective, basis.factor(point)
     if factor.pivot < rules.TRUSTED_PIVOT and basis.dependent is None:
         basis.find_dependent()
-        if point.theta[:, list(basis.dependent or ())].any():
+        too_far = first and basis.sound and factor.pivot < _STEERING_PIVOT  # along a separating direction
+        if too_far or point.theta[:, list(basis.dependent or ())].any():
             point = objective.at(objective.null(), None, Curvature.FULL)
         factor = basis.factor(point)
-    if factor.pivot < rules.TRUSTED_PIVOT:
+    # With sound columns the cause is rows near certainty, as under separation, and a few digits are enough for a step.
+    if factor.pivot < (_STEERING_PIVOT if basis.sound and not for_errors else rules.TRUSTED_PIVOT):
         basis.orthogonalise(point.theta)
         point = objective.at(point.theta, None, Curvature.FULL, basis=basis.matrix)
         factor = basis.factor(point)

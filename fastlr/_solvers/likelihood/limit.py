@@ -148,7 +148,7 @@ def _refit_softmax(basis: Floats, data: Data) -> _Fit:
         converged = length == 1 and point.movement < _SETTLED
         if not converged and (proof := test.proof(point, length * step, whitened @ whitened)) is not None:
             break
-    free, proof = whole @ directions[:, shares < 1e-12], test.early if proof is None else proof
+    free = whole @ directions[:, shares < 1e-12]
     return _Fit(point.theta[1:], None if proof is None else proof[1:], converged, root, free)
 
 
