@@ -1,6 +1,7 @@
 """The Python in a formula. formulaic runs it, and remembers what `scale`, `poly` and the splines learn."""
 
 import ast
+import copy
 import importlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -98,7 +99,7 @@ def _function(call: ast.Call) -> str:
 
 
 def _remembered(summaries: dict[int, Any], key: int, value: Any) -> Any:
-    return summaries.setdefault(key, value) if np.isscalar(value) else summaries.get(key, value)
+    return summaries.setdefault(key, value) if pd.api.types.is_scalar(value) else summaries.get(key, value)
 
 
 class Expressions:
@@ -124,7 +125,7 @@ class Expressions:
         self.context |= {name: importlib.import_module(module) for name, module in state[1].items()}
 
     def learn(self, expression: str, frame: Frame, caller: Mapping[str, Any], weightless: Any) -> Found:
-        """The value on the rows to be fitted. It is missing where a `weightless` mask is true."""
+        """The value on the rows to be fitted. What it learns comes from those that are not `weightless`."""
         aliases: dict[str, str] = {}
         tree = ast.parse(sanitize_variable_names(expression, {}, aliases).strip(), mode="eval")
         called = {node.func for node in ast.walk(tree) if isinstance(node, ast.Call)}
@@ -143,9 +144,14 @@ class Expressions:
         # One missing value would spoil what a transform learns for every row.
         absent = [columns.absent(frame[name], name) for name in sources if learns or expression in self.complete_only]
         # An array of the caller's has a value for every row, so an expression that reads one must see them all.
-        if weightless is not None and weightless.size not in lengths:
+        if weightless is not None and (learns or expression in self.remembering) and weightless.size not in lengths:
+            before = copy.deepcopy((self.state, self.remembering))
             with suppress(ValueError):
-                return self._learn_without(expression, frame, [*absent, weightless])
+                found = self._learn_without(expression, frame, [*absent, weightless])
+                # A lag must not skip those rows.
+                if found.column is not None or not self._depends_on_others(expression, self.fitted[expression]):
+                    return found
+            self.state, self.remembering = before
         return self._learn_without(expression, frame, absent)
 
     def _learn_without(self, expression: str, frame: Frame, absent: list[Any]) -> Found:

@@ -42,10 +42,12 @@ def read(formula: str, data: Any, intercept: bool, given: dict[str, Any], caller
             return expressions.learn(factor.expr, frame, caller, weightless)
         return Found(frame.column(factor.expr), factor.expr)
 
+    left = find(response, Expressions())  # which predictions never need
+    if isinstance(left.mark, Counts):
+        weightless = zeros.weightless(given["weights"], _vectors(left, given, [])["trials"])
     factors = dict.fromkeys(factor for term in terms for factor in term)
     found = {factor.expr: find(factor, expressions) for factor in factors}
     expressions.bind(frame, [each.column for each in found.values() if each.column is not None])
-    left = find(response, Expressions())  # which predictions never need
     used = {repr(name): each.data for name, each in (found | {response.expr: left}).items()}
     pairing.require_same_order({"data": data if hasattr(data, "iloc") else None, **used, **given})
     offsets = {name: found.pop(name) for name in list(found) if isinstance(found[name].mark, Offset)}

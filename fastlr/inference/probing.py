@@ -3,6 +3,7 @@
 Any function may be called in a formula, so this is found by trial: the value must be the same on parts of the rows.
 """
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -25,7 +26,8 @@ def depends_on_others(evaluate: Callable[[Any], Any], sources: Frame) -> bool:
     floor = _ROUNDING * float(np.median(sizes)) if sizes.size else 0
     try:
         parts = _parts(whole, map(_table, sources.values()))
-        return not all(_agree(_table(evaluate(rows)), whole[rows], _ROUNDING, floor) for rows in parts)
+        with warnings.catch_warnings(action="ignore"):  # such as of the median of one missing value
+            return not all(_agree(_table(evaluate(rows)), whole[rows], _ROUNDING, floor) for rows in parts)
     except ValueError:  # it has no value without the others
         return True
 

@@ -33,7 +33,7 @@ class LogitResult:
 
     Arrays follow `terms`, with the intercept first. With three or more classes they gain a leading axis, for the
     classes after the first. A collinear term reads NaN. A separated one reads ±inf, and its errors and tests NaN.
-    So is a robust error that has no estimate.
+    A robust error that has no estimate reads NaN too.
     """
 
     def __init__(

@@ -123,9 +123,7 @@ def _arguments(value: Any) -> dict[str, Any]:
         if hasattr(value, name):
             arguments[name] = getattr(value, name)
         elif (part := getattr(value, f"_{name}", None)) is not None:
-            arguments[name] = (
-                part  # If None, it is left out, so that a fastlr from before it was added can load the file.
-            )
+            arguments[name] = part  # None is left out, so that a fastlr that lacks the argument can load the file
     return arguments
 
 

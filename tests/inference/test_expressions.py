@@ -159,6 +159,7 @@ def test_effects_cannot_move_a_rank(frame):
         "I(np.c_[x, age] @ np.array([[1, 2], [3, 4]]))",
         "C(rank > 1, Sum)",
         "Q('x')",
+        "I((day - day.min()).dt.days)",
     ],
 )
 def test_a_function_of_each_row_predicts_any(frame, convert, term):

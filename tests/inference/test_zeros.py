@@ -35,7 +35,7 @@ def assert_same(fit, removed, rows):
         "y ~ 0 + C(town) + bs(age, df=4)",
         "y ~ C(town, Sum) + scale(age) + I(age > np.median(age))",
         "y ~ pd.cut(age, [0, np.median(age), 99], labels=['young', 'old']) + Q('town')",
-        "y ~ np.log(65 - age) + pd.qcut(x, 3)",
+        "y ~ np.log(65 - age) + I(x > np.median(x))",
     ],
 )
 def test_formulas(frame, convert, formula, options):
@@ -96,3 +96,21 @@ def test_bad_weights_are_still_named(frame, X):
     for weights, message in [(frame.w[1:], "weights has"), (0 * frame.w, "all zero"), (frame.town, "must be numeric")]:
         with pytest.raises(ValueError, match=message):
             fastlr.logit(*arguments, weights=weights)
+
+
+@pytest.mark.parametrize("term", ["I(x.shift())", "I(x.diff() / x.std())", "I(x.shift() - x.mean())"])
+def test_a_lag_does_not_skip_rows_without_weight(frame, term):
+    lagged = frame.x.diff() if "diff" in term else frame.x.shift()
+    fit = fastlr.logit(f"y ~ {term}", data=frame, weights="w")
+    assert_allclose(fit.z[1], fastlr.logit("y ~ lagged", data=frame.assign(lagged=lagged), weights="w").z[1])
+
+
+def test_the_fitted_frame_can_be_predicted_through_a_rank(frame):
+    fit, plain = (fastlr.logit(f"y ~ {x}", data=frame.assign(r=frame.x.rank()), weights="w") for x in ("x.rank()", "r"))
+    assert_allclose(fit.predict(frame), plain.predict(frame.assign(r=frame.x.rank())))
+
+
+def test_no_trials_in_cbind_is_no_weight(frame):
+    frame = frame.assign(s=frame.y * (frame.w > 0), f=(2 - frame.y) * (frame.w > 0))
+    fit, removed = (fastlr.logit("cbind(s, f) ~ scale(x)", data=rows) for rows in (frame, frame[frame.w > 0]))
+    assert_allclose(fit.coef, removed.coef)
