@@ -110,13 +110,20 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         names = None if type(X) is np.ndarray else features.feature_names(X)
         if names is not None or "feature_names_in_" in state:
             fitted = self.feature_names_in_.tolist() if "feature_names_in_" in state else None
-            features.require_same_names(names, fitted, model)
+            features.require_same_names(names, fitted, model, 4)
         return names
 
     def _predictions(self, X: Any, offset: Any, kind: int) -> Floats:
         if numbers.is_dask(X):
             return _lazily(partial(self._frozen(X)._predictions, kind=kind), X, offset)
-        model, names = type(self).__name__, self._checked_names(X)
+        names = self._checked_names(X)
+        if self.n_jobs is None:
+            return self._local_predictions(X, names, offset, kind)
+        with self._threads():
+            return self._local_predictions(X, names, offset, kind)
+
+    def _local_predictions(self, X: Any, names: list[str] | None, offset: Any, kind: int) -> Floats:
+        model = type(self).__name__
         # Users do set these by hand, and the kernel trusts their shapes.
         coef, intercept = self._dense_coef(), np.ascontiguousarray(self.intercept_, np.float64)
         if coef.ndim != 2 or intercept.shape != coef.shape[:1] or not coef.size:
@@ -133,10 +140,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             pairing.warn_of_order({"X": X, "offset": offset}, 3)
         offset = numbers.row_offsets(offset, design.n, len(coef))
         try:
-            if self.n_jobs is None:
-                return predictions(design, coef, intercept, offset, kind)
-            with self._threads():
-                return predictions(design, coef, intercept, offset, kind)
+            return predictions(design, coef, intercept, offset, kind)
         except NotFiniteError:
             numbers.require_finite(np.append(self._dense_coef(), intercept), "coef_ or intercept_")
             messages.raise_not_finite(design, names)
@@ -148,15 +152,16 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         read: Callable[..., Training] = training
         if takes_dask and numbers.is_dask(X):
             from fastlr._inputs.dask.training import training as read
-        return read(
-            X,
-            y,
-            sample_weight,
-            offset,
-            class_weight=self.class_weight,
-            intercept=numbers.flag(self.fit_intercept, "fit_intercept"),
-            column_warning=sklearn_exceptions.DataConversionWarning,
-        )
+        with self._threads():
+            return read(
+                X,
+                y,
+                sample_weight,
+                offset,
+                class_weight=self.class_weight,
+                intercept=numbers.flag(self.fit_intercept, "fit_intercept"),
+                column_warning=sklearn_exceptions.DataConversionWarning,
+            )
 
     def _adopt(self, fitted_on: Training, theta: Floats) -> None:
         """Become the model with these parameters. Call it last, so that a failed fit changes nothing."""

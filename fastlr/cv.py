@@ -122,7 +122,8 @@ class LogisticRegressionCV(LinearClassifier):
         weights = numbers.row_weights(sample_weight, "sample_weight", data.n_rows)
         offsets = numbers.row_offsets(offset, data.n_rows, 1 if data.outputs == 1 else fitted_on.classes.size)
         scorer = Scorer(self.scoring, fitted_on, codes, weights, offsets)
-        folds = split(self.cv, fitted_on, codes, weights, groups)
+        with self._threads():
+            folds = split(self.cv, fitted_on, codes, weights, groups)
         fits = len(ratios) * (len(folds) + 1) * (wanted if isinstance(wanted, int) else wanted.size)
         try:
             with self._threads(), threads.serial_blas(), messages.progress(self.verbose, "fit", fits) as report:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastlr._data import Curvature, Evaluation, NotFiniteError
 from fastlr._data.design import ROW_WORK
-from fastlr._data.forms import ByColumns
+from fastlr._data.forms import SparseColumns
 from fastlr._data.gradients import by_columns
 from fastlr._data.local import LocalData
 from fastlr._inputs import matrices, numbers
@@ -182,7 +182,7 @@ def _loss_and_gradient(theta: Any, X: Any, y: Any, weights: Any, l2: Any, with_g
         return found if type(l2) is float and l2 == 0.0 else _penalised(*found, theta, _penalty(l2, theta.size))
     point, data, penalty = _checked(theta, X, y, weights, l2)
     if not (found := _direct_loss(*_converted(point, data), with_gradient)):
-        evaluate = by_columns if isinstance(data.design, ByColumns) else LocalData.evaluate
+        evaluate = by_columns if isinstance(data.design, SparseColumns) else LocalData.evaluate
         mean = _mean(X, data, point, evaluate(data, point, with_gradient=with_gradient))
         found = mean.loss, mean.gradient.ravel()
     return _penalised(*found, point[0], penalty)

@@ -54,7 +54,7 @@ class LogisticPath:
 
     def predict_proba(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """The probability of each class at each C, with shape `(k, n, classes)`."""
-        features.require_same_names(features.feature_names(X), self.feature_names, "the path")
+        features.require_same_names(features.feature_names(X), self.feature_names, "the path", 2)
         pairing.require_same_order({"X": X, "offset": offset})
         design, p = matrices.design(X), self.coef.shape[-1]
         if design.p != p:

@@ -13,7 +13,7 @@ from fastlr._data import Curvature
 from fastlr._data.compact import centred_for
 from fastlr._data.compress import compressed
 from fastlr._data.design import Design
-from fastlr._data.forms import Table
+from fastlr._data.forms import FrameColumns
 from fastlr._data.gradients import gradients
 from fastlr._data.local import LocalData
 from fastlr._data.prediction import MARGINS, binary_predictions, predictions
@@ -40,7 +40,7 @@ def precompile() -> None:
             _direct(form, y)
         for form in itertools.chain(_forms(X), _forms(wide)):
             _readers(matrices.design(form), y)
-        _readers(Table(list(X.T)), y)
+        _readers(FrameColumns(list(X.T)), y)
         for dtype in READ_IN_PLACE:
             for G in _as_csr(np.abs(X), dtype):
                 fastlr.scan(G, y)

@@ -15,7 +15,7 @@ from scipy import sparse
 from scipy.special import expit, softmax
 
 import fastlr
-from fastlr._data.forms import Table
+from fastlr._data.forms import FrameColumns
 from fastlr._inputs import matrices
 
 TYPES = ["f8", "i8", "f4", "i4", "i2", "i1", "u1", "?", "u2", "u8"]
@@ -52,7 +52,7 @@ def assert_kernels(form, X, y):
 @pytest.mark.parametrize("rows", [7, 20_003, 500_001])
 def test_kernels_read_each_type_of_column(library, rows):
     found, X, y = columns(rows)
-    assert isinstance(matrices.design(library(found)), Table) == (rows > 7)
+    assert isinstance(matrices.design(library(found)), FrameColumns) == (rows > 7)
     assert_kernels(library(found), X, y)
 
 
@@ -112,7 +112,7 @@ def test_a_long_frame_of_dummies_and_strided_columns():
 
 
 def test_a_copy_of_a_table_reads_its_own_columns():
-    table = Table([np.arange(9.0), np.arange(9)])
+    table = FrameColumns([np.arange(9.0), np.arange(9)])
     twins = copy.deepcopy(table), pickle.loads(pickle.dumps(table))
     table.columns[0][:] = -1
     for twin in twins:
@@ -155,3 +155,15 @@ def test_a_path_predicts_each_of_its_models(form, rows, width, values, classes):
     else:
         expected = softmax(X @ path.coef.mT + path.intercept[:, None] + offset, axis=2)
     assert_allclose(path.predict_proba(form(X), offset), expected, atol=1e-14)
+
+
+@pytest.mark.parametrize("rows", [50, 30_000])
+def test_columns_of_types_that_numpy_lacks(rows):
+    found, X, y = columns(rows)
+    wide = pl.DataFrame(found).cast({"i8": pl.Int128, "i2": pl.Decimal(9, 0)})
+    assert_kernels(wide, X, y)
+    assert_kernels(
+        pd.DataFrame({kind: pd.arrays.SparseArray(x, fill_value=x.dtype.type(0)) for kind, x in found.items()}), X, y
+    )
+    with pytest.raises(TypeError, match="lazy"):
+        fastlr.LogisticRegression().fit(wide.lazy(), y)

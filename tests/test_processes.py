@@ -197,3 +197,39 @@ def test_processes_can_start_together_on_an_empty_cache(install):
         commands = [[sys.executable, "-c", textwrap.dedent(code), *order] for order in ("df", "fd", "df", "fd")]
         processes = [subprocess.Popen(command, cwd=install.parent) for command in commands]
         assert [process.wait(300) for process in processes] == [0] * 4
+
+
+def test_one_job_starts_no_thread():
+    code = """
+        import threading, numpy as np, pandas as pd, fastlr
+        from scipy import sparse
+
+        fastlr.set_num_threads(2)
+        X = np.random.default_rng(0).normal(size=(200_000, 12))
+        y = X[:, 0] > np.sin(np.arange(len(X)))
+        for form in (X, sparse.csr_array(X), pd.DataFrame(X).astype({0: "f4"})):
+            for model in (fastlr.LogisticRegression(n_jobs=1), fastlr.LogisticRegressionCV(2, cv=2, n_jobs=1)):
+                model.fit(form, y).predict(form)
+        print(threading.active_count())
+    """
+    assert run(code).strip() == "1"
+
+
+def test_blas_gets_its_threads_back_from_whichever_caller_leaves_last():
+    code = """
+        from concurrent.futures import ThreadPoolExecutor
+        import scipy.linalg, threadpoolctl
+        from fastlr._machine.threads import serial_blas
+
+        def counts():
+            return {each["num_threads"] for each in threadpoolctl.threadpool_info() if each["user_api"] == "blas"}
+
+        before, blocks, callers = counts(), [serial_blas() for _ in "ab"], [ThreadPoolExecutor(1) for _ in "ab"]
+        for block, caller in zip(blocks, callers):
+            caller.submit(block.__enter__).result()
+        for block, caller in zip(blocks, callers):
+            print(counts() == {1})
+            caller.submit(block.__exit__, None, None, None).result()
+        print(counts() == before)
+    """
+    assert run(code, OPENBLAS_NUM_THREADS="2").split() == ["True"] * 3

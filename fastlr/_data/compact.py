@@ -37,7 +37,8 @@ class _Quick(LocalData):
     """A pass is one call on work arrays that it keeps, so only one thread may use it."""
 
     def __init__(self, data: LocalData) -> None:
-        vars(self).update(vars(data))
+        super().__init__(data.design, data.y, data.weights, data.offset, intercept=data.intercept, shift=data.shift)
+        self.totals = data.totals
         self._work, width = data.cost(Curvature.FULL), data.width
         self._room = team_for(self._work, width * width, width * STRIDE // 8)[2]
         self._rows = (self.design.matrix, np.zeros(width) if data.shift is None else data.shift)
@@ -54,7 +55,7 @@ class _Quick(LocalData):
         with_gradient: bool = True,
     ) -> Evaluation:
         if curvature not in (Curvature.NONE, Curvature.FULL) or every > 1 or basis is not None:
-            return super().evaluate(theta, step, curvature, every=every, basis=basis)
+            return super().evaluate(theta, step, curvature, every=every, basis=basis, with_gradient=with_gradient)
         gradient = np.zeros(theta.shape)
         hessian = _NO_HESSIAN if curvature is Curvature.NONE else np.zeros((self.width, self.width))
         vectors = (self.y, self.weights, self.offset), (theta[0], ABSENT if step is None else step[0])

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from fastlr._data import Data
 from fastlr._data.design import Design, Piece
-from fastlr._data.forms import Table
+from fastlr._data.forms import FrameColumns
 from fastlr._data.local import LocalData
 from fastlr._data.sampling import spread_over
 from fastlr._kernels import compress
@@ -24,7 +24,7 @@ def compressed(data: Data) -> Data:
     if design.sparse or not _LEAST_ELEMENTS <= design.stored < 2**33:
         return data
     probes = design.rows(spread_over(design.n, 1 + 20_000 // design.p)).X
-    itemsize = 8 if isinstance(design, Table) else design.X.itemsize
+    itemsize = 8 if isinstance(design, FrameColumns) else design.X.itemsize
     most_entries = _MOST_SHARE * design.stored * itemsize / (probes.itemsize + 4)
     if np.count_nonzero(probes) / probes.size > most_entries / design.stored:
         return data

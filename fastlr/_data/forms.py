@@ -14,7 +14,7 @@ from fastlr._kernels import Floats, aligned, tables
 from fastlr._machine.threads import parallel_map
 
 
-class Table(Design):
+class FrameColumns(Design):
     """A frame's numeric columns. Kernels read them `in_place`, or else in converted pieces."""
 
     def __init__(self, columns: Sequence[NDArray[Any]], in_place: bool = True) -> None:
@@ -26,10 +26,10 @@ class Table(Design):
         self.matrix = self._table if in_place else None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Table, (self.columns, self.matrix is not None)  # a copy's columns have other addresses
+        return FrameColumns, (self.columns, self.matrix is not None)  # a copy's columns have other addresses
 
     def by_rows(self) -> Design:
-        return Table(self.columns, in_place=False)
+        return FrameColumns(self.columns, in_place=False)
 
     @cached_property
     def X(self) -> Floats:
@@ -45,7 +45,7 @@ class Table(Design):
         return Design(np.array([column[rows] for column in self.columns], np.float64).T)
 
 
-class ByColumns(Design):
+class SparseColumns(Design):
     """A CSC matrix of floats whose indices have been checked."""
 
     def __init__(self, X: Any) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastlr._data import Data, Evaluation, Indices, NotFiniteError
 from fastlr._data.design import Design
-from fastlr._data.forms import ByColumns
+from fastlr._data.forms import SparseColumns
 from fastlr._data.local import LocalData
 from fastlr._data.prediction import MARGINS, PROBABILITIES, predictions
 from fastlr._kernels import ABSENT, Floats
@@ -34,7 +34,7 @@ def first_gradient(data: Data, theta: Floats) -> Floats:
 
 def by_columns(data: LocalData, theta: Floats, with_gradient: bool) -> Evaluation:
     """The binary loss for CSC, with no intercept. Two products take less than turning it into rows would."""
-    assert isinstance(data.design, ByColumns)
+    assert isinstance(data.design, SparseColumns)
     margins, one = Design(data.design.margins(theta).T), np.ones((1, 1))
     found = data.on(margins).evaluate(one, with_gradient=False)
     if not with_gradient:

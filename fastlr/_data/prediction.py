@@ -6,7 +6,7 @@ import numpy as np
 
 from fastlr._data import NotFiniteError
 from fastlr._data.design import Design, Piece
-from fastlr._data.forms import ByColumns
+from fastlr._data.forms import SparseColumns
 from fastlr._kernels import Floats, Vectors, predict
 from fastlr._kernels.predict import LIKELIEST, LOG_PROBABILITIES, MARGINS, PROBABILITIES
 from fastlr._machine.lanes import STRIDE
@@ -31,7 +31,7 @@ def binary_predictions(
 
 def _fill(kernel: Callable[..., bool], design: Design, model: Vectors, kind: int, out: Floats) -> Floats:
     coef, count = model[0], len(model[0])
-    if isinstance(design, ByColumns) and count < 4:  # so few products take less than turning it into rows would
+    if isinstance(design, SparseColumns) and count < 4:  # so few products take less than turning it into rows would
         design, coef = Design(design.margins(coef).T), np.eye(count)
     design = design.by_rows() if count > 1 else design
     model, work = (coef[0] if count == 1 else design.laid_out(coef), *model[1:]), design.pass_work(count)

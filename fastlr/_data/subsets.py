@@ -6,7 +6,7 @@ import numpy as np
 
 from fastlr._data import Indices
 from fastlr._data.design import Design, Piece
-from fastlr._data.forms import Table
+from fastlr._data.forms import FrameColumns
 from fastlr._kernels import columns
 
 _GATHER_WORK = 8  # for an element, which is a cache line of its own
@@ -14,8 +14,8 @@ _GATHER_WORK = 8  # for an element, which is a cache line of its own
 
 def take_columns(design: Design, chosen: Indices) -> Design:
     """A copy in the same layout, so that the same machine code reads it."""
-    if isinstance(design, Table) and chosen.size:
-        return Design(Table([design.columns[j] for j in chosen]).X)
+    if isinstance(design, FrameColumns) and chosen.size:
+        return Design(FrameColumns([design.columns[j] for j in chosen]).X)
     X = design.X
     if design.sparse and (np.diff(chosen) > 0).all():
         return _take_sparse(design, chosen)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._data.design import Design
-from fastlr._data.forms import ByColumns
+from fastlr._data.forms import SparseColumns
 from fastlr._inputs.numbers import real_array
 from fastlr._kernels import indices
 from fastlr._kernels.parts import team_for
@@ -21,7 +21,7 @@ def sparse_design(X: Any, name: str) -> Design:
         if X.format not in ("csr", "csc"):
             _check_compressed(X := X.tocsr(), name)
         X = _in_kernel_types(X)
-    return Design(X) if X.format == "csr" else ByColumns(X)
+    return Design(X) if X.format == "csr" else SparseColumns(X)
 
 
 def _is_ready(X: Any) -> bool:

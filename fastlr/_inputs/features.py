@@ -18,13 +18,15 @@ def feature_names(X: Any) -> list[str] | None:
     return names if any(textual) else None
 
 
-def require_same_names(given: list[str] | None, fitted: list[str] | None, model: str) -> None:
+def require_same_names(given: list[str] | None, fitted: list[str] | None, model: str, stacklevel: int) -> None:
     if given == fitted:
         return
     if fitted is None:
-        warnings.warn(f"X has feature names, but {model} was fitted without feature names", stacklevel=5)
+        warnings.warn(f"X has feature names, but {model} was fitted without feature names", stacklevel=stacklevel + 1)
     elif given is None:
-        warnings.warn(f"X does not have valid feature names, but {model} was fitted with feature names", stacklevel=5)
+        warnings.warn(
+            f"X does not have valid feature names, but {model} was fitted with feature names", stacklevel=stacklevel + 1
+        )
     else:
         changes = _bullets("unseen at fit time", set(given) - set(fitted))
         changes += _bullets("seen at fit time, yet now missing", set(fitted) - set(given))

@@ -10,11 +10,17 @@ from fastlr._inputs.numbers import real_array
 _LONG = 20_000  # rows. From here, copying a column takes longer than fetching it.
 
 
+def require_eager(value: Any) -> None:
+    if hasattr(type(value), "collect") and hasattr(type(value), "explain"):
+        raise TypeError("The frame is lazy, but its rows are needed. Pass frame.collect().")
+
+
 def is_numeric(frame: Any) -> bool:
     """Whether every column's type is one of numbers or booleans."""
     if hasattr(frame, "iloc"):
         return all(dtype.kind in "biuf" for dtype in frame.dtypes.tolist())
-    return _first_stray(frame) is None
+    kinds = set(getattr(frame, "dtypes", [None]))  # Polars' own types answer far sooner than narwhals
+    return all(hasattr(kind, "is_numeric") and kind.is_numeric() for kind in kinds) or _first_stray(frame) is None
 
 
 def values(frame: Any, name: str) -> Any:
@@ -27,7 +33,7 @@ def _pandas_values(frame: Any, name: str) -> Any:
     dtypes = frame.dtypes.tolist()
     kinds = set(dtypes)
     if kinds and all(getattr(dtype, "fill_value", None) == 0 for dtype in kinds):
-        return frame.sparse.to_coo()
+        return (frame if len(kinds) == 1 else frame.astype(type(dtypes[0])(float, 0))).sparse.to_coo()
     plain = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in kinds)
     if not kinds or (plain and (len(frame) < _LONG or (len(kinds) == 1 and _is_one_block(frame)))):
         return frame.to_numpy(None if len(kinds) == 1 else np.float64)
@@ -60,10 +66,8 @@ def _other_values(frame: Any, name: str) -> Any:
     if stray := _first_stray(frame):
         raise _not_numeric(name, *stray)
     columns = narwhals.from_native(frame, eager_only=True).iter_columns()
-    found = [
-        real_array((each.cast(narwhals.Float64) if each.dtype.is_decimal() else each).to_numpy(), name)
-        for each in columns
-    ]
+    beyond_numpy = (narwhals.Decimal, narwhals.Int128, narwhals.UInt128)
+    found = [real_array((x.cast(narwhals.Float64) if x.dtype in beyond_numpy else x).to_numpy(), name) for x in columns]
     return found or np.empty((len(frame), 0))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastlr._data import Values
 from fastlr._data.design import Design
-from fastlr._data.forms import Table
+from fastlr._data.forms import FrameColumns
 from fastlr._inputs import frames
 from fastlr._inputs.compressed import sparse_design
 from fastlr._inputs.numbers import is_sparse, real_array, require_in_memory, spelled
@@ -19,9 +19,10 @@ def design(X: Any, name: str = "X") -> Design:
     """X with its shape and any indices checked. Its values are not: a pass shows whether `require_finite` is needed."""
     if type(X) is not np.ndarray or X.dtype.kind not in "biuf":
         require_in_memory(X, name)
+        frames.require_eager(X)
         if hasattr(X, "columns") and isinstance(X := frames.values(X, name), list):
             require_matrix((len(X[0]), len(X)), name)
-            return Table(X) if len(X) * len(X[0]) > _TABLE_ELEMENTS else Design(np.array(X, np.float64).T)
+            return FrameColumns(X) if len(X) * len(X[0]) > _TABLE_ELEMENTS else Design(np.array(X, np.float64).T)
         if is_sparse(X):
             require_matrix(X.shape, name)
             return sparse_design(X, name)
@@ -43,7 +44,11 @@ def require_matrix(shape: tuple[float, ...], name: str = "X") -> None:
 
 def column_names(X: Any) -> list[Any] | None:
     """A frame's column labels."""
-    return list(getattr(X, "column_names", X.columns)) if hasattr(X, "columns") else None
+    frames.require_eager(X)
+    if not hasattr(X, "columns"):
+        return None
+    names = X.column_names if hasattr(type(X), "column_names") else X.columns
+    return list(names.tolist() if hasattr(names, "tolist") else names)
 
 
 def require_finite(X: Values, names: Sequence[Any] | None = None, name: str = "X") -> None:

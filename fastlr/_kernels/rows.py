@@ -9,8 +9,9 @@ from typing import Any
 
 from numba import types, uint64
 
-from fastlr._kernels import Floats, Matrix, vectors
-from fastlr._kernels.tables import prefetch_column, read_column
+from fastlr._kernels import Floats, Matrix
+from fastlr._kernels.tables import place, stretch
+from fastlr._machine.addresses import floats_at
 from fastlr._machine.jit import Function, chosen_by_type, inner
 from fastlr._machine.lanes import (
     SCRATCH,
@@ -237,34 +238,39 @@ def _sparse_pack(X: Matrix, shift: Floats, start: int, count: int, factors: Floa
             tile[indices[k], at + i] += (data[k] - item(shift, indices[k])) * factors[i]
 
 
-# A frame: each column's stretch is converted in the first-level cache.
+# A frame: a column at a time, each of which has its own memory.
 
 
 def _table_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, last_use: bool, out: Floats) -> None:
-    x, p = scratch(), X[2]
+    room, p = scratch(), X[2]
     for j in range(p):
-        prefetch_column(X, (j + 2) % p, start + (j + 2) // p * count, count, x)
-        read_column(X, j, start, item(shift, j), x[:count])
-        vectors.add_scaled(item(coef, j), x, 0, out, 0, count)
+        x, ahead = (
+            floats_at(stretch(X, j, start, room[:count])),
+            floats_at(place(X, (j + 3) % p, start + (j + 3) // p * count)),
+        )
+        centre, factor = item(shift, j), item(coef, j)
+        for i in range(0, count, WIDTH):
+            prefetch(ahead, i)
+            store(out, i, WIDTH, load(out, i, WIDTH) + (load(x, i, count - i) - centre) * factor)
 
 
 def _table_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, squared: bool, out: Floats) -> None:
-    x = scratch()
+    room = scratch()
     for j in range(X[2]):
-        read_column(X, j, start, item(shift, j), x[:count])
-        sums = splat(0.0)
+        x, even, odd = floats_at(stretch(X, j, start, room[:count])), splat(0.0), splat(0.0)
         for i in range(0, count, WIDTH):
-            value, factor = load(x, i, count - i), load(factors, i, WIDTH)
-            sums += value * factor * value if squared else value * factor
-        out[j] += total(sums)
+            value, factor = load(x, i, count - i) - item(shift, j), load(factors, i, WIDTH)
+            even, odd = odd, even + (value * factor * value if squared else value * factor)
+        out[j] += total(even + odd)
 
 
 def _table_pack(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, tile: Floats, at: int) -> None:
-    x = scratch()
+    room = scratch()
     for j in range(X[2]):
-        read_column(X, j, start, item(shift, j), x[:count])
+        x = floats_at(stretch(X, j, start, room[:count]))
         for i in range(0, count, WIDTH):
-            store(tile, j * tile.shape[1] + at + i, WIDTH, load(x, i, count - i) * load(factors, i, WIDTH))
+            value = load(x, i, count - i) - item(shift, j)
+            store(tile, j * tile.shape[1] + at + i, WIDTH, value * load(factors, i, WIDTH))
 
 
 @by_layout(lambda X: X.shape[1], lambda X: X.shape[1], lambda X: X[3], lambda X: X[2])

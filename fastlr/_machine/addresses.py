@@ -88,3 +88,16 @@ def element(_: Any, address: Any, kind: Any, at: Any) -> Any:
         return builder.load(builder.gep(start, [given[2]]))
 
     return kind.instance_type(address, kind, types.int64), lower
+
+
+@intrinsic
+def floats_at(_: Any, address: Any) -> Any:
+    """The float64s from there on, for `lanes.load`: the array has no size."""
+    floats = types.Array(types.float64, 1, "C")
+
+    def lower(context: Any, builder: Any, _: Any, given: list[Any]) -> Any:
+        array = context.make_array(floats)(context, builder)
+        array.data = builder.inttoptr(given[0], array.data.type)
+        return array._getvalue()
+
+    return floats(address), lower

@@ -18,7 +18,7 @@ Team: TypeAlias = tuple[int, int, Any]  # the board's address, how many helpers 
 NOTES = 8  # floats at the start of a part's row, before its sums
 # The board's words. Python counts up the last to call the helpers away.
 _IN_USE, _FUNCTION, _ARGUMENTS, _SEATS, _WAITING, _LAST, _DONE, CALLS = range(8)
-_PATIENCE = 2000  # looks at an empty board before a helper sleeps: about half a millisecond
+_PATIENCE = 2000  # looks at an empty board before a helper sleeps: half a millisecond, if it has a core to itself
 _EAGER_LOOKS = 2_000_000  # as long, without a pause: on a busy machine, giving way would lose the caller its turn
 _I64 = ir.IntType(64)
 

@@ -4,9 +4,8 @@ import operator
 import threading
 from collections import deque
 from collections.abc import Callable
-from contextlib import ExitStack
 from queue import SimpleQueue
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -49,8 +48,8 @@ class Pool:
         self.closing = False
         self.last_post = 0.0
         self.lock = threading.Lock()  # for the helpers' number, and for BLAS
-        self.blas_users = 0
-        self.blas_limit = ExitStack()
+        self.blas_users: set[object] = set()
+        self.blas_limit: Any = None
 
     def wake(self, count: int, most: int) -> None:
         """Have so many helpers awake that are free of Python's jobs, if a pool of the `most` has them."""

@@ -31,8 +31,8 @@ _cap = ContextVar("fastlr_thread_cap", default=_MOST_THREADS)
 def _after_fork() -> None:
     """A child lacks the helpers, and must not inherit the locks that they may hold."""
     global _pool
-    _pool.blas_limit.close()
-    _pool = Pool()
+    _pool, inherited = Pool(), _pool
+    _restore_blas(inherited)
 
 
 _pool = Pool()
@@ -121,18 +121,32 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Keep BLAS on its calling thread. Its own threads spin after each call, and would compete with the pool."""
-    pool = _pool
-    with pool.lock:
-        if pool.blas_users == 0:
-            pool.blas_limit.enter_context(_blas().limit(limits=1))
-        pool.blas_users += 1
+    pool, user = _pool, object()
     try:
+        with pool.lock:
+            pool.blas_users.add(user)
+            if pool.blas_limit is None:
+                with _unclaimed():
+                    pool.blas_limit = _blas().limit(limits=1)
         yield
     finally:
         with pool.lock:
-            pool.blas_users -= 1
-            if pool.blas_users == 0:
-                pool.blas_limit.close()
+            pool.blas_users.discard(user)
+            if not pool.blas_users:
+                _restore_blas(pool)
+
+
+def _restore_blas(pool: Pool) -> None:
+    if pool.blas_limit is not None:
+        with _unclaimed():
+            pool.blas_limit.restore_original_limits()
+        pool.blas_limit = None
+
+
+@functools.cache
+def _unclaimed() -> Any:
+    """A limit on nothing. threadpoolctl obeys only the thread that last set a limit, until that leaves such a block."""
+    return _blas().select(user_api=[]).limit()
 
 
 @functools.cache

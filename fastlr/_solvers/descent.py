@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlr._data import Data, NotFiniteError
-from fastlr._data.forms import Table
+from fastlr._data.forms import FrameColumns
 from fastlr._data.local import LocalData
 from fastlr._kernels import Floats, descent
 from fastlr._kernels.parts import SHARED_WORK, team_if_any
@@ -38,10 +38,9 @@ def descend(
     rate = _safe_rate(data, l2) if rate is None else float(rate)
     theta, costs, gradient = theta.copy(), np.empty(steps + 1), np.zeros(theta.shape)
     state = (theta.reshape(-1), gradient.reshape(-1), l2.reshape(-1), 1 / data.totals.weight, rate, tol, costs)
-    if isinstance(data, LocalData) and data.outputs == 1 and data.design.work < SHARED_WORK:
-        design = data.design
-        X = design.matrix
-        if isinstance(design, Table) or X is None or (design.p < _NARROW and steps > _COPY_STEPS and not design.sparse):
+    if isinstance(data, LocalData) and _fits_one_call(data):
+        design, X = data.design, data.design.matrix
+        if X is None or (design.p < _NARROW and steps > _COPY_STEPS and not design.sparse):
             X = np.asarray(design.X, np.float64, "F" if design.p < _NARROW else "C")
         length = int(_SLICE_WORK / (design.work + 20 * data.width + 500)) + 1
         for first in range(0, steps + 1, length):
@@ -64,6 +63,11 @@ def descend(
     with np.errstate(over="ignore"):
         fell = (costs[1:] <= costs[:-1] * (1 + 1e-9)).all()
     return Descent(theta, costs, gradient, rate, None if fell else _safe_rate(data, l2))
+
+
+def _fits_one_call(data: LocalData) -> bool:
+    """Whether Python's share of a step would show. A frame that is read in place is too long for that."""
+    return data.outputs == 1 and data.design.work < SHARED_WORK and not isinstance(data.design, FrameColumns)
 
 
 def _safe_rate(data: Data, l2: Floats) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
+from functools import cached_property
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._data import Indices
-from fastlr._inputs import frames, numbers
+from fastlr._inputs import frames, matrices, numbers
 from fastlr._kernels import Floats
 from fastlr._outputs.messages import listed
 
@@ -47,18 +48,23 @@ class Frame(Mapping[Any, Any]):
 
     def __init__(self, data: Any) -> None:
         numbers.require_in_memory(data, "The frame")
-        if not (hasattr(data, "iloc") or isinstance(data, Mapping)):
-            import narwhals
+        self.given, self.names = data, list(data) if isinstance(data, Mapping) else matrices.column_names(data) or []
 
-            data = narwhals.from_native(data, eager_only=True)
-        self.data, self.names = data, list(data if isinstance(data, Mapping) else data.columns)
+    @cached_property
+    def _data(self) -> Any:
+        given = self.given
+        return (
+            given
+            if hasattr(given, "iloc") or isinstance(given, Mapping)
+            else _narwhals().from_native(given, eager_only=True)
+        )
 
     def __getitem__(self, name: Any) -> Any:
         if name not in self.names:
             raise KeyError(name)
         if self.names.count(name) > 1:
             raise ValueError(f"The frame has more than one column named {name!r}. Rename them.")
-        return self.data[name]
+        return self._data[name]
 
     def __contains__(self, name: object) -> bool:
         return name in self.names
@@ -76,14 +82,11 @@ class Frame(Mapping[Any, Any]):
 
     def is_numeric(self) -> bool:
         """Whether every column's type is one of numbers or booleans."""
-        return frames.is_numeric(
-            self.data.to_native() if _is_narwhals(self.data) and not hasattr(self.data, "iloc") else self.data
-        )
+        return frames.is_numeric(self.given)
 
 
 def is_frame(value: Any) -> bool:
-    if hasattr(value, "collect") and hasattr(value, "explain"):
-        raise TypeError("The frame is lazy, but its rows are needed. Pass frame.collect().")
+    frames.require_eager(value)
     return isinstance(value, Mapping) or hasattr(value, "columns")
 
 

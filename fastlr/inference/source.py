@@ -8,7 +8,7 @@ import numpy as np
 
 from fastlr._data import Data
 from fastlr._data.design import Design
-from fastlr._data.forms import ByColumns, Table
+from fastlr._data.forms import FrameColumns, SparseColumns
 from fastlr._data.local import LocalData
 from fastlr._solvers.choose import solve
 from fastlr._solvers.estimate import Estimate, for_outputs
@@ -24,7 +24,7 @@ _COPIED_ELEMENTS = 2**17  # so little takes a small share of the fit to copy
 
 def private(design: Design) -> Design:
     """A copy if that is cheap, and otherwise the design itself."""
-    if isinstance(design, Table | ByColumns):  # their X is a copy already
+    if isinstance(design, FrameColumns | SparseColumns):  # their X is a copy already
         return Design(design.X)
     if design.stored > _COPIED_ELEMENTS:
         return design
