@@ -40,7 +40,7 @@ def read_column(X: Matrix, j: int, top: int, out: Floats) -> None:
 
 
 @inner
-def stretch(X: Matrix, j: int, top: int, room: Floats) -> int:
+def stretch(X: Matrix, j: int, top: int, room: Floats) -> Any:
     """The address of some of a column as float64s: in place if it holds those, and otherwise converted in `room`."""
     if X[1][j] == 0:
         return place(X, j, top)

@@ -57,14 +57,19 @@ class _Forecast:
     def __init__(self) -> None:
         self.sizes: list[float] = []  # of the steps: the root of the decrement, over that of the objective
         self.reach = 1.0  # the most that a margin moves, for a step of unit size
+        self._last_reach = 0.0
+
+    def note_reach(self, reach: float) -> None:
+        """It depends on the step's direction, so the larger of the last two stands."""
+        self.reach, self._last_reach = max(reach, self._last_reach), reach
 
     @property
     def rate(self) -> float:
-        """Of shrinking: the worse of the last two or, in a slow and so uneven run, the mean of the last few."""
+        """Of shrinking: the worst of the last three or, in a slow and so uneven run, the mean of the last few."""
         recent = self.sizes[-6:]
         if len(recent) == 6 and (mean := (recent[-1] / recent[0]) ** 0.2) > 0.3:
             return min(0.97, mean)
-        return min(0.97, max([b / a for a, b in pairwise(recent[-3:])], default=1.0))
+        return min(0.97, max([b / a for a, b in pairwise(recent[-4:])], default=1.0))
 
     def error(self, further_steps: int = 0) -> float:
         """The most that a probability will be off after the latest step and so many more."""
@@ -149,7 +154,7 @@ def minimise(
             break
         trial, length = found
         if measured:
-            forecast.reach = trial.movement / (length * size)
+            forecast.note_reach(trial.movement / (length * size))
         memory.learn(direction if length == 1 else length * direction, length, point.gradient, trial.gradient)
         point, solution.theta = trial, trial.theta
         solution.history.append(point.value)
