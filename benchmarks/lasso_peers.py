@@ -3,6 +3,7 @@
 glmnet runs in R and adelie in a Python of its own. Each reports the time of its call alone.
 """
 
+import atexit
 import functools
 import os
 import shutil
@@ -117,6 +118,12 @@ def adelie(problem: Problem, Cs: Array, folder: Path, threads: int | None = None
 
 
 _servers: dict[str, subprocess.Popen[str]] = {}  # starting one takes longer than most fits
+
+
+@atexit.register
+def _stop_servers() -> None:
+    for server in _servers.values():
+        server.communicate()
 
 
 def _elsewhere(

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastlr._data import Curvature, Evaluation, NotFiniteError
 from fastlr._data.design import ROW_WORK
-from fastlr._data.forms import SparseColumns
+from fastlr._data.forms import FrameColumns, SparseColumns
 from fastlr._data.gradients import by_columns
 from fastlr._data.local import LocalData
 from fastlr._inputs import matrices, numbers
@@ -71,7 +71,8 @@ def hessian(theta: ArrayLike, X: Any, y: ArrayLike, *, weights: ArrayLike | None
     point, data, penalty = _checked(theta, X, y, weights, l2)
     if data.width > _MOST_HESSIAN_COLUMNS:
         raise ValueError(f"X has {data.width:,} columns, over the Hessian's limit of 20,000. Use the gradient alone.")
-    if (result := _direct_hessian(*_converted(point, data))) is None:
+    converted = None if data.design.sparse else data.design.matrix
+    if (result := _direct_hessian(point[0], converted, data.y, data.weights if data.weights.size else None)) is None:
         with np.errstate(all="ignore"):
             result = _mean(X, data, point, data.evaluate(point, None, Curvature.FULL)).hessian
     return _with_diagonal(result, penalty)
@@ -151,19 +152,12 @@ def _is_small_and_clean(theta: Any, X: Any, y: Any, weights: Any) -> bool:
     )
 
 
-def _converted(theta: Floats, data: LocalData) -> tuple[Any, Any, Any, Any]:
-    """Checked arguments, which may now be small and clean."""
-    X = None if data.design.sparse else data.design.matrix
-    return theta[0], X, data.y, data.weights if data.weights.size else None
-
-
-def _direct_loss(theta: Any, X: Any, y: Any, weights: Any, with_gradient: bool) -> tuple[float, Floats] | None:
-    """From one call of a kernel, or None if the arguments need the general route or an error."""
-    if not _is_small_and_clean(theta, X, y, weights):
-        return None
-    team = team_if_any(X.size + ROW_WORK * y.size, theta.size)
+def _direct_loss(
+    X: Any, work: int, y: Any, weights: Any, theta: Any, with_gradient: bool
+) -> tuple[float, Floats] | None:
+    """From one call of a kernel, or None if the values need the general route or an error."""
     slopes = np.zeros(theta.size) if with_gradient else ABSENT
-    loss = means.loss_and_gradient(team, X, y, ABSENT if weights is None else weights, theta, slopes)
+    loss = means.loss_and_gradient(team_if_any(work, theta.size), X, y, weights, theta, slopes)
     return (loss, slopes) if loss < math.inf else None
 
 
@@ -178,11 +172,17 @@ def _direct_hessian(theta: Any, X: Any, y: Any, weights: Any) -> Floats | None:
 
 
 def _loss_and_gradient(theta: Any, X: Any, y: Any, weights: Any, l2: Any, with_gradient: bool) -> tuple[float, Floats]:
-    if found := _direct_loss(theta, X, y, weights, with_gradient):
-        return found if type(l2) is float and l2 == 0.0 else _penalised(*found, theta, _penalty(l2, theta.size))
+    if _is_small_and_clean(theta, X, y, weights):
+        given = ABSENT if weights is None else weights
+        if found := _direct_loss(X, X.size + ROW_WORK * y.size, y, given, theta, with_gradient):
+            return _penalised(*found, theta, _penalty(l2, theta.size)) if type(l2) is not float or l2 else found
     point, data, penalty = _checked(theta, X, y, weights, l2)
-    if not (found := _direct_loss(*_converted(point, data), with_gradient)):
-        evaluate = by_columns if isinstance(data.design, SparseColumns) else LocalData.evaluate
+    design, found = data.design, None
+    by_rows = not isinstance(design, FrameColumns | SparseColumns)
+    if by_rows and design.matrix is not None and design.work < SHARED_WORK:
+        found = _direct_loss(design.matrix, design.work, data.y, data.weights, point[0], with_gradient)
+    if not found:
+        evaluate = by_columns if isinstance(design, SparseColumns) else LocalData.evaluate
         mean = _mean(X, data, point, evaluate(data, point, with_gradient=with_gradient))
         found = mean.loss, mean.gradient.ravel()
     return _penalised(*found, point[0], penalty)
@@ -216,6 +216,8 @@ def _with_diagonal(matrix: Floats, l2: Floats | float) -> Floats:
 
 
 def _penalised(loss: float, slopes: Floats, theta: Floats, l2: Floats | float) -> tuple[float, Floats]:
+    if type(l2) is float and not l2:
+        return loss, slopes
     pull = l2 * theta
     return loss + float(pull @ theta) / 2, slopes + pull if slopes.size else slopes
 

@@ -28,9 +28,14 @@ def centred_for(passes: int, data: Data) -> Data:
     if elements <= _FEW_ELEMENTS or design.matrix is not design.X:
         X = design.X.toarray(order="F") if design.sparse else design.X
         data = data.on(Design(np.asfortranarray(X, np.float64)))
-    data = data.centred()
-    quick = data.outputs == 1 and data.width < _MOST_WIDTH and data.cost(Curvature.FULL) < SHARED_WORK
-    return _Quick(data) if quick else data
+    return quickened(data.centred())
+
+
+def quickened(data: Data) -> Data:
+    """The same data with less Python in each pass, if it is dense and small enough for that to show."""
+    if not (isinstance(data, LocalData) and isinstance(data.design.matrix, np.ndarray) and data.outputs == 1):
+        return data
+    return _Quick(data) if data.width < _MOST_WIDTH and data.cost(Curvature.FULL) < SHARED_WORK else data
 
 
 class _Quick(LocalData):

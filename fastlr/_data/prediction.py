@@ -17,7 +17,8 @@ __all__ = ["LIKELIEST", "LOG_PROBABILITIES", "MARGINS", "PROBABILITIES", "binary
 def predictions(design: Design, coef: Floats, intercept: Floats, offset: Floats, kind: int) -> Floats:
     """A row for each row and a column for each class, but just one for the likeliest or for two classes' margin."""
     if len(coef) == 1:
-        return binary_predictions(design, coef, intercept, offset, kind, 1 if kind in (MARGINS, LIKELIEST) else 2)[0]
+        out = np.empty((1, design.n, 1 if kind in (MARGINS, LIKELIEST) else 2))
+        return _fill(predict.binary, design, (coef, intercept, offset), kind, out)[0]
     out = np.empty((design.n, 1 if kind == LIKELIEST else len(coef)))
     return _fill(predict.softmax, design, (coef, intercept, offset), kind, out)
 
@@ -33,10 +34,11 @@ def _fill(kernel: Callable[..., bool], design: Design, model: Vectors, kind: int
     coef, count = model[0], len(model[0])
     if isinstance(design, SparseColumns) and count < 4:  # so few products take less than turning it into rows would
         design, coef = Design(design.margins(coef).T), np.eye(count)
-    design = design.by_rows() if count > 1 else design
-    model, work = (coef[0] if count == 1 else design.laid_out(coef), *model[1:]), design.pass_work(count)
+    design = design if count == 1 else design.by_rows()
+    work = design.work if count == 1 else design.pass_work(count)
+    model = coef[0] if count == 1 else design.laid_out(coef), model[1], model[2]
 
-    def visit(pieces: Iterator[Piece]) -> None:
+    def visit(pieces: "Iterator[Piece]") -> None:  # quoted, or each call for one row would build the type
         for piece in pieces:
             team, rows = piece.team(work, 0, count * STRIDE // 4), piece.rows
             space = np.empty((len(team[2]), count, STRIDE))

@@ -89,7 +89,7 @@ def real_array(value: Any, name: str) -> NDArray[Any]:
 
 def vector(value: Any, name: str, size: int, each: str = "row of X") -> Floats:
     """Contiguous float64 values, one for each of something. A single row or column will do."""
-    array = real_array(value, name)
+    array = value if type(value) is np.ndarray and value.dtype.kind in "biuf" else real_array(value, name)
     if array.size != size or array.ndim > 2 or (array.ndim == 2 and 1 not in array.shape):
         raise ValueError(f"{name} has shape {array.shape}, but needs {size} values, one for each {each}.")
     return np.ascontiguousarray(array.reshape(size), np.float64)

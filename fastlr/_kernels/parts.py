@@ -17,17 +17,20 @@ _PART_WORK = 30_000
 _MOST_PARTS = 16
 
 
-def team_for(work: float, sums: int = 0, scratch: int = 0) -> Team:
-    """For that much work, as `_data.design` counts it, where each part holds so many floats of sums and of scratch."""
-    parts = 1
-    if work >= 2 * _PART_WORK + 8 * sums:
-        parts = 2 ** min(int(work // (_PART_WORK + 40 * (sums + scratch))) | 2, _MOST_PARTS).bit_length() // 2
-    return team(np.empty((parts, 3 * NOTES + (sums if parts > 1 else 0))), work)  # a gap keeps the cache lines apart
+def team_for(work: float, sums: int = 0, scratch: int = 0, times: int = 1) -> Team:
+    """For that much work, as `_data.design` counts it, where each part holds so many floats of sums and of scratch.
+
+    The kernel may share such work several `times`.
+    """
+    if work < 2 * _PART_WORK + 8 * sums:
+        return 0, 0, np.empty((1, NOTES))
+    parts = 2 ** min(int(work // (_PART_WORK + 40 * (sums + scratch))) | 2, _MOST_PARTS).bit_length() // 2
+    return team(np.empty((parts, 3 * NOTES + sums)), work * times)  # the gap keeps the parts' cache lines apart
 
 
-def team_if_any(work: int, sums: int) -> Team | None:
+def team_if_any(work: int, sums: int, times: int = 1) -> Team | None:
     """For a kernel that has a quicker form for rows too few to share."""
-    return None if work < 2 * _PART_WORK else team_for(work, sums)
+    return None if work < 2 * _PART_WORK else team_for(work, sums, 0, times)
 
 
 @inner

@@ -46,7 +46,14 @@ def descend(
         for first in range(0, steps + 1, length):
             last = min(first + length, steps + 1)
             end = descent.descend(
-                team_if_any(design.work, data.width), X, data.y, data.weights, data.offset, *state, first, last
+                team_if_any(design.work, data.width, last - first),
+                X,
+                data.y,
+                data.weights,
+                data.offset,
+                *state,
+                first,
+                last,
             )
             report(end - first)
             if end < last:

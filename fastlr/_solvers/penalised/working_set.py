@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._data import Data, Indices
+from fastlr._data.compact import quickened
 from fastlr._data.gradients import first_gradient, gradients
 from fastlr._kernels import Floats
 from fastlr._kernels.penalised.penalty import SLACK
@@ -110,7 +111,7 @@ class _Screened:
     def _solve(self, columns: Indices, strengths: Floats, settings: Settings) -> tuple[list[Solution], Floats, Mask]:
         """For each strength: the fit on these columns, the gradient over all, and those left out that would move."""
         data, positions = self.data, self.penalty.positions(columns)
-        part = data if columns.size == data.n_columns else data.subset(columns)
+        part = data if columns.size == data.n_columns else quickened(data.subset(columns))
         start = self.theta.take(positions, axis=1)
         solver = ProxNewton(part, self.penalty.subset(columns), start, len(strengths))
         solutions = [solver.minimise(strength, settings) for strength in strengths.tolist()]
