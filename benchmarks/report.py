@@ -30,6 +30,10 @@ GRID_METHOD = """\
 How many times as fast as the fastest peer each call is, on inputs that no route was tuned on, with the worst first. The
 method and the machine are those of [Performance](performance.md#method), but every contender gets X in the corner's
 form and is held to the same threads. Small is 3,001 × 13 and large is 150,001 × 37, except where this list says."""
+GRID_REASONS = """\
+Most are single passes. On small X, converting a frame or checking sparse indices takes as long as the peer's whole
+product. On large X both sides wait for memory. The fits among them are Firth's on small, separated data, which tries two
+starts, and softmax on more sparse columns than rows, where the vectors of parameters cost more than the passes."""
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -116,6 +120,7 @@ def grid_page(sections: Sequence[Section]) -> str:
         GRID_METHOD,
         "\n".join(f"- {' '.join(section.description.split())}" for section in sections),
         f"{under} of {len(jobs):,} ratios are under the target of {jobs[0].targets[0].ratio:g}, and are in bold.",
+        GRID_REASONS,
         table(["call and corner", *columns, "times at the worst"], rows),
     ]
     return "\n\n".join(parts) + "\n"
