@@ -32,8 +32,8 @@ method and the machine are those of [Performance](performance.md#method), but ev
 form and is held to the same threads. Small is 3,001 × 13 and large is 150,001 × 37, except where this list says."""
 GRID_REASONS = """\
 Most are single passes. On small X, converting a frame or checking sparse indices takes as long as the peer's whole
-product. On large X both sides wait for memory. The fits among them are Firth's on small, separated data, which tries two
-starts, and softmax on more sparse columns than rows, where the vectors of parameters cost more than the passes."""
+product. On large X both sides wait for memory. The fits among them are Firth's on small, separated data, which tries
+two starts, and softmax on more sparse columns than rows, where the vectors of parameters cost more than the passes."""
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
