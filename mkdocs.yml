@@ -10,6 +10,7 @@ nav:
       - estimator.md
       - lasso.md
       - inference.md
+      - formulas.md
       - many.md
       - dask.md
       - kernels.md

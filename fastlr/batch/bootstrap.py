@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-from fastlr._data import Block, Indices, measures
+from fastlr._data import Block, Indices
 from fastlr._data.local import LocalData
+from fastlr._data.scores import scores as row_scores
 from fastlr._inputs import numbers
 from fastlr._kernels import Floats
 from fastlr._outputs import wald
@@ -195,7 +196,7 @@ def _acceleration(source: "Source", units: _Units) -> Floats:
     """From the infinitesimal jackknife, which takes one pass where the jackknife takes a fit for each unit."""
     data, estimate, groups = source.data, source.estimate, source.sample.groups
     theta, root = shifted(estimate.theta, data.shift), shifted_root(estimate.root, data.shift)
-    scores = partial(measures.scores, theta=theta, root=root)
+    scores = partial(row_scores, theta=theta, root=root)
     spread = np.linalg.norm(estimate.root, axis=1, keepdims=True)
     with np.errstate(all="ignore"):
         unwhiten = estimate.root / spread  # in standard errors, so that cubes stay in range

@@ -22,6 +22,7 @@ class Covariance(NamedTuple):
     robust: Floats | None
     unseen: Floats | None  # if the sandwich is singular, the part of `model` that the scores say nothing about
     n_obs: float
+    df: float = math.inf  # of the Student's t that tests and intervals use; infinite for the normal distribution
 
     @property
     def root(self) -> Floats:

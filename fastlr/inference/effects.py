@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastlr._data import Block, blocks, measures
+from fastlr._data import Block, blocks, fitted, measures
 from fastlr._data.design import Design
 from fastlr._data.local import LocalData
 from fastlr._kernels import Floats
@@ -84,7 +84,7 @@ def _by_column(source: Source, coding: Coding, discrete: bool) -> Floats:
     categories = [span for term, span in terms if discrete and coding.variables[term[0][0]].levels is not None]
     shift = np.zeros(data.n_columns) if data.shift is None else data.shift
     bound = predictor(source.estimate, data.shift)
-    return data.sum_blocks(partial(measures.column_effects, predictor=bound, shift=shift, categories=categories))
+    return data.sum_blocks(partial(fitted.column_effects, predictor=bound, shift=shift, categories=categories))
 
 
 def _by_variable(source: Source, coding: Coding, variables: Variables) -> tuple[list[str], Floats, list[list[int]]]:
@@ -104,7 +104,7 @@ def _by_variable(source: Source, coding: Coding, variables: Variables) -> tuple[
         values[v] = Categories(coding.variables[v].levels or [], np.full(n, level))
         return coding.matrix(values, n)
 
-    mean = partial(measures.mean_chances, predictor=bound)
+    mean = partial(fitted.mean_chances, predictor=bound)
     done = set()
     for v, variable in enumerate(coding.variables):
         if variable.levels is not None:
@@ -150,16 +150,16 @@ def _slopes(coding: Coding, variables: Variables, name: str, n: int) -> Any:
     return (designs[1] - designs[0]) * np.divide(1, width, out=np.zeros(n), where=width > 0)[:, None]
 
 
-def _derivative(data: LocalData, bound: measures.Predictor, slopes: Any) -> Floats:
-    chances = blocks.by_row(data, partial(measures.probabilities, predictor=bound))
+def _derivative(data: LocalData, bound: fitted.Predictor, slopes: Any) -> Floats:
+    chances = blocks.by_row(data, partial(fitted.probabilities, predictor=bound))
     margin_slopes = measures.with_first((slopes @ bound.theta[:, : data.n_columns].T).T)
 
     def measure(block: Block) -> Floats:
         rows = block.extra.astype(np.intp)
-        return measures.with_gradient(*measures.rates(chances[:, rows], margin_slopes[:, rows]), block)
+        return fitted.with_gradient(*fitted.rates(chances[:, rows], margin_slopes[:, rows]), block)
 
     sums = data.sum_blocks(measure, np.arange(data.n_rows, dtype=np.float64))
-    weighted = measures.sensitivities(chances) * data.row_weights(slice(0, data.n_rows))
+    weighted = fitted.sensitivities(chances) * data.row_weights(slice(0, data.n_rows))
     direct = np.zeros((*weighted.shape[:2], data.width))
     direct[..., : data.n_columns] = (weighted.reshape(-1, data.n_rows) @ slopes).reshape(*weighted.shape[:2], -1)
     sums[:, 1:] += direct.reshape(len(sums), -1)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlr._data import Measure, NotFiniteError, blocks, measures
+from fastlr._data import Measure, NotFiniteError, blocks, fitted
 from fastlr._data.design import Design
 from fastlr._data.local import LocalData
 from fastlr._data.prediction import PROBABILITIES, binary_predictions, predictions
@@ -20,9 +20,9 @@ from fastlr.inference.coding import Coding
 from fastlr.inference.covariance import Covariance
 
 
-def predictor(estimate: Estimate, shift: Floats | None = None) -> measures.Predictor:
+def predictor(estimate: Estimate, shift: Floats | None = None) -> fitted.Predictor:
     direction = None if estimate.direction is None else shifted(estimate.direction, shift)
-    return measures.Predictor(shifted(estimate.theta, shift), direction, estimate.tolerance)
+    return fitted.Predictor(shifted(estimate.theta, shift), direction, estimate.tolerance)
 
 
 def probabilities(estimate: Estimate, coding: Coding, X: Any, offset: Any) -> Floats:
@@ -30,7 +30,7 @@ def probabilities(estimate: Estimate, coding: Coding, X: Any, offset: Any) -> Fl
         return _lazily(partial(probabilities, estimate, coding), estimate, X, offset)
     design, offset, chances = _finite_part(estimate, coding, X, offset)
     if estimate.direction is not None:
-        chances = _by_row(partial(measures.probabilities, predictor=predictor(estimate)), estimate, design, offset).T
+        chances = _by_row(partial(fitted.probabilities, predictor=predictor(estimate)), estimate, design, offset).T
     return np.ascontiguousarray(chances[:, -1] if len(estimate.theta) == 1 else chances)
 
 
@@ -41,10 +41,12 @@ def intervals(estimate: Estimate, covariance: Covariance, coding: Coding, X: Any
     design, offset, _ = _finite_part(estimate, coding, X, offset)
 
     def under(root: Floats) -> Floats:
-        return _by_row(partial(measures.log_odds, predictor=predictor(estimate), root=root), estimate, design, offset)
+        return _by_row(partial(fitted.log_odds, predictor=predictor(estimate), root=root), estimate, design, offset)
 
     log_odds, std_err = under(covariance.root)
-    limits = wald.interval(log_odds.T, covariance.estimable(std_err, lambda root: under(root)[1]).T, level)
+    limits = wald.interval(
+        log_odds.T, covariance.estimable(std_err, lambda root: under(root)[1]).T, level, covariance.df
+    )
     return np.asarray(sigmoid(limits[:, 0] if len(estimate.theta) == 1 else limits))
 
 

@@ -1,6 +1,7 @@
 """A result's tables."""
 
-from typing import TYPE_CHECKING, Any
+import math
+from typing import Any
 
 import numpy as np
 
@@ -10,43 +11,30 @@ from fastlr._outputs.messages import listed
 from fastlr._tables import Table
 from fastlr.inference.result import LogitResult
 
-if TYPE_CHECKING:
-    from fastlr.inference.effects import Effects
-
 
 def summary(fit: LogitResult, level: float) -> Table:
     method = _usual_method(fit)
     columns = {"coef": fit.coef, "std_err": fit.std_err, "z": fit.z, **_tests(fit, method)}
     heading = [
-        _response(fit),
+        event_line(fit),
         _observations(fit),
         f"Log-likelihood {fit.log_likelihood:.2f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}",
         f"Deviance {fit.deviance:.2f} on {fit.df_resid:,.10g} degrees of freedom (null {fit.null_deviance:.2f})",
     ]
     title = ("Firth's logistic" if fit.firth else "Logistic") + " regression"
     title += f": {fit._coding.formula}" if fit._coding.formula else ""
-    columns |= _limits(fit.conf_int(level, method))
-    return _table(fit, fit.terms, fit.classes[1:], columns, title, heading, _notes(fit, level, method))
+    columns |= limits(fit.conf_int(level, method))
+    return table(fit, fit.terms, fit.classes[1:], columns, title, heading, notes_of(fit, level, method))
 
 
 def odds_ratios(fit: LogitResult, level: float, method: str | None) -> Table:
     method = _usual_method(fit) if method is None else method
     with np.errstate(over="ignore"):
-        columns = {"odds_ratio": np.exp(fit.coef), **_limits(np.exp(fit.conf_int(level, method)))}
+        columns = {"odds_ratio": np.exp(fit.coef), **limits(np.exp(fit.conf_int(level, method)))}
     columns |= _tests(fit, method)
-    return _table(fit, fit.terms, fit.classes[1:], columns, "Odds ratios", [_response(fit)], _notes(fit, level, method))
-
-
-def marginal_effects(fit: LogitResult, effects: "Effects", level: float) -> Table:
-    shown = 1 if len(fit._estimate.theta) == 1 else slice(None)
-    values, std_err = effects.values.T[shown], effects.std_err.T[shown]
-    with np.errstate(all="ignore"):
-        z = values / std_err
-    columns = {"effect": values, "std_err": std_err, "z": z, **_p_values(z)}
-    columns |= _limits(wald.interval(values, std_err, level))
-    heading = [_response(fit)] if shown == 1 else []
-    title = "Average marginal effects on the probability"
-    return _table(fit, effects.names, fit.classes, columns, title, heading, _notes(fit, level, "wald"))
+    return table(
+        fit, fit.terms, fit.classes[1:], columns, "Odds ratios", [event_line(fit)], notes_of(fit, level, method)
+    )
 
 
 def _usual_method(fit: LogitResult) -> str:
@@ -55,18 +43,18 @@ def _usual_method(fit: LogitResult) -> str:
 
 def _tests(fit: LogitResult, method: str) -> dict[str, Floats]:
     """The p-values that agree with the intervals."""
-    return _p_values(np.sqrt(fit.profile_statistics()) if method == "profile" else fit.z)
+    return p_values(np.sqrt(fit.profile_statistics()) if method == "profile" else fit.z)
 
 
-def _p_values(z: Floats) -> dict[str, Floats]:
-    return {"p_value": wald.p_value(z), "log_p_value": wald.log_p_value(z)}
+def p_values(z: Floats, df: float = math.inf) -> dict[str, Floats]:
+    return {"p_value": wald.p_value(z, df), "log_p_value": wald.log_p_value(z, df)}
 
 
-def _limits(intervals: Floats) -> dict[str, Floats]:
+def limits(intervals: Floats) -> dict[str, Floats]:
     return {"low": intervals[..., 0], "high": intervals[..., 1]}
 
 
-def _table(
+def table(
     fit: LogitResult,
     terms: list[str],
     classes: Any,
@@ -82,7 +70,7 @@ def _table(
     return Table(labels | flat, title, heading, notes, len(labels))
 
 
-def _response(fit: LogitResult) -> str:
+def event_line(fit: LogitResult) -> str:
     name, totals = fit._response.name, fit._response.totals
     classes = [int(label) if isinstance(label, float) else label for label in fit.classes.tolist()]
     if not classes:
@@ -97,7 +85,7 @@ def _observations(fit: LogitResult) -> str:
     return f"{fit.n_obs:,.10g} observations{dropped}"
 
 
-def _notes(fit: LogitResult, level: float, method: str) -> list[str]:
+def notes_of(fit: LogitResult, level: float, method: str) -> list[str]:
     kind = "Wald's" if method == "wald" else f"from the {'penalised ' * fit.firth}profile likelihood"
     notes = [f"{100 * level:.10g}% intervals and p-values are {kind}."]
     if fit.firth and fit._source is None:

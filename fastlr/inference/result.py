@@ -228,11 +228,9 @@ class LogitResult:
         formula uses a variable in several terms, its effect goes through all of them. `discrete=False` instead
         differentiates each column of the design alone. With three or more classes, every class has its rows.
         """
-        from fastlr.inference import effects, reports
+        from fastlr.inference.effect_table import effect_table
 
-        source = self._require_source("marginal_effects")
-        found = effects.marginal_effects(source, self._coding, self._covariance, numbers.flag(discrete, "discrete"))
-        return reports.marginal_effects(self, found, level)
+        return effect_table(self, numbers.flag(discrete, "discrete"), level)
 
     def lr_test(self, smaller_fit: "LogitResult") -> LikelihoodRatioTest:
         """The likelihood-ratio test of this model against one that is nested in it, on the same rows.

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlr._data import Data, measures
+from fastlr._data import Data, scores
 from fastlr._kernels import Floats
 from fastlr._solvers.estimate import Estimate
 from fastlr._solvers.shifts import shifted, shifted_root
@@ -18,14 +18,14 @@ from fastlr._solvers.shifts import shifted, shifted_root
 def by_row(data: Data, estimate: Estimate, trials: Any) -> tuple[Floats, Floats | None]:
     """A row of several trials has no residual if it has a parameter to itself."""
     theta, root = shifted(estimate.theta, data.shift), shifted_root(estimate.root, data.shift)
-    half, null = _split(data.sum_blocks(partial(measures.score_products, theta=theta, root=root), trials), 1e-12)
+    half, null = _split(data.sum_blocks(partial(scores.score_products, theta=theta, root=root), trials), 1e-12)
     return estimate.root @ half, estimate.root @ null if null.size else None
 
 
 def clustered(data: Data, estimate: Estimate, groups: Any, numbers: Any, count: int) -> tuple[Floats, Floats | None]:
     """`groups` and `numbers` give each row's cluster, for `sum_groups` and for `sum_blocks`."""
     theta, root = shifted(estimate.theta, data.shift), shifted_root(estimate.root, data.shift)
-    sums = data.sum_groups(partial(measures.scores, theta=theta, root=root), groups, (count, root.shape[1]))
+    sums = data.sum_groups(partial(scores.scores, theta=theta, root=root), groups, (count, root.shape[1]))
     half, null = _split(sums.T @ sums, 1e-8)
     if not null.size:
         return estimate.root @ half, None
@@ -34,7 +34,7 @@ def clustered(data: Data, estimate: Estimate, groups: Any, numbers: Any, count: 
     # Few clusters leave directions without a score by chance, which does no harm to a single error. The unseen ones
     # have all their information in one cluster. Give each cluster its own tag: those are the directions whose tag, as
     # weighted by that information, has no variance, and they are among the eigenvectors of its mean.
-    whole, tags, squares = data.sum_blocks(partial(measures.tagged_information, theta=theta, root=root @ null), numbers)
+    whole, tags, squares = data.sum_blocks(partial(scores.tagged_information, theta=theta, root=root @ null), numbers)
     means, directions = eigh(tags, whole)
     confined = (directions * (squares @ directions)).sum(axis=0) - means**2 < 1e-10
     return estimate.root @ half, estimate.root @ null @ (directions * confined)
