@@ -62,6 +62,7 @@ class Coding:
     offsets: list[Variable] = field(default_factory=list)
     formula: str | None = None
     offset_column: str | None = None  # the one that `offset=` named
+    needs_offset: bool = False  # whether `offset=` was an array or a number, so that predictions need one too
 
     def __post_init__(self) -> None:
         # Only the fit that read a formula can run its expressions. This is no field, so it is never saved or loaded.

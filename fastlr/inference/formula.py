@@ -22,16 +22,21 @@ class Reading(NamedTuple):
     coding: Coding
     values: list[Values]  # each variable's
     response: str
-    vectors: dict[str, Any]  # y, weights, trials, offset and groups
+    vectors: dict[str, Any]  # y, weights, trials, offset, groups and, if they were passed, strata
     rows: Rows
     dropped: int
 
 
 def read(formula: str, data: Any, intercept: bool, given: dict[str, Any], caller: Mapping[str, Any]) -> Reading:
-    """`given` holds the weights, trials, offset and groups, each as a vector, a column's name or None."""
+    """`given` holds the weights, trials, offset, groups and strata, each as a vector, a column's name or None.
+
+    The groups may also be a list or a frame of several, which come back as a list.
+    """
     if not columns.is_frame(data):
         raise TypeError(f"A formula needs data=, a data frame or a dict of columns, not {type(data).__name__}.")
     frame, expressions = Frame(data), Expressions()
+    groupings = _groupings(given["groups"], frame)
+    given = {name: value for name, value in given.items() if name != "groups"} | groupings
     named = {name: value for name, value in given.items() if isinstance(value, str)}
     response, terms = _parse(formula, [name for name in frame if name not in named.values()])
     given = {**given, **{name: frame.column(column) for name, column in named.items()}}
@@ -69,8 +74,20 @@ def read(formula: str, data: Any, intercept: bool, given: dict[str, Any], caller
     coding.offsets = [Variable(name, each.column) for name, each in offsets.items()]
     design = Design(coding.matrix(values, kept))
     vectors = {name: _among(vector, rows) for name, vector in vectors.items()}
-    vectors["y"] = _in_order("y", left, vectors["y"])
+    vectors["y"] = _reference_first(left, _in_order("y", left, vectors["y"]))
+    groups = [vectors.pop(name) for name in groupings]
+    vectors["groups"] = groups[0] if len(groups) == 1 else groups
     return Reading(design, coding, values, response.expr, vectors, rows, dropped)
+
+
+def _groupings(groups: Any, frame: Frame) -> dict[str, Any]:
+    """Each way of clustering the rows, by the name that an error gives it."""
+    several = [groups]
+    if columns.is_frame(groups):
+        several = list(Frame(groups).values())
+    elif isinstance(groups, list | tuple) and frame and len(groups) != len(frame[frame.names[0]]):  # so not of labels
+        several = list(groups) if any(np.ndim(each) or each in frame for each in groups) else several
+    return {f"groups[{k}]" if len(several) > 1 else "groups": each for k, each in enumerate(several or [None])}
 
 
 def _rows(values: dict[str, Values], vectors: dict[str, Any]) -> tuple[Rows, int, int]:
@@ -117,6 +134,15 @@ def _in_order(name: str, found: Found, values: Any) -> Any:
     return values
 
 
+def _reference_first(response: Found, y: Any) -> Any:
+    """The fit compares every class with the first, so that must be the one that `Treatment()` names."""
+    if not (isinstance(y, Categories) and isinstance(response.mark, Category)):
+        return y
+    levels = list(y.levels)
+    reference = levels.pop(_variable("the response", response, y).reference)
+    return y.coded_as([reference, *levels], "y")
+
+
 def _vectors(response: Found, given: dict[str, Any], offsets: list[Found]) -> dict[str, Any]:
     def floats(value: Any, name: str) -> Any:
         if value is None or isinstance(value, Real):
@@ -131,7 +157,8 @@ def _vectors(response: Found, given: dict[str, Any], offsets: list[Found]) -> di
     if given["offset"] is not None:
         parts.append(floats(given["offset"], "offset"))
     vectors["offset"] = sum(parts[1:], parts[0]) if parts else None
-    vectors["groups"] = None if given["groups"] is None else columns.categories(given["groups"], "groups")
+    for name in [name for name in given if name not in vectors]:  # the groups and strata
+        vectors[name] = None if given[name] is None else columns.categories(given[name], name)
     if isinstance(response.mark, Counts):
         if given["trials"] is not None:
             raise ValueError("cbind(successes, failures) already gives the trials. Leave trials= out.")
