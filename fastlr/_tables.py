@@ -13,7 +13,8 @@ class Table:
     """Named columns of equal length. `table["coef"]` is a column, and `to_frame()` gives all as a data frame.
 
     The first `labels` columns name the rows. A column `log_p_value` is not shown, but supplies the digits of a
-    `p_value` that underflows.
+    `p_value` that underflows. `constants` holds what the heading says and an exported frame must keep, such as the
+    event: each becomes a last column there.
     """
 
     def __init__(
@@ -23,9 +24,11 @@ class Table:
         heading: Sequence[str] = (),
         notes: Sequence[str] = (),
         labels: int = 1,
+        constants: Mapping[str, Any] | None = None,
     ) -> None:
         self.columns = {name: np.array(values) for name, values in columns.items()}
         self.title, self.heading, self.notes, self.labels = title, list(heading), list(notes), labels
+        self.constants = dict(constants or {})
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         if name not in self.columns:
@@ -37,7 +40,8 @@ class Table:
 
     def to_frame(self, backend: str = "pandas") -> Any:
         """A "pandas" frame, indexed by the rows' names, or a "polars" one."""
-        return frame(self.columns, backend, list(self.columns)[: self.labels])
+        repeated = {name: np.full(len(self), value, object) for name, value in self.constants.items()}
+        return frame(self.columns | repeated, backend, list(self.columns)[: self.labels])
 
     def __repr__(self) -> str:
         padded = []

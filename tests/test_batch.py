@@ -1,7 +1,9 @@
 """Many fits in one call, against `logit`, statsmodels and what each status means."""
 
 import json
+import pickle
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -17,6 +19,7 @@ import fastlr
 from fastlr import Status
 from fastlr._machine.threads import at_most
 from fastlr._solvers import batched
+from fastlr.batch import columns
 
 quiet = pytest.mark.filterwarnings("ignore:.*(fits have no estimate|covariate)")
 NUMBERS = ("coef", "std_err", "p_value", "log_p_value")
@@ -34,12 +37,19 @@ def problem(n=203, p=3, seed=0):
 
 def row_options(rng, n, kind):
     options = {"weights": rng.integers(0, 4, n), "offset": rng.normal(size=n)} if "rows" in kind else {}
+    if "sampling" in kind:
+        options["weights"] = options["weights"] * rng.lognormal(5, 1, n)
+        options |= {"weight_type": "sampling"} if "model" in kind else {}
+    if "frequency" in kind:
+        options["weight_type"] = "frequency"
+    options["cov"] = next((cov for cov in ("model", "HC0", "HC1", "HC3", "quasi") if cov in kind), None)
+    options |= {name: rng.integers(size, size=n) for name, size in {"groups": 9, "strata": 3}.items() if name in kind}
     return options | ({"firth": True} if "firth" in kind else {})
 
 
 def single(X, y, rows=slice(None), **options):
     """The status that `logit` implies, and its fit."""
-    options = {name: value if name == "firth" else value[rows] for name, value in options.items()}
+    options = {name: value[rows] if np.ndim(value) else value for name, value in options.items()}
     X, y = X[rows], y[rows]
     used = options.get("weights", np.ones(len(y))) > 0
     if used.sum() <= X.shape[1]:
@@ -60,6 +70,8 @@ def assert_same(many, k, status, fit, term=slice(None)):
             assert_allclose(getattr(many, name)[k], getattr(fit, name)[term], rtol=1e-6, atol=1e-7)
         else:
             assert np.isnan(getattr(many, name)[k]).all()
+    if status == Status.CONVERGED:
+        assert_allclose(many.conf_int(0.9)[k], fit.conf_int(0.9)[term], rtol=1e-5, atol=1e-7)
     if fit:
         assert many.n_obs[k] == pytest.approx(fit.n_obs)
 
@@ -71,7 +83,17 @@ def route(request, monkeypatch):
         monkeypatch.setattr(batched, "_MOST_WIDTH", 0)
 
 
-KINDS = pytest.mark.parametrize("kind", ["plain", "rows", "firth", "rows firth"])
+KINDS = pytest.mark.parametrize(
+    "kind",
+    [
+        *("plain", "rows", "firth", "rows firth", "HC0", "strata", "rows groups", "rows quasi"),
+        *(f"rows frequency {errors}" for errors in ("HC1", "HC3")),
+        *(
+            f"rows sampling {errors}"
+            for errors in ("", "HC1", "HC3", "quasi", "strata", "groups strata", "model firth")
+        ),
+    ],
+)
 
 
 @quiet
@@ -96,7 +118,7 @@ def test_by_equals_logit(kind, route):
     y[groups == 5], y[groups == 9] = 1, X[groups == 9, 1] > 50
     X[groups == 12, 2] = X[groups == 12, 0] - 2 * X[groups == 12, 1]
     options = row_options(rng, 900, kind)
-    many = fastlr.logit_by(X, y, groups, **options)
+    many = fastlr.logit_by(X, y, groups, **{"clusters" if name == "groups" else name: x for name, x in options.items()})
     assert_array_equal(many.labels, [-3, 5, 9, 12, 40, 70, 99])
     assert set(many.counts) >= {Status.CONVERGED, Status.ONE_CLASS, Status.COLLINEAR, Status.TOO_FEW_ROWS}
     for k, label in enumerate(many.labels):
@@ -125,6 +147,70 @@ def test_scan_equals_logit(kind, route):
     assert_array_equal(G, before)
     for k, g in enumerate(G.T):
         assert_same(many, k, *single(np.column_stack([X, g]), y, ~np.isnan(g), **options), term=-1)
+
+
+@pytest.mark.parametrize("cov", [None, "HC1"])
+def test_robust_errors_of_groups_of_many_sizes(cov):
+    rng, X, y = problem(6000, 2)
+    groups, weights = rng.permutation(np.arange(6000) ** 0.6 // 9), rng.lognormal(size=6000)
+    many = fastlr.logit_by(X, y, groups, weights=weights, cov=cov)
+    assert "sampling weights" in repr(many)
+    for k, label in enumerate(many.labels):
+        assert_same(many, k, *single(X, y, groups == label, weights=weights, cov=cov))
+
+
+def test_weights_follow_logits_rules():
+    rng, X, y = problem()
+    groups = np.arange(203) % 2
+    for call in (partial(fastlr.logit_many, X, y), partial(fastlr.scan, X, y), partial(fastlr.logit_by, X, y, groups)):
+        with pytest.raises(ValueError, match="needs to know what they mean"):
+            call(weights=groups + 1, cov="HC0")
+        with pytest.raises(ValueError, match="Firth's correction has no survey errors"):
+            call(weights=rng.random(203), firth="fallback")
+    with pytest.warns(UserWarning, match="In 1 fits cov='cluster' has no estimate"):
+        many = fastlr.logit_by(X, y, groups, clusters=groups * np.arange(203))
+    assert_array_equal(np.isnan(many.p_value).all(axis=1), [True, False])
+    assert many.converged.all()
+
+
+def rare_columns(y):
+    G = np.zeros((len(y), 3))
+    G[np.flatnonzero(y)[:6], 0], G[::3, 1], G[np.flatnonzero(1 - y)[:4], 2] = 1, 1, 1
+    return G
+
+
+def test_firth_tests_outlive_the_inputs_and_a_round_trip(tmp_path):
+    _, X, y = problem()
+    G = rare_columns(y)
+    fits = [fastlr.logit(np.column_stack([X, g]), y, firth=k != 1) for k, g in enumerate(G.T)]
+    tiled = np.column_stack([np.tile(X, (3, 1)), G.T.ravel()])
+    results = [
+        fastlr.scan(G, y, X, firth="fallback"),
+        fastlr.logit_by(tiled, np.tile(y, 3), np.arange(609) // 203, firth="fallback"),
+    ]
+    G[:] = X[:] = tiled[:] = y[:] = 0
+    for many, last in zip(results, [np.s_[:], np.s_[:, -1]], strict=True):
+        fastlr.save(many, tmp_path / "many.json")
+        loaded = fastlr.load(tmp_path / "many.json")
+        for each in (many, loaded, pickle.loads(pickle.dumps(many))):
+            assert_allclose(each.p_value[last], [fit.summary()["p_value"][-1] for fit in fits], rtol=1e-6)
+            assert_allclose(each.conf_int()[last], [fit.conf_int()[-1] for fit in fits], rtol=1e-5)
+            assert_array_equal(each.to_frame()["p_value"], each.p_value.ravel())
+        with pytest.warns(UserWarning, match="no profile intervals at level=0.9"):
+            assert_array_equal(loaded.conf_int(0.9), many.conf_int(0.9, "wald"))
+
+
+def test_a_changed_large_matrix_is_reported(monkeypatch):
+    monkeypatch.setattr(columns, "_KEPT_ELEMENTS", 0)
+    _, X, y = problem()
+    G = rare_columns(y)
+    asked, unasked = (fastlr.scan(G, y, X, firth=True) for _ in range(2))
+    before = asked.p_value
+    assert_allclose(before[0], fastlr.logit(np.column_stack([X, G[:, 0]]), y, firth=True).p_value[-1], rtol=1e-6)
+    G[0, 2] += 1
+    assert_array_equal(asked.p_value, before)
+    with pytest.raises(RuntimeError, match="G has changed"):
+        _ = unasked.p_value
 
 
 def test_a_sample_equals_statsmodels():

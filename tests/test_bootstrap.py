@@ -7,11 +7,12 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
+from scipy.special import logit
 
 import fastlr
 from fastlr._machine.threads import at_most
 from fastlr._solvers import batched
-from fastlr.batch import bootstrap
+from fastlr.batch.resampling import Units
 
 N = 240
 RANDOM = np.random.default_rng(3)
@@ -26,6 +27,10 @@ CASES = {
     "whole weights": (X, y, {"weights": REPEATS}),
     "large weights": (X, y, {"weights": 50 * REPEATS}),
     "fractional weights": (X, y, {"weights": REPEATS * RANDOM.random(N)}),
+    "whole sampling weights": (X, y, {"weights": 50 * REPEATS, "weight_type": "sampling"}),
+    "fractional frequencies": (X, y, {"weights": 2.5 * REPEATS, "weight_type": "frequency"}),
+    "strata": (X, y, {"weights": REPEATS, "strata": y}),
+    "pairs of clusters": (X, y, {"groups": GROUPS % 2, "strata": GROUPS // 2}),
     "trials": (X, RANDOM.binomial(TRIALS, 0.2 + 0.4 * y), {"trials": TRIALS, "weights": REPEATS}),
     "clusters": (X, y, {"cov": "cluster", "groups": GROUPS, "weights": REPEATS}),
     "firth": (X, y, {"firth": True}),
@@ -42,13 +47,13 @@ def fitted(X, y, options):
 @pytest.fixture
 def drawn(monkeypatch):
     """The weights of each resample."""
-    seen, resample = [], bootstrap._Units.resample
+    seen, resample = [], Units.resample
 
     def spy(*arguments):
         seen.extend(weights := resample(*arguments))
         return weights
 
-    monkeypatch.setattr(bootstrap._Units, "resample", spy)
+    monkeypatch.setattr(Units, "resample", spy)
     with at_most(1):
         yield seen
 
@@ -63,19 +68,28 @@ def test_each_resample_equals_logit(case, general, drawn, monkeypatch):
     assert len(drawn) == len(boot) == 4
     for k, weights in enumerate(drawn):
         weights = weights / np.maximum(options.get("trials", 1), 1)
-        refit = fitted(X, y, options | {"weights": weights, "cov": "model", "groups": None})
-        for name in ("coef", "std_err", "p_value", "n_obs"):
+        as_given = {"weights": weights, "weight_type": "frequency", "cov": "model", "groups": None, "strata": None}
+        refit = fitted(X, y, options | as_given)
+        for name in ("coef", "std_err", "z", *["n_obs"] * (boot.weight_type != "sampling")):
             assert_allclose(getattr(boot, name)[k], getattr(refit, name), rtol=1e-6, atol=1e-9)
     assert boot.conf_int(method="bca").shape == (*refit.coef.shape, 2)
     assert len(boot.to_frame()) == 4 * refit.coef.size
     assert "4 converged" in repr(boot)
 
 
-@pytest.mark.parametrize("case", ["plain", "whole weights", "large weights", "trials", "clusters"])
+@pytest.mark.parametrize("case", [case for case in CASES if case not in ("firth", "collinear", "three classes")])
 def test_spread_is_the_sandwichs(case):
     X, y, options = CASES[case]
-    fit = fitted(X, y, {"cov": "HC0"} | options)
+    robust = {"cov": "HC0", "weight_type": "sampling" if case == "fractional weights" else "frequency"}
+    fit = fitted(X, y, options if options.keys() & {"groups", "strata"} else robust | options)
     assert_allclose(fit.bootstrap(4000, 0).summary()["std_err"], fit.std_err, rtol=0.09)
+
+
+def test_sampling_weights_draw_rows_at_any_scale():
+    boots = [fastlr.logit(X, y, weights=REPEATS * scale, weight_type="sampling").bootstrap(9, 0) for scale in (1, 1e-7)]
+    assert_allclose(boots[0].coef, boots[1].coef, rtol=1e-7)
+    assert_array_equal(boots[0].n_obs, np.count_nonzero(REPEATS))
+    assert "sampling weights" in repr(boots[0])
 
 
 def test_clusters_are_drawn_whole(drawn):
@@ -131,14 +145,28 @@ def test_a_seed_repeats_at_any_thread_count():
     assert len(np.unique([alone.coef, fit.bootstrap(700, seed=6).coef, fit.bootstrap(700).coef])) == 3 * alone.coef.size
 
 
-def test_failed_resamples_are_reported_and_left_out():
+def test_separated_resamples_count_at_their_limits(drawn, tmp_path):
     rare = np.zeros(N)
     rare[[*np.flatnonzero(y)[:1], *np.flatnonzero(1 - y)[:2]]] = 1
     with pytest.warns(fastlr.SeparationWarning, match="of 300 fits .* separated and .* collinear") as caught:
         boot = fastlr.logit(np.column_stack([X, rare]), y).bootstrap(300, 0)
     assert [warning.filename for warning in caught] == [__file__]
-    assert 80 < boot.n_failed == np.isnan(boot.coef).all(axis=1).sum() < 170
-    assert_allclose(boot.conf_int(0.5), np.nanquantile(boot.coef, [0.25, 0.75], axis=0).T)
+    assert 0 < boot.n_failed == boot.counts[fastlr.Status.COLLINEAR]
+    for k in np.flatnonzero(boot.status == fastlr.Status.SEPARATED)[:5]:
+        with pytest.warns(fastlr.SeparationWarning):
+            assert_allclose(boot.coef[k], fastlr.logit(np.column_stack([X, rare]), y, weights=drawn[k]).coef)
+    fastlr.save(boot, tmp_path / "boot.json")
+    for each in (boot, fastlr.load(tmp_path / "boot.json")):
+        assert_array_equal([each.conf_int()[3], each.conf_int(method="bca")[3]], [[-np.inf, np.inf]] * 2)
+        assert_allclose(each.conf_int()[:3], np.nanquantile(boot.coef[:, :3], [0.025, 0.975], axis=0).T)
+        assert each.summary()["std_err"][3] == np.inf
+
+
+def test_quantiles_of_a_rare_event_are_the_binomials():
+    with pytest.warns(fastlr.SeparationWarning, match="with one class"):
+        boot = fastlr.logit("y ~ 1", data={"y": np.arange(100) < 2}).bootstrap(4000, 0)
+    for level in (0.95, 0.6):
+        assert_allclose(boot.conf_int(level)[0], logit(np.divide(stats.binom.interval(level, 100, 0.02), 100)))
 
 
 def test_what_cannot_be_resampled_is_refused():
@@ -147,6 +175,7 @@ def test_what_cannot_be_resampled_is_refused():
     fit = fastlr.logit(X, y)
     for call, message in [
         (lambda: separated.bootstrap(10), "firth=True"),
+        (lambda: fastlr.logit(X, y, groups=[GROUPS, np.arange(N)]).bootstrap(10), "one kind of cluster"),
         (lambda: fit.bootstrap(0), "resamples must be at least 1"),
         (lambda: fit.bootstrap(10**12), "too many"),
         (lambda: fit.bootstrap(10, seed=-1), "seed must be"),

@@ -392,7 +392,8 @@ def test_logit(cov, response, weighted):
     if cov == "cluster":
         vectors["groups"] = (np.arange(3000) // 90 + rng.integers(5, size=3000)).astype(str if weighted else int)
     lazy = {name: hidden(vector, (1500, 1500)) for name, vector in vectors.items()}
-    assert_same_result(fastlr.logit(cut(X), cut(y), cov=cov, **lazy), fastlr.logit(X, y, cov=cov, **vectors))
+    options = {"cov": cov, "weight_type": "sampling" if cov == "HC0" else "frequency"}
+    assert_same_result(fastlr.logit(cut(X), cut(y), **options, **lazy), fastlr.logit(X, y, **options, **vectors))
 
 
 @pytest.mark.parametrize("classes", [2, 3])

@@ -10,35 +10,50 @@ import numpy as np
 from fastlr._kernels import Floats
 
 
-def p_value(z: Floats, df: float = math.inf) -> Floats:
+def p_value(z: Floats, df: Any = math.inf) -> Floats:
     """Two-sided. It keeps its digits down to 1e-308."""
     from scipy.special import ndtr, stdtr  # slower to import than a small fit is to run
 
-    return np.asarray(2 * (ndtr(-np.abs(z)) if df == math.inf else stdtr(df, -np.abs(z))))
+    return np.asarray(2 * (ndtr(-np.abs(z)) if _normal(df) else stdtr(df, -np.abs(z))))
 
 
-def log_p_value(z: Floats, df: float = math.inf) -> Floats:
-    """The natural log of `p_value`. For the normal distribution it is finite where that underflows."""
-    from scipy.special import log_ndtr
+def log_p_value(z: Floats, df: Any = math.inf) -> Floats:
+    """The natural log of `p_value`, which is finite where that underflows."""
+    from scipy.special import betaln, log_ndtr
 
-    if df == math.inf:
+    if _normal(df):
         return np.asarray(np.log(2) + log_ndtr(-np.abs(z)))
-    with np.errstate(divide="ignore"):
-        return np.log(p_value(z, df))
+    with np.errstate(all="ignore"):
+        # The tail is an incomplete beta function, and this is its series in 1 / z**2, which is far below 1 there.
+        p, ratio, half, series = p_value(z, df), df / np.square(z), df / 2, 1.0
+        for k in range(5, -1, -1):
+            series = 1 - series * ratio * (k + 0.5) / (half + 1 + k)
+        tail = 0.5 * np.log1p(ratio) - half * np.log1p(1 / ratio) - np.log(half) - betaln(half, 0.5) + np.log(series)
+        return np.where(p < 1e-300, tail, np.log(p))
 
 
-def critical_value(level: Any, df: float = math.inf) -> float:
+def critical_value(level: Any, df: Any = math.inf) -> Any:
     """The standard errors on each side of an interval at the user's confidence `level`."""
     if not isinstance(level, Real) or not 0 < float(level) < 1:
         raise ValueError(f"level must be a number between 0 and 1, such as 0.95, not {level!r}.")
-    if df == math.inf:
+    if float(level) < 0.5:
+        raise ValueError(
+            f"level is {level}, which asks for a {100 * float(level):.10g}% interval. It is the confidence level, not "
+            f"alpha: for a {100 - 100 * float(level):.10g}% interval, pass {1 - float(level):.10g}."
+        )
+    if _normal(df):
         return -NormalDist().inv_cdf((1 - float(level)) / 2)
     from scipy.special import stdtrit
 
-    return -float(stdtrit(df, (1 - float(level)) / 2))
+    return -stdtrit(df, (1 - float(level)) / 2)
 
 
-def interval(estimate: Floats, std_err: Floats, level: Any, df: float = math.inf) -> Floats:
+def interval(estimate: Floats, std_err: Floats, level: Any, df: Any = math.inf) -> Floats:
     """The lower and upper limits, along a new last axis."""
     reach = critical_value(level, df) * std_err
     return np.stack([estimate - reach, estimate + reach], axis=-1)
+
+
+def _normal(df: Any) -> bool:
+    """`df` is a number, or an array of finite ones that broadcasts against the statistics."""
+    return bool(np.isscalar(df) and df == math.inf)

@@ -18,9 +18,9 @@ from fastlr._kernels.small.newton import COLLINEAR, CONVERGED, SEPARATED, UNDECI
 from fastlr._machine.threads import parallel_map, serial_blas
 from fastlr._solvers import diagnose
 from fastlr._solvers.choose import solve
-from fastlr._solvers.estimate import PRECISE, from_solution
+from fastlr._solvers.estimate import PRECISE, Estimate, from_solution
 from fastlr._solvers.factors import Whole
-from fastlr._solvers.likelihood import firth
+from fastlr._solvers.likelihood import batch_sandwich, firth
 from fastlr._solvers.small import hessian_work
 
 NONE: Floats = np.empty((1, 0))  # an absent array of a batch
@@ -74,6 +74,14 @@ class Block(NamedTuple):
     start: Floats | None = None
 
 
+class Robust(NamedTuple):
+    """Errors other than the model's, for fits with an intercept and without Firth's correction."""
+
+    std_err: Callable[[int, Data, Estimate], Floats]  # of all the parameters, for a fit's number
+    is_hc0: bool  # whether those are HC0's, which a whole batch can be given at once
+    whole_rows: bool  # whether each row is one observation, whatever its weight
+
+
 def work(rows: Any, width: int) -> Any:
     """Of one iteration."""
     return hessian_work(rows + width + 24, width)
@@ -101,6 +109,7 @@ def run(
     reported: Indices,
     correction: bool | str,
     report: Callable[[int], object],
+    robust: Robust | None = None,
 ) -> Fits:
     """Fit the blocks on the threads. `reported` picks from the flattened parameters. Raises `NotFiniteError`."""
     fits = Fits.unset(blocks[-1].stop, reported.size)
@@ -109,7 +118,7 @@ def run(
         own = fits.part(which)
         block = pose(which, own)
         if correction is not True:
-            _settle(block, intercept, reported, own, False)
+            _settle(block, intercept, reported, own, False, robust, which.start)
         if correction:
             own.firth[:] = correction is True or np.isin(own.outcomes, (SEPARATED, UNDECIDED))
             if own.firth.any():
@@ -122,40 +131,63 @@ def run(
     return fits
 
 
-def _settle(block: Block, intercept: bool, reported: Indices, fits: Fits, corrected: bool) -> None:
-    if (batch := block.batch) is not None:
-        if corrected:  # Firth's objective can have several minima, so begin where a single fit does
-            batch = batch._replace(starts=NONE)
-        rows, width = int(np.diff(batch.spans).max()), batch.readouts.shape[2]
-        address = batched.firth_address() if corrected else batched.newton_address()
-        tol = firth_kernel.TOL if corrected else PRECISE.tol
-        space = np.empty(width), np.empty(_MOST_STEPS), newton.workspace(rows, width)
-        extra = firth_kernel.workspace(rows * corrected, width)
-        batched.fit_each(tuple(batch), width - intercept, corrected, address, tol, *space, extra, tuple(fits))
+def _settle(
+    block: Block,
+    intercept: bool,
+    reported: Indices,
+    fits: Fits,
+    corrected: bool,
+    robust: Robust | None = None,
+    first: int = 0,
+) -> None:
+    """`first` is the number of the block's first fit."""
+    if (batch := block.batch) is not None and robust is None:
+        _compiled(batch, intercept, fits, corrected)
+    elif batch is not None and robust:
+        width = batch.readouts.shape[2]
+        whole = fits._replace(coef=np.empty((len(fits.coef), width)), std_err=np.empty((len(fits.coef), width)))
+        _compiled(batch._replace(readouts=np.eye(width)[None]), intercept, whole, corrected)
+        converged = np.flatnonzero(fits.outcomes == CONVERGED)
+        if robust.is_hc0:
+            batch_sandwich.read_out(batch, whole.coef, converged, robust.whole_rows, fits.coef, fits.std_err)
+        else:  # the kernels keep no covariance, so they have only found the fits that fail
+            fits.outcomes[converged] = UNDECIDED
     for k in np.flatnonzero(fits.outcomes == UNDECIDED).tolist():
         data = block.data(k)
         fits.n_obs[k] = data.totals.weight
-        fits.outcomes[k] = _with_care(data, block.start, corrected, reported, fits.coef[k], fits.std_err[k])
+        fits.outcomes[k], estimate = _with_care(data, block.start, corrected)
+        if estimate:
+            std_err = robust.std_err(first + k, data, estimate) if robust else np.linalg.norm(estimate.root, axis=1)
+            fits.coef[k], fits.std_err[k] = estimate.theta.ravel()[reported], std_err[reported]
 
 
-def _with_care(
-    data: Data, start: Floats | None, corrected: bool, reported: Indices, coef: Floats, std_err: Floats
-) -> int:
+def _compiled(batch: Batch, intercept: bool, fits: Fits, corrected: bool) -> None:
+    if corrected:  # Firth's objective can have several minima, so begin where a single fit does
+        batch = batch._replace(starts=NONE)
+    rows, width = int(np.diff(batch.spans).max()), batch.readouts.shape[2]
+    address = batched.firth_address() if corrected else batched.newton_address()
+    tol = firth_kernel.TOL if corrected else PRECISE.tol
+    space = np.empty(width), np.empty(_MOST_STEPS), newton.workspace(rows, width)
+    extra = firth_kernel.workspace(rows * corrected, width)
+    batched.fit_each(tuple(batch), width - intercept, corrected, address, tol, *space, extra, tuple(fits))
+
+
+def _with_care(data: Data, start: Floats | None, corrected: bool) -> tuple[int, Estimate | None]:
+    """The outcome, and the estimate if the fit converged."""
     if data.totals.rows < data.width:
-        return TOO_FEW_ROWS
+        return TOO_FEW_ROWS, None
     if not data.totals.classes.all():
-        return ONE_CLASS
+        return ONE_CLASS, None
     if corrected:
         estimate = firth.fit(data)
     else:
         solution = solve(data, np.zeros(data.width), PRECISE, start)
         if solution.separation is not None:
-            return COLLINEAR if solution.dependent else SEPARATED
+            return COLLINEAR if solution.dependent else SEPARATED, None
         estimate = from_solution(solution, data)
     if estimate.dependent or not estimate.converged:
-        return COLLINEAR if estimate.dependent else UNDECIDED
-    coef[:], std_err[:] = estimate.theta.ravel()[reported], np.linalg.norm(estimate.root[reported], axis=1)
-    return CONVERGED
+        return COLLINEAR if estimate.dependent else UNDECIDED, None
+    return CONVERGED, estimate
 
 
 def foregone(outcome: int, y: Floats, weights: Floats, width: int, fits: Fits) -> None:

@@ -1,6 +1,7 @@
 """The model of a scan's covariates alone, from which each column's fit starts."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastlr._data.design import Design
 from fastlr._data.local import LocalData
@@ -16,9 +17,12 @@ _LEAST_BLOCK = 8  # to repay that copy
 
 
 class Covariates:
-    """Those that are independent, on the rows whose labels they leave in doubt. A column's estimate needs no others."""
+    """Those that are independent, on the rows whose labels they leave in doubt. A column's estimate needs no others.
 
-    def __init__(self, data: LocalData, correction: bool | str) -> None:
+    Under `sampling`, each fit's weights are scaled to a mean of 1.
+    """
+
+    def __init__(self, data: LocalData, correction: bool | str, sampling: bool) -> None:
         estimate, remaining = (firth.fit(data), data) if correction is True else maximum_likelihood(data)
         assert isinstance(remaining, LocalData)
         self.dependent, self.blamed = estimate.dependent, estimate.blamed
@@ -27,6 +31,8 @@ class Covariates:
         self.separated_rows = 0 if correction else estimate.separated
         self.all_separated = self.separated_rows == data.totals.rows
         weights = remaining.weights if self.separated_rows and not self.all_separated else data.weights
+        self.sampling = sampling
+        weights = self._scaled(weights.copy()) if self.separated_rows else weights
         X = data.design.X.toarray() if data.design.sparse else data.design.X
         self.data = data = LocalData(Design(X), data.y, weights, data.offset, intercept=True)
         if self.dependent or self.separated_rows:
@@ -56,6 +62,23 @@ class Covariates:
         if not whitened.dependent:
             self.whitened, self.theta = whitened, whitened.parameters(theta)
 
+    def _scaled(self, weights: Floats) -> Floats:
+        """In place, along the last axis."""
+        if self.sampling and weights.size:
+            weights *= np.count_nonzero(weights, -1, keepdims=True) / np.maximum(weights.sum(-1, keepdims=True), 1e-300)
+        return weights
+
+    def _known_weights(self, known: NDArray[np.bool_]) -> Floats:
+        return self._scaled(known * self.data.row_weights(slice(0, self.data.n_rows)))
+
+    def beside(self, column: Floats, weights: Floats | None = None) -> LocalData:
+        """One column's data. Unless its `weights` are given, it may hold NaN."""
+        data = self.data
+        if weights is None:
+            known = ~np.isnan(column)
+            column, weights = np.where(known, column, 0), data.weights if known.all() else self._known_weights(known)
+        return LocalData(Design(np.column_stack([data.design.X, column])), data.y, weights, data.offset, intercept=True)
+
     def blocks(self, columns: int) -> list[range]:
         least = _LEAST_BLOCK if self.whitened else 1
         return batched.even_blocks(columns, self.data.n_rows, self.data.width + 1, least)
@@ -66,22 +89,21 @@ class Covariates:
         weights = aligned(count, n * has_nan)
 
         def one(k: int) -> LocalData:
-            own = weights[k] if has_nan else data.weights
-            X = np.column_stack([data.design.X, columns[k]])
-            return LocalData(Design(X), data.y, own, data.offset, intercept=True)
+            return self.beside(columns[k], weights[k] if has_nan else data.weights)
 
         if self.whitened is None:
             known = ~np.isnan(columns)
             columns[~known] = 0
             if has_nan:
-                weights[:] = known * data.row_weights(slice(0, n))
+                weights[:] = self._known_weights(known)
             if self.all_separated:
-                batched.foregone(SEPARATED, data.y, known * data.row_weights(slice(0, n)), p + 2, fits)
+                batched.foregone(SEPARATED, data.y, self._known_weights(known), p + 2, fits)
             return batched.Block(None, one)
         values, starts = aligned(p + 1, n), np.empty((count, p + 2))
         values[:p] = self.whitened.columns
         null = values[:p], data.y, data.weights, self.null, self.information, self.theta
         scan.prepare(columns, *null, weights, starts, fits.outcomes, np.empty((3, p + 1)))
+        self._scaled(weights)
         vectors = data.y[None], weights if has_nan else data.weights[None], data.offset
         readout = np.eye(p + 2)[None, self.reported]
         return batched.Block(batched.Batch(values.ravel(), np.array([[0, n]]), *vectors, columns, starts, readout), one)

@@ -1,8 +1,11 @@
 """The matrix that a scan runs over, read a block of columns at a time."""
 
+import zlib
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastlr._inputs import matrices, numbers
 from fastlr._inputs.compressed import check_sparse
@@ -10,6 +13,7 @@ from fastlr._kernels import Floats, aligned
 from fastlr._kernels.small.scan import spread_rows
 
 READ_IN_PLACE = set(map(np.dtype, "?fd" + np.typecodes["AllInteger"]))  # the types of CSR
+_KEPT_ELEMENTS = 2**23  # 64 MB
 
 
 class Columns:
@@ -56,3 +60,23 @@ class Columns:
             label = self.labels[which.start + column : which.stop].tolist()[0]
             raise ValueError(f"G contains infinity at row {row}, column {label!r}. Use NaN to leave that value out.")
         return block, True
+
+    def keep(self, wanted: NDArray[np.bool_], blocks: Sequence[range]) -> Callable[[int], Floats]:
+        """What gives a wanted column later: from a copy if they are few, and otherwise from G, if it is unchanged."""
+        few = np.count_nonzero(wanted) * self.n <= _KEPT_ELEMENTS
+        kept: dict[int, Any] = {}  # each column, or its checksum
+        for which in blocks:
+            if (own := np.flatnonzero(wanted[which.start : which.stop])).size:
+                found = self.read(which)[0][own]
+                kept.update(zip((own + which.start).tolist(), found if few else map(zlib.crc32, found), strict=True))
+
+        def read_again(k: int) -> Floats:
+            column = self.read(range(k, k + 1))[0][0]
+            if zlib.crc32(column) != kept[k]:
+                raise RuntimeError(
+                    "G has changed since the scan, which did not copy it because it is large. The estimates stand, but "
+                    "Firth's p-values and intervals need it again. Scan again, and ask for those before changing G."
+                )
+            return column
+
+        return kept.__getitem__ if few else read_again

@@ -8,15 +8,15 @@ import numpy as np
 
 from fastlr._data import Indices, NotFiniteError
 from fastlr._data.design import Design
-from fastlr._inputs import matrices, numbers
+from fastlr._inputs import labels, matrices, numbers, pairing
 from fastlr._kernels import ABSENT, Floats
 from fastlr._outputs import messages
 from fastlr._solvers import batched
 from fastlr.batch.result import ManyFits, Status, tally
 from fastlr.exceptions import CollinearityWarning, ConvergenceWarning, SeparationWarning
-from fastlr.inference import zeros
+from fastlr.inference import clusters, outcomes, zeros
 from fastlr.inference.coding import from_matrix
-from fastlr.inference.sample import sample
+from fastlr.inference.options import Options
 
 
 class Predictors(NamedTuple):
@@ -35,18 +35,27 @@ def predictors(X: Any, weights: Any, name: str = "X") -> Predictors:
     return Predictors(design, ["Intercept", *coding.names], names)
 
 
-def events(y: Any, design: Design) -> Floats:
-    """1 for the rows that have the event, which is chosen as `logit` chooses it."""
-    rows = sample(design, True, y, None, None, None, None)
-    if (classes := rows.response.classes.size) > 2:
-        raise ValueError(f"y has {classes} classes, but many fits take two. Fit one class against another.")
-    return rows.data.y  # type: ignore[attr-defined]
+def events(y: Any, rows: int) -> tuple[Floats, labels.Labels]:
+    """1 for the rows that have the event, which is chosen as `logit` chooses it, and its label as an array of one."""
+    classes, codes, _ = outcomes.labelled(y, ABSENT, rows, Options())
+    if classes.size > 2:
+        raise ValueError(f"y has {classes.size} classes, but many fits take two. Fit one class against another.")
+    return codes, classes[1:]
 
 
-def row_vectors(weights: Any, offset: Any, rows: int) -> tuple[Floats, Floats]:
-    weights, offset = numbers.row_weights(weights, "weights", rows), numbers.row_offsets(offset, rows)
-    # Copies, because a read-only array would be a new type to the kernels.
-    return weights.copy() if weights.size else ABSENT, offset.copy() if offset.size else ABSENT
+def row_offsets(offset: Any, rows: int) -> Floats:
+    """A copy, because a read-only array would be a new type to the kernels."""
+    return ABSENT if offset is None else numbers.row_offsets(offset, rows).copy()
+
+
+def read_options(
+    paired: dict[str, Any], cov: Any, weight_type: Any, groups: Any, strata: Any, firth: Any, name: str = "groups"
+) -> tuple[Options, dict[str, Any]]:
+    """The checked options, and the clusters and strata by name. These and the `paired` must be in the same order."""
+    options = Options(cov, weight_type, groups is not None, strata is not None, bool(correction(firth))).checked(name)
+    named = clusters.named(groups, strata, name)
+    pairing.require_same_order(paired | named)
+    return options, named
 
 
 def correction(firth: Any) -> bool | str:
@@ -64,15 +73,16 @@ def run(
     firth: bool | str,
     verbose: Any,
     intercept: bool = True,
+    robust: batched.Robust | None = None,
 ) -> batched.Fits:
     try:
         with messages.progress(verbose, "fit", blocks[-1].stop) as report:
-            return batched.run(pose, blocks, intercept, reported, firth, report)
+            return batched.run(pose, blocks, intercept, reported, firth, report, robust)
     except NotFiniteError:
         raise ValueError("The data is finite, but so large that its products overflow float64. Rescale it.") from None
 
 
-def warn(many: ManyFits, notes: Sequence[str] = (), remedy: str = "firth='fallback'", stacklevel: int = 3) -> None:
+def warn(many: ManyFits, notes: Sequence[str] = ()) -> None:
     """Give the one warning: the counts of the fits that failed, and any `notes` on what they all share."""
     failed = many.counts
     failed.pop(Status.CONVERGED, None)
@@ -85,8 +95,15 @@ def warn(many: ManyFits, notes: Sequence[str] = (), remedy: str = "firth='fallba
     category: type[Warning] = CollinearityWarning if notes or Status.COLLINEAR in failed else ConvergenceWarning
     if Status.SEPARATED in failed:
         category = SeparationWarning
-        sentences += [f"Use {remedy} for finite estimates under separation."] * bool(remedy)
+        sentences += ["Use firth='fallback' for finite estimates under separation."] * (many.cov_type == "model")
     elif any("are separated" in note for note in notes):
         category = SeparationWarning
+    lacking = many.converged & np.isnan(many.std_err).reshape(len(many), -1).any(axis=1)
+    if many.cov_type != "model" and lacking.any():
+        category = category if sentences else UserWarning
+        sentences.append(
+            f"In {lacking.sum():,} fits cov={many.cov_type!r} has no estimate of some errors, which read NaN: there "
+            "are too few rows or clusters, in all or in a stratum, or a term rests on a single cluster."
+        )
     if sentences:
-        warnings.warn(" ".join(sentences), category, stacklevel=stacklevel)
+        warnings.warn(" ".join(sentences), category, stacklevel=3)

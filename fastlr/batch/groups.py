@@ -1,6 +1,8 @@
 """`logit_by`: a fit for each group of rows."""
 
 import itertools
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -9,11 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 from fastlr._data import Indices
 from fastlr._data.design import Design
 from fastlr._data.local import LocalData
-from fastlr._inputs import numbers, pairing
+from fastlr._inputs import numbers
 from fastlr._kernels import Floats, aligned
 from fastlr._kernels.small.batched import pack_groups
 from fastlr._solvers import batched
 from fastlr.batch import common
+from fastlr.batch.errors import Errors
+from fastlr.batch.profiles import FirthFits
 from fastlr.batch.result import ManyFits
 from fastlr.inference import columns
 
@@ -26,7 +30,11 @@ def logit_by(
     groups: Any,
     *,
     weights: ArrayLike | None = None,
+    weight_type: str | None = None,
     offset: ArrayLike | None = None,
+    cov: str | None = None,
+    clusters: Any = None,
+    strata: ArrayLike | None = None,
     firth: bool | Literal["fallback"] = False,
     verbose: bool = False,
 ) -> ManyFits:
@@ -40,31 +48,33 @@ def logit_by(
         Two labels, of which the later is the event.
     groups : array
         Each row's label, of any type that sorts. The rows may be in any order. A categorical keeps its own order.
-    weights, offset : array, optional
-        Frequency weights, and an addition to the log-odds.
+    weights, weight_type, offset, cov, strata : optional
+        As for `logit`.
+    clusters : array, or list or frame of arrays, optional
+        What `logit` calls `groups`: each row's cluster, for clustered errors.
     firth : bool or "fallback"
         Whether to use Firth's correction for all the fits, or only for those that need it.
     verbose : bool
         Whether to show a progress bar.
     """
-    pairing.require_same_order({"X": X, "y": y, "groups": groups, "weights": weights, "offset": offset})
+    paired = {"X": X, "y": y, "groups": groups, "weights": weights, "offset": offset}
+    options, named = common.read_options(paired, cov, weight_type, clusters, strata, firth, "clusters")
     correction, (design, terms, _) = common.correction(firth), common.predictors(X, weights)
-    y, groups = common.events(y, design), columns.alone(groups)
-    weights, offset = common.row_vectors(weights, offset, design.n)
+    (y, event), groups = common.events(y, design.n), columns.alone(groups)
+    errors, offset = Errors(options, weights, named, design.n), common.row_offsets(offset, design.n)
+    weights = errors.weights
     labels, order, sizes = _sorted_rows(groups, weights, design.n)
     bounds, p = np.append(0, np.cumsum(sizes)), design.p
+    if errors.sampling and weights.size:  # a mean of 1 in each group
+        owners = np.repeat(np.arange(sizes.size), sizes)
+        weights[order] *= sizes[owners] / np.bincount(owners, weights[order])[owners]
     reported, compiled = batched.intercept_first(p + 1), batched.compiled_suits(sizes, p + 1)
 
     def pose(which: range, _: batched.Fits) -> batched.Block:
         rows = order[bounds[which.start] : bounds[which.stop]]
         edges = bounds[which.start : which.stop + 1] - bounds[which.start]
-        X = design.rows(rows).X
-        own_y, own_weights, own_offset = (v.take(rows) if v.size else v for v in (y, weights, offset))
-
-        def data(k: int) -> LocalData:
-            own = slice(edges[k], edges[k + 1])
-            return LocalData(Design(X[own]), own_y[own], own_weights[own], own_offset[own], intercept=True)
-
+        X, (own_y, own_weights, own_offset) = _taken(design, (y, weights, offset), rows)
+        data = partial(_group, X, (own_y, own_weights, own_offset), edges)
         if not compiled[which.start]:
             return batched.Block(None, data)
         spans, values = np.column_stack([edges[:-1], edges[1:]]), aligned(1, rows.size * p)[0]
@@ -75,15 +85,31 @@ def logit_by(
         vectors = own_y[None], own_weights[None], own_offset
         return batched.Block(batched.Batch(values, spans, *vectors, batched.NONE, batched.NONE, readouts), data)
 
-    fits = common.run(pose, _blocks(batched.work(sizes, p + 1), compiled), reported, correction, verbose)
-    many = ManyFits(*fits, terms, labels, _unit(getattr(groups, "name", None)))
+    blocks = _blocks(batched.work(sizes, p + 1), compiled)
+    robust = errors.robust(lambda k: order[bounds[k] : bounds[k + 1]])
+    fits, described = errors.completed(common.run(pose, blocks, reported, correction, verbose, True, robust), p + 1)
+    unit = _unit(getattr(groups, "name", None))
+    many = ManyFits(*fits, terms, labels, unit, event=event.repeat(labels.size), **described)
+    if fits.firth.any():
+        kept = _taken(design, (y, weights, offset), order[np.repeat(fits.firth, sizes)])
+        many._firth_fits = FirthFits(partial(_group, *kept, np.append(0, np.cumsum(sizes * fits.firth))), reported)
     common.warn(many)
     return many
 
 
+def _taken(design: Design, vectors: tuple[Floats, ...], rows: Indices) -> tuple[Any, list[Floats]]:
+    """Copies of some rows of X, and of y, the weights and the offset."""
+    return design.rows(rows).X, [v.take(rows) if v.size else v for v in vectors]
+
+
+def _group(X: Any, vectors: Sequence[Floats], edges: Indices, k: int) -> LocalData:
+    y, weights, offset = (v[edges[k] : edges[k + 1]] for v in vectors)
+    return LocalData(Design(X[edges[k] : edges[k + 1]]), y, weights, offset, intercept=True)
+
+
 def _unit(name: Any) -> str:
     """The groups' own name, unless one of the result's columns has it."""
-    taken = ("term", "coef", "std_err", "z", "p_value", "log_p_value", "n_obs", "status", "firth", "")
+    taken = ("term", "coef", "std_err", "z", "p_value", "log_p_value", "n_obs", "status", "firth", "event", "")
     return name if isinstance(name, str) and name not in taken else "group"
 
 

@@ -6,11 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastlr._data import NotFiniteError
+from fastlr._data.design import Design
 from fastlr._data.local import LocalData
-from fastlr._inputs import matrices, numbers, pairing
+from fastlr._inputs import matrices, numbers
 from fastlr._outputs import messages
 from fastlr._solvers import batched
 from fastlr.batch import common
+from fastlr.batch.errors import Errors
+from fastlr.batch.profiles import FirthFits
 from fastlr.batch.result import ManyFits, Status
 from fastlr.inference import columns
 
@@ -20,7 +23,11 @@ def logit_many(
     Y: Any,
     *,
     weights: ArrayLike | None = None,
+    weight_type: str | None = None,
     offset: ArrayLike | None = None,
+    cov: str | None = None,
+    groups: Any = None,
+    strata: ArrayLike | None = None,
     firth: bool | Literal["fallback"] = False,
     verbose: bool = False,
 ) -> ManyFits:
@@ -32,17 +39,19 @@ def logit_many(
         The predictors, without a column of ones, as for `logit`.
     Y : array, sparse matrix or data frame, of shape (rows, fits)
         Each column holds two labels, of which the later is the event.
-    weights, offset : array, optional
-        Frequency weights, and an addition to the log-odds. Every fit shares them.
+    weights, weight_type, offset, cov, groups, strata : optional
+        As for `logit`. Every fit shares them.
     firth : bool or "fallback"
         Whether to use Firth's correction for all the fits, or only for those that need it.
     verbose : bool
         Whether to show a progress bar.
     """
-    pairing.require_same_order({"X": X, "Y": Y, "weights": weights, "offset": offset})
+    paired = {"X": X, "Y": Y, "weights": weights, "offset": offset}
+    options, named = common.read_options(paired, cov, weight_type, groups, strata, firth)
     correction, (design, terms, names) = common.correction(firth), common.predictors(X, weights)
-    events, labels = _events(Y, design.n)
-    weights, offset = common.row_vectors(weights, offset, design.n)
+    events, labels, event = _events(Y, design.n)
+    errors, offset = Errors(options, weights, named, design.n), common.row_offsets(offset, design.n)
+    weights = errors.weights
     width = design.p + 1
     reported = batched.intercept_first(width)
     try:
@@ -62,14 +71,22 @@ def logit_many(
     if shared and shared.dependent:
         correction = False
         notes.append(messages.collinearity(shared.dependent, names, design.p, "Drop such a term, or a partner."))
-    fits = common.run(pose, batched.even_blocks(len(events), design.n, width), reported, correction, verbose)
-    many = ManyFits(*fits, terms, labels, "response")
+    blocks = batched.even_blocks(len(events), design.n, width)
+    fits, described = errors.completed(
+        common.run(pose, blocks, reported, correction, verbose, True, errors.robust()), width
+    )
+    many = ManyFits(*fits, terms, labels, "response", event=event, **described)
+    if fits.firth.any():
+        own = Design(design.X.copy())
+        many._firth_fits = FirthFits(
+            lambda k: LocalData(own, events[k].astype(np.float64), weights, offset, intercept=True), reported
+        )
     common.warn(many, notes)
     return many
 
 
-def _events(Y: Any, rows: int) -> tuple[NDArray[np.bool_], NDArray[Any]]:
-    """Where each response has its event, with shape (fits, rows), and the responses' names."""
+def _events(Y: Any, rows: int) -> tuple[NDArray[np.bool_], NDArray[Any], NDArray[Any]]:
+    """Where each response has its event, with shape (fits, rows), the responses' names, and their events' labels."""
     numbers.require_in_memory(Y, "Y")
     Y = Y.to_frame() if hasattr(Y, "to_frame") else Y
     names, frame = matrices.column_names(Y), columns.Frame(Y) if hasattr(Y, "columns") else None
@@ -84,6 +101,7 @@ def _events(Y: Any, rows: int) -> tuple[NDArray[np.bool_], NDArray[Any]]:
         )
     labels = np.arange(Y.shape[1]) if names is None else np.fromiter(names, object)
     events, others = np.zeros(Y.shape, bool), np.arange(Y.shape[1])
+    event = np.full(Y.shape[1], True if frame is None and Y.dtype.kind == "b" else 1, object)
     if frame is None and Y.dtype.kind in "biuf":
         events = Y == 1
         plain = events | (Y == 0)
@@ -97,5 +115,5 @@ def _events(Y: Any, rows: int) -> tuple[NDArray[np.bool_], NDArray[Any]]:
         if len(levels) > 2 or any(isinstance(level, float) for level in levels):
             shown = messages.listed([repr(level) for level in levels])
             raise ValueError(f"{name} holds {shown}, but must hold two class labels, such as 0 and 1.")
-        events[:, j] = codes == 1
-    return events.T, labels
+        events[:, j], event[j] = codes == 1, levels[-1]
+    return events.T, labels, event

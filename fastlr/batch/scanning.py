@@ -8,13 +8,15 @@ from numpy.typing import ArrayLike
 from fastlr._data import NotFiniteError
 from fastlr._data.design import Design
 from fastlr._data.local import LocalData
-from fastlr._inputs import numbers, pairing
+from fastlr._inputs import numbers
 from fastlr._kernels import Floats
 from fastlr._outputs import messages
 from fastlr._solvers import batched
 from fastlr._solvers.scan import Covariates
 from fastlr.batch import common
 from fastlr.batch.columns import Columns
+from fastlr.batch.errors import Errors
+from fastlr.batch.profiles import FirthFits
 from fastlr.batch.result import ManyFits
 
 
@@ -24,7 +26,11 @@ def scan(
     covariates: Any = None,
     *,
     weights: ArrayLike | None = None,
+    weight_type: str | None = None,
     offset: ArrayLike | None = None,
+    cov: str | None = None,
+    groups: Any = None,
+    strata: ArrayLike | None = None,
     firth: bool | Literal["fallback"] = False,
     verbose: bool = False,
 ) -> ManyFits:
@@ -40,15 +46,16 @@ def scan(
     covariates : array, sparse matrix or data frame, optional
         In every fit, along with an intercept. They are coded as `logit` codes X. As there, one that is collinear is
         left out, and so are rows whose labels they predict perfectly.
-    weights, offset : array, optional
-        Frequency weights, and an addition to the log-odds.
+    weights, weight_type, offset, cov, groups, strata : optional
+        As for `logit`. Every fit shares them.
     firth : bool or "fallback"
         Whether to use Firth's correction for all the fits, or only for those that need it.
     verbose : bool
         Whether to show a progress bar.
     """
     numbers.require_in_memory(y, "y")
-    pairing.require_same_order({"G": G, "y": y, "covariates": covariates, "weights": weights, "offset": offset})
+    paired = {"G": G, "y": y, "covariates": covariates, "weights": weights, "offset": offset}
+    options, named = common.read_options(paired, cov, weight_type, groups, strata, firth)
     correction, source = common.correction(firth), Columns(G)
     design, names = Design(np.empty((source.n, 0))), None
     if covariates is not None and getattr(covariates, "shape", None) != (source.n, 0):
@@ -56,20 +63,28 @@ def scan(
     for name, shape in {"covariates": (design.n,), "y": np.shape(y)}.items():
         if shape and shape[0] != source.n:
             raise ValueError(f"G has {source.n} rows, but {name} has {shape[0]}. G needs a column for each fit.")
-    data = LocalData(design, common.events(y, design), *common.row_vectors(weights, offset, design.n), intercept=True)
+    (y, event), errors = common.events(y, design.n), Errors(options, weights, named, design.n)
+    design = Design(design.X.copy()) if correction else design  # the profiles read it later
+    data = LocalData(design, y, errors.weights, common.row_offsets(offset, design.n), intercept=True)
     if not data.totals.classes.all():
         raise ValueError("y has only one class with any weight. A fit needs rows of 2 classes.")
     try:
-        base = Covariates(data, correction)
+        base = Covariates(data, correction, errors.sampling)
     except NotFiniteError:
         messages.raise_not_finite(design, names)
 
     def pose(which: range, fits: batched.Fits) -> batched.Block:
         return base.block(*source.read(which), fits)
 
-    fits = common.run(pose, base.blocks(source.count), base.reported, base.correction, verbose)
+    blocks = base.blocks(source.count)
+    fits = common.run(pose, blocks, base.reported, base.correction, verbose, True, errors.robust())
+    fits, described = errors.completed(fits, base.data.width + 1)
     coef: Floats = fits.coef[:, 0]
-    many = ManyFits(coef, fits.std_err[:, 0], *fits[2:], [], source.labels, "column")
+    described["event"] = event.repeat(source.count)
+    many = ManyFits(coef, fits.std_err[:, 0], *fits[2:], [], source.labels, "column", **described)
+    if fits.firth.any():
+        column = source.keep(fits.firth, blocks)
+        many._firth_fits = FirthFits(lambda k: base.beside(column(k)), base.reported)
     common.warn(many, _notes(base, names, design.p))
     return many
 

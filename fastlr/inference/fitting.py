@@ -5,6 +5,7 @@ import warnings
 from collections import ChainMap
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlr._data import NotFiniteError
@@ -12,9 +13,9 @@ from fastlr._inputs import numbers, pairing
 from fastlr._outputs import messages
 from fastlr._solvers.estimate import Estimate, maximum_likelihood
 from fastlr.exceptions import CollinearityWarning, ConvergenceWarning, SeparationWarning
-from fastlr.inference import source, zeros
-from fastlr.inference.coding import from_matrix
-from fastlr.inference.covariance import COVARIANCES, sandwich
+from fastlr.inference import blas, clusters, covariance, outcomes, source, zeros
+from fastlr.inference.coding import Coding, from_matrix
+from fastlr.inference.options import Options
 from fastlr.inference.result import LogitResult
 from fastlr.inference.sample import Sample, sample
 
@@ -24,12 +25,16 @@ def logit(
     y: Any = None,
     *,
     data: Any = None,
+    event: Any = None,
+    reference: Any = None,
     weights: ArrayLike | None = None,
+    weight_type: str | None = None,
     trials: ArrayLike | None = None,
     offset: ArrayLike | None = None,
     intercept: bool = True,
-    cov: str = "model",
-    groups: ArrayLike | None = None,
+    cov: str | None = None,
+    groups: Any = None,
+    strata: ArrayLike | None = None,
     firth: bool = False,
 ) -> LogitResult:
     """Fit a logistic regression without a penalty, for its standard errors, tests and odds ratios.
@@ -41,22 +46,34 @@ def logit(
         the first. A formula, such as ``"admit ~ gre + C(rank)"``, drops incomplete rows. It is Python code, and is run.
     y : array
         Labels of any type. With two, the later in sorted order (or in a categorical's own order) is the event. With
-        more, each is compared with the first. With ``trials``, the number of successes.
+        more, each is compared with the first. With ``trials``, the number of successes. It may also be two columns, of
+        successes and failures, or proportions, whose trials are the ``weights``.
     data : data frame or dict
-        The formula's columns. The next three arguments, and ``groups``, may then name one.
+        The formula's columns. ``weights``, ``trials``, ``offset``, ``groups`` and ``strata`` may then name one.
+    event : label, optional
+        The one of two classes to model.
+    reference : label, optional
+        The class that the others are compared with.
     weights : array, optional
-        Frequency weights: the result is that of repeating each row so many times.
+        A row of weight 0 is left out.
+    weight_type : {"frequency", "sampling"}, optional
+        Frequency weights give the result of repeating each row so many times. Under sampling weights, such as a
+        survey's, each row is one draw and their scale changes nothing. By default, fractional weights are sampling
+        weights unless ``cov="model"``, and whole ones are frequencies unless there are ``strata``.
     trials : array or number, optional
         The number of trials in each row.
     offset : array, optional
         Added to the log-odds. With three or more classes, it has a column for each.
     intercept : bool
         Whether the model has one.
-    cov : {"model", "HC0", "HC1", "cluster"}
-        The covariance: the inverse information, the sandwich, the sandwich times n / (n - k), or the sandwich over
-        ``groups`` times G / (G - 1).
-    groups : array, optional
-        Each row's cluster, for ``cov="cluster"``.
+    cov : {"model", "HC0", "HC1", "HC3", "quasi", "cluster"}, optional
+        The covariance: the inverse information; the sandwich, as in R's ``vcovHC``; the model's times Pearson's
+        dispersion; or the sandwich over ``groups``, as in ``vcovCL``. The default is "cluster" if there are
+        ``groups``, that of R's ``svyglm`` under sampling weights, and otherwise "model".
+    groups : array, or list or frame of arrays, optional
+        Each row's cluster, or its cluster in each of several ways of clustering.
+    strata : array, optional
+        Each row's stratum in a survey. Clusters are nested within strata.
     firth : bool
         Whether to use Firth's correction, whose estimates are finite under separation and less biased in small
         samples. It needs two classes and ``cov="model"``.
@@ -70,9 +87,9 @@ def logit(
     UserWarning
         A robust error has no estimate, as for a term that rests on one cluster, and reads NaN.
     """
-    _check_options(cov, groups, numbers.flag(firth, "firth"))
-    intercept = numbers.flag(intercept, "intercept")
-    given, reading = {"weights": weights, "trials": trials, "offset": offset, "groups": groups}, None
+    firth, intercept = numbers.flag(firth, "firth"), numbers.flag(intercept, "intercept")
+    options = Options(cov, weight_type, groups is not None, strata is not None, firth, event, reference).checked()
+    given, reading = {"weights": weights, "trials": trials, "offset": offset, "groups": groups, "strata": strata}, None
     if isinstance(X, str):
         from fastlr.inference import effects, formula
 
@@ -80,40 +97,40 @@ def logit(
             raise TypeError("A formula names its own response. Pass the frame as data=, and no y.")
         if numbers.is_dask(y if data is None else data):
             raise TypeError("A formula needs its frame in memory. For a Dask frame, pass numeric columns as X, and y.")
+        if isinstance(groups, np.ndarray) and groups.ndim == 2:
+            given["groups"] = [*clusters.named(groups, None).values()]
         caller = sys._getframe(1)
         scope = ChainMap(dict(caller.f_locals), caller.f_globals)
         reading = formula.read(X, y if data is None else data, intercept, given, scope)
         design, coding, borrowed = reading.design, reading.coding, False
-        rows = sample(design, coding.intercept, **reading.vectors)
+        rows = sample(design, coding.intercept, options, **reading.vectors)
         rows.response.name, rows.response.dropped = reading.response, reading.dropped
+        classes = rows.response.classes
+        if classes.dtype.kind == "f" and classes.size and np.abs(classes).max() < 2**53:
+            rows.response.classes = classes.astype(np.int64)  # a formula reads all numbers as floats
     elif data is not None:
         raise TypeError("data= goes with a formula, such as logit('y ~ x', data=frame). With X and y, leave it out.")
-    elif numbers.is_dask(X):
-        from fastlr.inference import on_dask
-
-        rows, coding = on_dask.read(X, intercept, y, weights, trials, offset, groups)
-        borrowed = True
     else:
-        pairing.require_same_order({"X": X, "y": y, **given})
-        shared, coding = from_matrix(zeros.without_their_levels(X, weights, trials), intercept)
-        design = source.private(shared)
-        borrowed = design is shared
-        rows = sample(design, intercept, y, weights, trials, offset, groups)
-    if reading is None:
-        name = None if hasattr(y, "numblocks") else getattr(y, "name", None)  # a Dask array's is a key in its graph
-        rows.response.name = name if isinstance(name, str) and name else "y"
+        rows, coding, borrowed = _from_arrays(X, y, intercept, options, given)
+    coding.needs_offset = offset is not None and not isinstance(offset, str)
     coding.require_room(rows.data.n_columns, rows.response.totals.size)
+    cov = options.covariance(rows.response.weight_type, rows.response.fractional)
 
     names = coding.names if coding.variables else None
+    size = rows.data.width * rows.data.outputs
     try:
-        estimate, remaining = (_firth(rows), rows.data) if firth else maximum_likelihood(rows.data)
+        with blas.one_thread(size):
+            estimate, remaining = (_firth(rows), rows.data) if firth else maximum_likelihood(rows.data)
     except NotFiniteError:
         messages.raise_not_finite(rows.data, names)
     origin = source.Source(rows, remaining, estimate, borrowed)
     if reading:
         origin.variables = effects.tangled(reading, y if data is None else data)
-    robust, unseen = (None, None) if cov == "model" else sandwich(origin, cov)
-    result = LogitResult(estimate, coding, rows.response, cov, robust, None, unseen)
+    robust = unseen = excess = None
+    if cov != "model":
+        with blas.one_thread(size, rows.data.n_rows):
+            robust, unseen, excess = covariance.roots(cov, estimate, rows, remaining)
+    result = LogitResult(estimate, coding, rows.response, cov, robust, None, unseen, excess)
     result._source = origin
     if numbers.is_dask(X):
         _ = result.null_deviance  # now, so that a summary does not need the cluster
@@ -121,14 +138,32 @@ def logit(
     return result
 
 
-def _check_options(cov: Any, groups: Any, firth: bool) -> None:
-    numbers.choice(cov, "cov", COVARIANCES)
-    if cov == "cluster" and groups is None:
-        raise ValueError("cov='cluster' needs groups, with each row's cluster.")
-    if cov != "cluster" and groups is not None:
-        raise ValueError(f"groups is for cluster errors, but cov is {cov!r}. Pass cov='cluster' too, or no groups.")
-    if firth and cov != "model":
-        raise ValueError(f"firth=True takes its errors from the Fisher information, so cov cannot be {cov!r}.")
+def _from_arrays(
+    X: Any, y: Any, intercept: bool, options: Options, given: dict[str, Any]
+) -> tuple[Sample, Coding, bool]:
+    """The rows, their coding, and whether they read the user's own X."""
+    lazy, name = numbers.is_dask(X), None if hasattr(y, "numblocks") else getattr(y, "name", None)  # a key in a graph
+    if not lazy:
+        paired = given
+        if options.clustered:
+            paired = given | clusters.named(given["groups"], None)
+        pairing.require_same_order({"X": X, "y": y, **paired})
+    if outcomes.n_columns(y) > 1:
+        name = getattr(y, "columns", [None])[0]
+        y, given["trials"] = outcomes.from_columns(X, y, given["trials"])
+    if lazy:
+        from fastlr.inference import on_dask
+
+        (rows, coding), borrowed = on_dask.read(X, intercept, options, y, **given), True
+    else:
+        shared, coding = from_matrix(zeros.without_their_levels(X, given["weights"], given["trials"]), intercept)
+        design = source.private(shared)
+        try:
+            rows, borrowed = sample(design, intercept, options, y, **given), design is shared
+        except ValueError as error:
+            raise outcomes.explain_swap(error, X) from None
+    rows.response.name = name if isinstance(name, str) and name else "y"
+    return rows, coding, borrowed
 
 
 def _firth(rows: Sample) -> Estimate:
@@ -154,11 +189,12 @@ def _warn(result: LogitResult, estimate: Estimate, names: messages.Names, n_colu
             "Some columns are nearly collinear, or nearly separate the classes. Drop some."
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    if result._unseen_root is not None and (terms := result._without_errors()):
+    if result._lacks_errors and (terms := result._without_errors()):
         unit = "cluster" if result.cov_type == "cluster" else "row"
+        negative = ", or the variance of several ways of clustering is negative" * (result._excess_root is not None)
         message = (
             f"cov={result.cov_type!r} has no estimate of the error of {messages.listed(terms)}, so that reads NaN. The "
-            f"fit leaves no residual to measure it by, as when a term rests on a single {unit}. For such terms, use "
-            f"cov='model' or more {unit}s."
+            f"fit leaves no residual to measure it by, as when a term rests on a single {unit}{negative}. For such "
+            f"terms, use cov='model' or more {unit}s."
         )
         warnings.warn(message, stacklevel=3)

@@ -11,9 +11,16 @@ from fastlr._outputs.messages import listed
 from fastlr._tables import Table
 from fastlr.inference.result import LogitResult
 
+WEIGHTS: dict[str | None, str] = {
+    "frequency": "; the weights are read as frequencies",
+    "sampling": "; the weights are read as sampling weights",
+    "trials": "; the weights are read as numbers of trials",
+}
+
 
 def summary(fit: LogitResult, level: float) -> Table:
-    method = _usual_method(fit)
+    wald.critical_value(level)
+    method = fit._usual_method(level)
     columns = {"coef": fit.coef, "std_err": fit.std_err, "z": fit.z, **_tests(fit, method)}
     heading = [
         event_line(fit),
@@ -28,7 +35,8 @@ def summary(fit: LogitResult, level: float) -> Table:
 
 
 def odds_ratios(fit: LogitResult, level: float, method: str | None) -> Table:
-    method = _usual_method(fit) if method is None else method
+    wald.critical_value(level)
+    method = fit._usual_method(level) if method is None else method
     with np.errstate(over="ignore"):
         columns = {"odds_ratio": np.exp(fit.coef), **limits(np.exp(fit.conf_int(level, method)))}
     columns |= _tests(fit, method)
@@ -37,13 +45,9 @@ def odds_ratios(fit: LogitResult, level: float, method: str | None) -> Table:
     )
 
 
-def _usual_method(fit: LogitResult) -> str:
-    return "profile" if fit.firth and fit._source else "wald"
-
-
 def _tests(fit: LogitResult, method: str) -> dict[str, Floats]:
     """The p-values that agree with the intervals."""
-    return p_values(np.sqrt(fit.profile_statistics()) if method == "profile" else fit.z)
+    return p_values(fit._signed_roots(method), fit.df_t)
 
 
 def p_values(z: Floats, df: float = math.inf) -> dict[str, Floats]:
@@ -67,33 +71,74 @@ def table(
     if len(fit._estimate.theta) > 1:
         labels = {"class": np.repeat(classes, len(terms)), "term": np.tile(labels["term"], len(classes))}
     flat = {name: values.ravel() for name, values in columns.items()}
-    return Table(labels | flat, title, heading, notes, len(labels))
+    return Table(labels | flat, title, heading, notes, len(labels), _exported(fit, len(classes)))
+
+
+def _exported(fit: LogitResult, classes: int) -> dict[str, Any]:
+    """What an exported table with rows for so many classes must say for its signs to be read."""
+    labels = _labels(fit)
+    if len(labels) <= 2:
+        return {"event": labels[-1] if labels else fit._response.name}
+    return {"reference": labels[0]} if classes < len(labels) else {}
+
+
+def _labels(fit: LogitResult) -> list[Any]:
+    if fit.classes.dtype.kind in "mM":  # as a list, nanoseconds would be plain numbers
+        return list(map(str, fit.classes))
+    return [int(label) if isinstance(label, float) and label.is_integer() else label for label in fit.classes.tolist()]
+
+
+def event_name(fit: LogitResult) -> str:
+    """What a two-class fit models, such as "status = 'ill'", or else the class that the others are compared with."""
+    name, labels = fit._response.name, _labels(fit)
+    if not labels:
+        return name if fit._response.fractional else f"a success in {name}"
+    return f"{name} = {labels[1 if len(labels) == 2 else 0]!r}"
 
 
 def event_line(fit: LogitResult) -> str:
-    name, totals = fit._response.name, fit._response.totals
-    classes = [int(label) if isinstance(label, float) else label for label in fit.classes.tolist()]
-    if not classes:
-        return f"Event: a success in {name} ({totals[1]:,.10g} of {totals.sum():,.10g} trials)"
-    if len(classes) == 2:
-        return f"Event: {name} = {classes[1]!r} ({totals[1]:,.10g} of {totals.sum():,.10g}), against {classes[0]!r}"
-    return f"Each of {len(classes) - 1} classes against {name} = {classes[0]!r}"
+    response, labels = fit._response, _labels(fit)
+    if len(labels) > 2:
+        return f"Each of {len(labels) - 1} classes against {event_name(fit)}"
+    events, total = response.totals[1], response.totals.sum()
+    if response.fractional:
+        return f"Fractional outcome: {event_name(fit)} (mean {events / total:.4g})"
+    share = f"{events:,.10g} of {total:,.10g}{'' if labels else ' trials'}"
+    if response.weight_type == "sampling":
+        share = f"{100 * events / total:.3g}% by weight"
+    return f"Event: {event_name(fit)} ({share})" + (f", against {labels[0]!r}" if labels else "")
 
 
 def _observations(fit: LogitResult) -> str:
     dropped = f", after dropping {fit.n_dropped:,} incomplete row{'s' * (fit.n_dropped != 1)}" * bool(fit.n_dropped)
-    return f"{fit.n_obs:,.10g} observations{dropped}"
+    return f"{fit.n_obs:,.10g} observations{dropped}{WEIGHTS.get(fit.weight_type, '')}"
+
+
+def _errors(fit: LogitResult) -> str:
+    response, cov = fit._response, fit.cov_type
+    strata = f" in {response.n_strata:,} strata" * bool(response.n_strata)
+    if cov == "cluster" and response.n_ways > 1:
+        return (
+            f"Errors are clustered in {response.n_ways} ways, of which the coarsest has {response.n_groups:,} groups."
+        )
+    if cov == "cluster":
+        return f"Errors are clustered, over {response.n_groups:,} groups{strata}."
+    if cov == "survey":
+        return f"Errors are those of a survey of {fit.n_obs:,} rows{strata}."
+    if cov == "quasi":
+        ratio = np.abs(fit._covariance.root).sum() / np.abs(fit._estimate.root).sum() if fit._estimate.root.size else 1
+        return f"Errors are quasi-binomial, with a dispersion of {ratio**2:.4g}."
+    return f"Errors are robust ({cov})."
 
 
 def notes_of(fit: LogitResult, level: float, method: str) -> list[str]:
     kind = "Wald's" if method == "wald" else f"from the {'penalised ' * fit.firth}profile likelihood"
+    kind += f", from Student's t on {fit.df_t:,.10g} degrees of freedom" * (fit.df_t < math.inf)
     notes = [f"{100 * level:.10g}% intervals and p-values are {kind}."]
-    if fit.firth and fit._source is None:
+    if fit.firth and fit._source is None and method == "wald":
         notes.append("Profiles need the data, which a loaded fit does not hold.")
-    if fit.cov_type == "cluster":
-        notes.append(f"Errors are clustered, over {fit._response.n_groups:,} groups.")
-    elif fit.cov_type != "model":
-        notes.append(f"Errors are robust ({fit.cov_type}).")
+    if fit.cov_type != "model":
+        notes.append(_errors(fit))
     if references := [
         f"{each.name} = {each.levels[each.reference]!r}"
         for v, each in enumerate(fit._coding.variables)

@@ -1,7 +1,9 @@
 """The result of `logit`. It holds the estimate, and derives the rest on request."""
 
 import math
+import sys
 import warnings
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ from fastlr._inputs import numbers
 from fastlr._kernels import Floats
 from fastlr._solvers.estimate import Estimate
 from fastlr.exceptions import ConvergenceWarning
+from fastlr.inference import blas
 from fastlr.inference.coding import Coding
 from fastlr.inference.covariance import Covariance
 from fastlr.inference.sample import Response
@@ -20,6 +23,9 @@ if TYPE_CHECKING:
     from fastlr._solvers.likelihood.profile import Profiles
     from fastlr._tables import Table
     from fastlr.batch.bootstrap import Bootstrap
+
+
+SAVED_LEVEL = 0.95  # of the profile intervals that a saved Firth fit holds
 
 
 class LikelihoodRatioTest(NamedTuple):
@@ -45,15 +51,19 @@ class LogitResult:
         robust_root: Floats | None = None,
         null_deviance: float | None = None,
         unseen_root: Floats | None = None,
+        excess_root: Floats | None = None,
+        ratio_statistics: Floats | None = None,
+        profile_limits: dict[float, Floats] | None = None,
     ) -> None:
         self._estimate, self._coding, self._response = estimate, coding, response
         self.cov_type, self._robust_root, self._unseen_root = cov_type, robust_root, unseen_root
-        self._null_deviance = null_deviance
+        self._excess_root, self._null_deviance = excess_root, null_deviance
+        self._ratio_statistics, self._profile_limits = ratio_statistics, profile_limits  # kept once they are found
         self._source: Source | None = None  # a loaded fit has none
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """In the pickles of version 0.1.0, the private parts have public names, and one is absent."""
-        self._unseen_root = None
+        """In the pickles of version 0.1.0, the private parts have public names, and some are absent."""
+        self._unseen_root = self._excess_root = self._ratio_statistics = self._profile_limits = None
         vars(self).update({name if name == "cov_type" else f"_{name.lstrip('_')}": state[name] for name in state})
 
     def __repr__(self) -> str:
@@ -94,24 +104,23 @@ class LogitResult:
     @property
     def coef(self) -> Floats:
         """The coefficients, in log-odds."""
-        estimate = self._estimate
-        values = self._finite_only(estimate.theta.flatten())
-        if estimate.direction is not None:
-            signs = estimate.direction.ravel()[estimate.unbounded]
-            values[estimate.unbounded] = np.where(signs < 0, -np.inf, np.inf)
-        return self._arranged(values)
+        return self._arranged(limiting_values(self._estimate))
 
     @property
     def std_err(self) -> Floats:
         """The standard errors."""
-        return self._arranged(self._finite_only(self._covariance.errors(lambda root: np.sqrt(np.vecdot(root, root)))))
+        return self._arranged(finite_only(self._estimate, self._covariance.std_err()))
 
     @property
     def cov(self) -> Floats:
         """The covariance of `coef`, with shape `coef.shape * 2`."""
         # A last column, of zeros or NaN, spreads the errors that are missing.
         root = np.concatenate([self._arranged(self._covariance.root), 0 * self.std_err[..., None]], axis=-1)
-        return np.tensordot(root, root, (-1, -1))
+        with blas.one_thread(len(self._estimate.root)):
+            if self._excess_root is None:
+                return np.tensordot(root, root, (-1, -1))
+            excess = self._arranged(self._excess_root)
+            return np.tensordot(root, root, (-1, -1)) - np.tensordot(excess, excess, (-1, -1))
 
     @property
     def z(self) -> Floats:
@@ -121,21 +130,31 @@ class LogitResult:
 
     @property
     def p_value(self) -> Floats:
-        """Wald's two-sided p-values."""
+        """Two-sided p-values: Wald's or, under Firth, those of the penalised likelihood ratio."""
         from fastlr._outputs import wald
 
-        return wald.p_value(self.z)
+        return wald.p_value(self._signed_roots(self._usual_method()), self.df_t)
 
     @property
     def log_p_value(self) -> Floats:
         """Their natural logs, which stay finite where `p_value` underflows."""
         from fastlr._outputs import wald
 
-        return wald.log_p_value(self.z)
+        return wald.log_p_value(self._signed_roots(self._usual_method()), self.df_t)
+
+    @property
+    def df_t(self) -> float:
+        """The degrees of freedom of the Student's t behind tests and intervals: infinite where they use the normal."""
+        return self._covariance.df
+
+    @property
+    def weight_type(self) -> str | None:
+        """How the weights were read: "frequency", "sampling", or "trials" of proportions. None if there were none."""
+        return self._response.weight_type
 
     @property
     def n_obs(self) -> float:
-        """The number of rows, each counted as often as its weight says."""
+        """The number of rows with weight, each counted as often as a frequency weight says."""
         n = self._response.n_obs
         return int(n) if float(n).is_integer() else n
 
@@ -182,32 +201,39 @@ class LogitResult:
         """The Bayesian information criterion, for `n_obs` observations."""
         return math.log(self.n_obs) * self._estimate.rank - 2 * self.log_likelihood
 
-    def conf_int(self, level: float = 0.95, method: str = "wald") -> Floats:
+    def conf_int(self, level: float = 0.95, method: str | None = None) -> Floats:
         """Confidence intervals, with shape `(*coef.shape, 2)`.
 
         "wald" is the coefficient give or take some standard errors. "profile" solves for where the likelihood ratio
         test would reject, with Firth's penalty if the fit has it. It is better in small samples, and needs
-        `cov="model"`.
+        `cov="model"`. The default is "profile" under Firth, and otherwise "wald".
         """
         from fastlr._outputs import wald
 
-        numbers.choice(method, "method", ("wald", "profile"))
-        if method == "wald":
-            return wald.interval(self.coef, self.std_err, level)
-        critical, finite = wald.critical_value(level), self._finite_parameters()
-        limits = np.full((self._estimate.theta.size, 2), np.nan)
-        profiles = self._profiles("A profile interval")
-        if finite:
-            limits[finite] = _reached(profiles.intervals(finite, critical))
-        return self._arranged(limits)
+        critical = wald.critical_value(level)
+        numbers.choice(method, "method", (None, "wald", "profile"))
+        if (method or self._usual_method(level)) == "wald":
+            return wald.interval(self.coef, self.std_err, level, self.df_t)
+        known = self._profile_limits or {}
+        if (limits := known.get(float(level))) is None:
+            limits, finite = np.full((self._estimate.theta.size, 2), np.nan), self._finite_parameters()
+            profiles = self._profiles("A profile interval")
+            if finite:
+                with self._one_thread():
+                    limits[finite] = reached(profiles.intervals(finite, critical))
+            self._profile_limits = known | {float(level): limits}
+        return self._arranged(limits.copy())
 
     def profile_statistics(self) -> Floats:
         """For each coefficient, the likelihood-ratio statistic against zero, with Firth's penalty if the fit has it."""
-        profiles, finite = self._profiles("A profile test"), self._finite_parameters()
-        statistics = np.full(self._estimate.theta.size, np.nan)
-        if finite:
-            statistics[finite] = _reached(profiles.statistics(finite))
-        return self._arranged(statistics)
+        if self._ratio_statistics is None:
+            profiles, finite = self._profiles("A profile test"), self._finite_parameters()
+            statistics = np.full(self._estimate.theta.size, np.nan)
+            if finite:
+                with self._one_thread():
+                    statistics[finite] = reached(profiles.statistics(finite))
+            self._ratio_statistics = statistics
+        return self._arranged(self._ratio_statistics.copy())
 
     def summary(self, level: float = 0.95) -> "Table":
         """The model, and a row for each coefficient. Under Firth, its intervals and p-values are the profile's."""
@@ -230,7 +256,8 @@ class LogitResult:
         """
         from fastlr.inference.effect_table import effect_table
 
-        return effect_table(self, numbers.flag(discrete, "discrete"), level)
+        with self._one_thread():
+            return effect_table(self, numbers.flag(discrete, "discrete"), level)
 
     def lr_test(self, smaller_fit: "LogitResult") -> LikelihoodRatioTest:
         """The likelihood-ratio test of this model against one that is nested in it, on the same rows.
@@ -246,7 +273,8 @@ class LogitResult:
         if self.firth:
             purpose = "A penalised likelihood-ratio test"
             left_out = nesting.left_out(self._require_source(purpose), smaller_fit._require_source(purpose))
-            statistic = float(_reached(np.array(self._profiles(purpose).ratio_statistic(left_out))))
+            with self._one_thread():
+                statistic = float(reached(np.array(self._profiles(purpose).ratio_statistic(left_out))))
         else:
             statistic = comparison.ratio_statistic(self, smaller_fit)
         return LikelihoodRatioTest(statistic, df, float(chdtrc(df, statistic)))
@@ -268,7 +296,8 @@ class LogitResult:
         """
         from fastlr.inference import prediction
 
-        return prediction.intervals(self._estimate, self._covariance, self._coding, X_new, offset, level)
+        with blas.one_thread(len(self._estimate.root), _most_rows(X_new)):
+            return prediction.intervals(self._estimate, self._covariance, self._coding, X_new, offset, level)
 
     def bootstrap(self, resamples: int, seed: Any = None, *, verbose: bool = False) -> "Bootstrap":
         """Refit on resamples of the observations or, if the fit has `groups`, of its clusters.
@@ -289,7 +318,37 @@ class LogitResult:
 
     @property
     def _covariance(self) -> Covariance:
-        return Covariance(self._estimate.root, self._robust_root, self._unseen_root, self._response.n_obs)
+        roots = self._robust_root, self._unseen_root, self._excess_root
+        return Covariance.of(self.cov_type, self._estimate, self._response, roots)
+
+    @property
+    def _lacks_errors(self) -> bool:
+        """Whether a term that has an estimate could be without an error."""
+        return self._unseen_root is not None or self._excess_root is not None
+
+    def _one_thread(self) -> AbstractContextManager[None]:
+        """For work on the fitted rows."""
+        return blas.one_thread(len(self._estimate.root), self._source.sample.data.n_rows if self._source else 0)
+
+    def _usual_method(self, level: float | None = None) -> str:
+        """That of the tests, or of the intervals at a level, where the user names none."""
+        if not self.firth or (self._source is None and self._ratio_statistics is None):
+            return "wald"
+        if self._source or level is None or level in (self._profile_limits or ()):
+            return "profile"
+        message = f"A loaded fit holds no profile intervals at level={level}, so these are Wald's. Fit the model again."
+        warnings.warn(message, stacklevel=3)
+        return "wald"
+
+    def _signed_roots(self, method: str) -> Floats:
+        """The statistics that the p-values of this method refer to the normal distribution, or to Student's t."""
+        return self.z if method == "wald" else np.copysign(np.sqrt(self.profile_statistics()), self.coef)
+
+    def _before_saving(self) -> None:
+        """Find what a summary needs from the rows, which are not saved."""
+        if self.firth and self._source and not self._source.changed():
+            self.profile_statistics()
+            self.conf_int(SAVED_LEVEL)
 
     def _without_errors(self) -> list[str]:
         """The terms that have an estimate, but no error."""
@@ -313,14 +372,6 @@ class LogitResult:
         width, infinite = estimate.theta.shape[1], set(estimate.unbounded)
         return [k for k in range(estimate.theta.size) if not (k in infinite or k % width in estimate.dependent)]
 
-    def _finite_only(self, values: Floats) -> Floats:
-        """Put NaN, in place, in the rows of the flattened parameters that have no finite estimate."""
-        if self._estimate.unbounded:
-            values[self._estimate.unbounded] = np.nan
-        for column in self._estimate.dependent:
-            values[column :: self._estimate.theta.shape[1]] = np.nan
-        return values
-
     def _arranged(self, values: Floats) -> Floats:
         """From a row for each flattened parameter to the user's shape and order."""
         values = values.reshape(self._estimate.theta.shape + values.shape[1:])
@@ -329,7 +380,31 @@ class LogitResult:
         return values[0] if len(values) == 1 else values
 
 
-def _reached(values: Floats) -> Floats:
+def limiting_values(estimate: Estimate) -> Floats:
+    """The flattened parameters as they are reported: NaN if collinear, and infinite if separation leaves them open."""
+    values = finite_only(estimate, estimate.theta.flatten())
+    if estimate.direction is not None:
+        values[estimate.unbounded] = np.where(estimate.direction.ravel()[estimate.unbounded] < 0, -np.inf, np.inf)
+    return values
+
+
+def finite_only(estimate: Estimate, values: Floats) -> Floats:
+    """Put NaN, in place, in the rows of the flattened parameters that have no finite estimate."""
+    if estimate.unbounded:
+        values[estimate.unbounded] = np.nan
+    for column in estimate.dependent:
+        values[column :: estimate.theta.shape[1]] = np.nan
+    return values
+
+
+def _most_rows(X: Any) -> int:
+    """The rows of X if it is an array or a frame in memory, and otherwise a number too large to be few."""
+    shape = () if numbers.is_dask(X) else getattr(X, "shape", ())
+    return shape[0] if shape else sys.maxsize
+
+
+def reached(values: Floats) -> Floats:
+    """Results of profiles, with a warning if any is missing."""
     if np.isnan(values).any():
         message = "Some profiles could not be followed as far as needed, so their results are NaN. Use Wald's there."
         warnings.warn(message, ConvergenceWarning, stacklevel=3)

@@ -1,7 +1,6 @@
-"""The rows of a fit: the response, with its weights, trials, offset and groups."""
+"""The rows of a fit: the response, with its weights, trials, offset, clusters and strata."""
 
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,111 +10,112 @@ from fastlr._data.design import Design
 from fastlr._data.local import LocalData
 from fastlr._inputs import labels, numbers
 from fastlr._kernels import ABSENT, Floats
-from fastlr.inference import columns
-from fastlr.inference.columns import Categories
+from fastlr.inference import clusters, outcomes
+from fastlr.inference.clusters import Clusters
+from fastlr.inference.options import Options, scale, tally
 
 
 @dataclass
 class Response:
     """What a result needs to know of its rows, once they are gone."""
 
-    classes: labels.Labels  # empty for successes out of trials
+    classes: labels.Labels  # empty for successes out of trials, and for proportions
     totals: Floats  # the weight of each class
     n_obs: float
     saturated_loss: float = 0.0  # of a model that gives each row its own share of successes
     log_choices: float = 0.0  # the sum of the logs of the binomial coefficients
-    n_groups: int = 0
+    n_groups: int = 0  # in the way of clustering that has the fewest
     name: str = "y"
     dropped: int = 0  # incomplete rows
+    weight_type: str | None = None  # see `Options.reading`
+    fractional: bool = False  # whether y holds proportions of no known trials
+    n_strata: int = 0
+    n_ways: int = 1  # of clustering
+
+    @property
+    def rows_are_observations(self) -> bool:
+        """Whether a row is one observation whatever its weight. Otherwise it stands for so many."""
+        return self.weight_type in ("sampling", "trials")
 
 
 class Sample(NamedTuple):
-    """In `data`, y is a share of the trials, and the weights are times the trials."""
+    """In `data`, y is a share of the trials, the weights are times the trials, and sampling weights average 1."""
 
     data: Data
     response: Response
     has_offset: bool
     trials: Any = ABSENT
-    groups: Any = ABSENT  # numbered from zero: on Dask, within each chunk
-    group_numbers: Any = ABSENT  # numbered over all the rows
+    groups: Any = ABSENT  # each row's cell (see `clusters`), as `sum_groups` takes it
+    group_numbers: Any = ABSENT  # and as `sum_blocks` does, which differs on Dask
+    clusters: Clusters | None = None
+
+    def clustered(self, groups: Any, group_numbers: Any, found: Clusters) -> "Sample":
+        """With these clusters and strata, whose numbers it records in the response."""
+        response = self.response
+        response.n_groups, response.n_strata, response.n_ways = found.fewest, found.sizes.size, len(found.ways)
+        return self._replace(groups=groups, group_numbers=group_numbers, clusters=found)
 
 
-def sample(design: Design, intercept: bool, y: Any, weights: Any, trials: Any, offset: Any, groups: Any) -> Sample:
+def sample(
+    design: Design,
+    intercept: bool,
+    options: Options,
+    y: Any,
+    weights: Any = None,
+    trials: Any = None,
+    offset: Any = None,
+    groups: Any = None,
+    strata: Any = None,
+) -> Sample:
     """It shares no vector with the user."""
-    n = design.n
-    weights = ABSENT if weights is None else numbers.row_weights(weights, "weights", n).copy()
-    if trials is None:
-        classes, codes, kept = labelled(y, weights, n)
-        response, trials = Response(classes, ABSENT, float(weights.sum()) if weights.size else n), ABSENT
+    n, weighted = design.n, weights is not None
+    weights = numbers.row_weights(weights, "weights", n) if weighted else ABSENT
+    try:
+        found = None if trials is not None else outcomes.labelled(y, weights, n, options)
+    except outcomes.ProportionsError:
+        found = None
+    if found:
+        (classes, codes, kept), trials = found, ABSENT
+        response, factor = of_labels(classes, n, tally(weights) if weighted else None, options)
     else:
-        response, codes, weights, trials = counts(y, trials, weights, n)
-        require_both_outcomes(response)
-        kept = np.ones(2, bool)
+        codes, weights, trials, repeats, sums = outcomes.counted(y, trials, weights, n)
+        response, factor = of_counts(sums, tally(repeats), weighted, not trials.size, options)
+        kept = (True, True)
+    weights = weights * factor if weights.size else ABSENT
     outputs = 1 if response.classes.size <= 2 else response.classes.size
     offset = ABSENT if offset is None else kept_offset(offset, n, kept)
     data = LocalData(design, codes, weights, offset, outputs=outputs, intercept=intercept)
     response.totals = data.totals.classes
-    if groups is None:
-        return Sample(data, response, bool(offset.size), trials)
-    groups, response.n_groups = _groups(groups, weights, n)
-    return Sample(data, response, bool(offset.size), trials, groups, groups)
+    rows = Sample(data, response, bool(offset.size), trials)
+    if groups is None and strata is None:
+        return rows
+    cells, layout = clusters.of_rows(clusters.read(clusters.named(groups, strata), n), weights, strata is not None)
+    return rows.clustered(cells, cells, layout)
 
 
-def labelled(y: Any, weights: Floats, n: int) -> tuple[labels.Labels, Floats, Any]:
-    """The classes with weight, each row's number among them, and which of y's classes those are."""
-    if columns.has_order(y := columns.alone(y)):
-        y = columns.categories(y, "y")
-        columns.require_complete(y, "y")
-        y = y.among(columns.ALL)
-    if isinstance(y, Categories):
-        classes, codes = np.array(y.levels, object), labels.label_vector(y.codes, n).astype(np.float64)
-    else:
-        classes, codes = labels.encode(labels.label_vector(y, n))
-    kept: Any = (True,) * classes.size
-    if weights.size and not (kept := np.bincount(whole := codes.astype(np.intp), weights) > 0).all():
-        classes, codes = classes[kept], np.maximum(np.cumsum(kept) - 1.0, 0)[whole]
-    if classes.size < 2:
-        raise ValueError(
-            f"y has only one class{' with any weight' * bool(weights.size)}, {classes.tolist()[0]!r}. A fit needs rows "
-            "of at least 2 classes."
-        )
-    return classes, codes, kept
+def of_labels(classes: labels.Labels, n: int, weights: Floats | None, options: Options) -> tuple[Response, float]:
+    """The response without its totals, and the factor for the weights, from their `tally`."""
+    reading = options.reading(weights)
+    n_obs = n if weights is None else float(weights[0 if reading == "sampling" else 1])
+    return Response(classes, ABSENT, n_obs, weight_type=reading), scale(reading, weights)
 
 
-def counts(y: Any, trials: Any, weights: Floats, n: int) -> tuple[Response, Floats, Floats, Floats]:
-    """The response, each row's share of successes, its weight times its trials, and its trials."""
-    from scipy.special import gammaln, xlogy
-
-    trials = _whole(np.full(n, trials) if isinstance(trials, Real) else trials, "trials", n, "")
-    y = _whole(y, "y", n, " With trials, y counts successes: for proportions, pass y * trials.")
-    if (over := y > trials).any():
-        at = over.argmax()
-        raise ValueError(
-            f"y is {y[at]:g} at position {at}, but trials is {trials[at]:g}. y counts successes among them."
-        )
-    repeats, failures, divisor = weights if weights.size else np.ones(n), trials - y, np.maximum(trials, 1)
-    response = Response(
-        np.empty(0),
-        np.array([repeats @ failures, repeats @ y]),
-        float(repeats @ (trials > 0)),
-        -float(repeats @ (xlogy(y, y / divisor) + xlogy(failures, failures / divisor))),
-        float(repeats @ (gammaln(trials + 1) - gammaln(y + 1) - gammaln(failures + 1))),
-    )
-    return response, y / divisor, repeats * trials, trials
-
-
-def require_both_outcomes(response: Response) -> None:
-    if not response.totals.all():
+def of_counts(
+    sums: Floats, repeats: Floats, weighted: bool, proportions: bool, options: Options
+) -> tuple[Response, float]:
+    """The response and the factor for the weights, from `outcomes.counted`'s sums and its repeats' `tally`."""
+    if options.event is not None or options.reference is not None:
+        raise ValueError("event and reference name classes, but y holds counts or proportions of the event itself.")
+    if not sums[:2].all():
         raise ValueError("y has only one class: a fit needs both successes and failures among the trials.")
-    numbers.row_weights(response.totals.sum(), "weights times trials", 1)
-
-
-def _whole(value: Any, name: str, n: int, advice: str) -> Floats:
-    values = numbers.require_within(numbers.vector(value, name, n), name, np.inf, "A count cannot be negative.")
-    whole = np.rint(values)
-    if (off := np.abs(values - whole) > 1e-6 * np.maximum(whole, 1)).any():
-        raise ValueError(f"{name} is {values[off.argmax()]:g} at position {off.argmax()}, but must be whole.{advice}")
-    return whole
+    numbers.row_weights(sums[:2].sum(), "weights times trials", 1)
+    reading = options.reading(repeats if weighted else None, proportions)
+    factor, fractional = scale(reading, repeats), proportions and reading != "trials"
+    sums = sums * factor
+    response = Response(np.empty(0), sums[:2], 0, float(sums[2]), 0.0 if fractional else float(sums[3]))
+    response.weight_type, response.fractional = reading, fractional
+    response.n_obs = float(repeats[0 if response.rows_are_observations else 1])
+    return response, factor
 
 
 def kept_offset(offset: Any, n: int, kept: Any) -> Floats:
@@ -123,20 +123,3 @@ def kept_offset(offset: Any, n: int, kept: Any) -> Floats:
         return numbers.row_offsets(offset, n).copy()
     each = numbers.row_offsets(offset, n, len(kept)).reshape(n, -1)[:, np.asarray(kept)]
     return each[:, 1] - each[:, 0] if each.shape[1] == 2 else each.flatten()
-
-
-def _groups(groups: Any, weights: Floats, n: int) -> tuple[Floats, int]:
-    """Each row's number among the groups that have weight, and how many those are."""
-    if not isinstance(groups, Categories):
-        groups = columns.categories(groups, "groups")
-    if groups.codes.size != n:
-        raise ValueError(f"groups has {groups.codes.size} labels, but needs {n}, one for each row of X.")
-    columns.require_complete(groups, "groups")
-    used = np.bincount(groups.codes, weights if weights.size else None) > 0
-    return np.maximum(np.cumsum(used) - 1.0, 0)[groups.codes], require_clusters(int(used.sum()))
-
-
-def require_clusters(count: int) -> int:
-    if count < 2:
-        raise ValueError("groups has only one cluster, but cluster errors need at least 2, and are best with dozens.")
-    return count

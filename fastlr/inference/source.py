@@ -47,16 +47,16 @@ class Source:
 
     def at_hand(self) -> bool:
         """Whether the rows are in this process's memory, as they were fitted."""
-        return isinstance(self.sample.data, LocalData) and not self._changed()
+        return isinstance(self.sample.data, LocalData) and not self.changed()
 
     def require_unchanged(self) -> None:
-        if self._changed():
+        if self.changed():
             raise RuntimeError(
                 "X has changed since the fit, which did not copy it because it is large. The estimates stand, but this "
                 "needs the rows again. Refit, or fit on X.copy()."
             )
 
-    def _changed(self) -> bool:
+    def changed(self) -> bool:
         return self.borrowed and not math.isclose(self._current_loss(), self._loss, rel_tol=1e-9)
 
     def _current_loss(self) -> float:

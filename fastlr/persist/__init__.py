@@ -113,6 +113,8 @@ def _encode_object(value: Any) -> dict[str, Any]:
         kind.check(value)
     except ValueError as error:
         raise ValueError(f"Cannot save this {cls.__name__}: {error}. Fit it first.") from None
+    if hasattr(value, "_before_saving"):
+        value._before_saving()
     fitted = {name: field for name, field in vars(value).items() if _is_fitted_attribute(name)}
     return {"type": cls.__name__, "arguments": _encode_fields(_arguments(value)), "fitted": _encode_fields(fitted)}
 

@@ -1,6 +1,7 @@
 """Whether each kind of saved object's arrays agree with one another. Each check raises ValueError if not."""
 
 import pkgutil
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -38,9 +39,12 @@ def check_logit(fit: Any) -> None:
     _require_array(estimate, "root", contrasts * width, None)
     if estimate.direction is not None:
         _require_array(estimate, "direction", contrasts, width)
-    for name in ("_robust_root", "_unseen_root"):
+    for name in ("_robust_root", "_unseen_root", "_excess_root"):
         if getattr(fit, name) is not None:
             _require_array(fit, name, contrasts * width, None)
+    if fit._ratio_statistics is not None:
+        _require_array(fit, "_ratio_statistics", contrasts * width)
+    _require_limits(fit._profile_limits, contrasts * width)
     if contrasts < 1 or estimate.theta.dtype != np.float64 or type(coding.intercept) is not bool:
         raise ValueError("the estimate does not suit the model")
     if not (
@@ -48,6 +52,11 @@ def check_logit(fit: Any) -> None:
     ):
         raise ValueError("the separated or collinear terms are not the model's")
     coding.check()
+
+
+def _require_limits(by_level: Any, *shape: int) -> None:
+    for limits in (by_level or {}).values():
+        _require_array(SimpleNamespace(profile_limits=limits), "profile_limits", *shape, 2)
 
 
 def checked_by_owner(part: Any) -> None:
@@ -81,6 +90,14 @@ def check_many(many: Any) -> None:
         _require_array(many, name, fits, *each)
     for name in ("status", "firth", "labels"):
         _require_array(many, name, fits, floats=False)
+    if many.event is not None:
+        _require_array(many, "event", fits, floats=False)
+    if many.df_t is not None:
+        _require_array(many, "df_t", fits)
+    profiled = many._corrected(fits).size, max(len(many.terms), 1)
+    if many._ratio_statistics is not None:
+        _require_array(many, "_ratio_statistics", *profiled)
+    _require_limits(many._profile_limits, *profiled)
     if not fits or many.status.dtype != np.uint8 or many.status.max() > max(pkgutil.resolve_name("fastlr:Status")):
         raise ValueError("status does not hold values of Status")
 

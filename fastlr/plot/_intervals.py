@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastlr._inputs import numbers, pairing
 from fastlr._inputs.labels import label_vector, positions
 from fastlr._outputs import wald
-from fastlr.inference import LogitResult
+from fastlr.inference import LogitResult, reports
 from fastlr.inference.columns import as_levels
 from fastlr.plot._style import MARKERS, add_legend, axes_or_new
 
@@ -47,7 +47,9 @@ def odds_ratios(fit: Any, *, level: float = 0.95, method: str | None = None, ax:
         for row, value in zip(rows[bare := drawn & np.isnan(low[k] + high[k])], ratio[k, bare], strict=True):
             ax.text(value, row, "  no interval", color=f"C{k}", va="center", style="italic")
     ax.set_yticks(range(len(terms)), terms, parse_math=False)
-    ax.set(ylim=(len(terms) - 0.5, -0.5), xlabel=f"Odds ratio, with {100 * level:g}% interval")
+    ax.set(ylim=(len(terms) - 0.5, -0.5))
+    versus = "against" if len(coef) > 1 else "of"
+    ax.set_xlabel(f"Odds ratio {versus} {reports.event_name(fit)}, with {100 * level:g}% interval", parse_math=False)
     if (span := np.log10(ax.get_xlim()))[1] - span[0] < 4:  # plain numbers read better than powers of ten
         ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)) if span[1] - span[0] > 0.8 else MaxNLocator(6))
         ax.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
@@ -73,7 +75,8 @@ def calibration(
     model : result of ``logit``, or fitted classifier
         With three or more classes, each has a curve of its own.
     X, y : the rows and their labels
-        Best kept out of the fit. For a fit with ``trials``, y is each row's share of successes, and weights its trials.
+        Best kept out of the fit. For a fit of counts or proportions, y is each row's share of successes, and
+        weights its trials.
     bins : int
         Rows are grouped by their probabilities into up to this many bins of about equal weight.
     weights, offset : array, optional
@@ -105,7 +108,11 @@ def calibration(
         label = classes[k] if chances.shape[1] > 1 else None
         curves += ax.plot(said, seen, marker=MARKERS[k % len(MARKERS)], label=label)
         ax.vlines(said, low, high, color=curves[-1].get_color())
-    ax.set(xlabel="Predicted probability", ylabel="Observed share")
+    event = ""
+    if len(curves) == 1:
+        event = f" of {reports.event_name(model) if isinstance(model, LogitResult) else repr(classes.tolist()[-1])}"
+    ax.set_xlabel(f"Predicted probability{event}", parse_math=False)
+    ax.set_ylabel("Observed share")
     if len(curves) > 1:
         add_legend(ax, curves)
     return ax

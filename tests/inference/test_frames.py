@@ -229,8 +229,8 @@ def test_a_loaded_fit_runs_no_code_and_has_no_data(frame, tmp_path):
     with pytest.raises(ValueError, match=r"np.log\(age\) is code.*design matrix"):
         loaded.predict(frame)
     assert_allclose(loaded.predict(np.log(frame[["age"]].to_numpy())), fit.predict(frame))
-    assert "Profiles need the data" in str(loaded.summary())
-    for call in (loaded.marginal_effects, lambda: loaded.conf_int(method="profile")):
+    assert "penalised profile likelihood" in str(loaded.summary())
+    for call in (loaded.marginal_effects, lambda: loaded.conf_int(0.9, "profile")):
         with pytest.raises(ValueError, match="loaded fit does not hold"):
             call()
 

@@ -65,7 +65,7 @@ def test_multinomial(shared_data):
 def test_firth(shared_data, route):
     model = Model(shared_data, "endometrial firth")
     fit = model.fit(firth=True)
-    model.compare(fit, **TESTS, penalised_loglik="penalised_log_likelihood")
+    model.compare(fit, z="z", p_profile="p_value", penalised_loglik="penalised_log_likelihood")
     table = fit.summary()
     assert_allclose(np.c_[table["low"], table["high"]], model["ci_profile"], rtol=1e-5)
     assert_allclose(table["p_value"], model["p_profile"], rtol=1e-6)
@@ -100,7 +100,8 @@ def fit_case(case, repeats=1, convert=np.asarray, **options):
     weights, offset = (None if case[key] is None else case[key][rows] for key in ("sample_weight", "offset"))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        fit = fastlr.logit(convert(case["X"][rows]), case["y"][rows], weights=weights, offset=offset, **options)
+        X, y = convert(case["X"][rows]), case["y"][rows]
+        fit = fastlr.logit(X, y, weights=weights, offset=offset, cov="model", **options)
     return fit, [warning.message for warning in caught]
 
 

@@ -100,7 +100,7 @@ def test_multinomial_as_statsmodels(frame):
 @pytest.mark.parametrize("cov", ["model", "HC1", "cluster"])
 def test_weights_repeat_rows(frame, cov, response):
     frame.loc[frame.clinic < 3, "count"] = 0
-    options = {"cov": cov, "groups": "clinic" if cov == "cluster" else None}
+    options = {"cov": cov, "groups": "clinic" if cov == "cluster" else None, "weight_type": "frequency"}
     weighted = fastlr.logit(f"{response} ~ x + town", data=frame, weights="count", **options)
     repeated = fastlr.logit(f"{response} ~ x + town", data=frame.loc[frame.index.repeat(frame["count"])], **options)
     for name in ("coef", "std_err", "n_obs", "bic", "deviance", "null_deviance"):
@@ -139,6 +139,19 @@ def test_profiles_by_their_definition(route, firth):
         assert_allclose(rises, [*[stats.chi2.isf(0.1, 1)] * 2, fit.profile_statistics()[j]], rtol=1e-6)
     smaller = fastlr.logit(X[:, 1:], y, weights=weights, offset=offset, firth=firth)
     assert_allclose(fit.lr_test(smaller).statistic, fit.profile_statistics()[1], rtol=1e-6)
+
+
+def test_firth_reports_one_test_everywhere(tmp_path):
+    _, X, y = problem(40, 2)
+    fit = fastlr.logit(X, y, firth=True)
+    fastlr.save(fit, tmp_path / "fit.json")
+    loaded, table = fastlr.load(tmp_path / "fit.json"), fastlr.logit(X, y, firth=True).summary()
+    for each in (fit, loaded):
+        assert_allclose([each.p_value, np.exp(each.log_p_value)], [stats.chi2.sf(fit.profile_statistics(), 1)] * 2)
+        assert_array_equal([each.p_value, *each.conf_int().T], [table["p_value"], table["low"], table["high"]])
+        assert str(each.summary()) == str(table)
+    with pytest.warns(UserWarning, match="no profile intervals at level=0.9"):
+        assert_array_equal(loaded.conf_int(0.9), fit.conf_int(0.9, "wald"))
 
 
 @given(st.lists(st.integers(0, 30), min_size=4, max_size=4))
@@ -250,9 +263,9 @@ X4, Y4 = [[1.0], [2], [3], [4]], [0, 1, 0, 1]
         ({"weights": [1, 0, 1, 0]}, "only one class with any weight"),
         ({"weights": [1, -1, 1, 1]}, "Negative"),
         ({"offset": [1, 2]}, "offset has shape"),
-        ({"cov": "HC3"}, "cov must be one of"),
+        ({"cov": "HC2"}, "cov must be one of"),
         ({"cov": "cluster"}, "needs groups"),
-        ({"groups": [1, 1, 2, 2]}, "cov='cluster'"),
+        ({"groups": [1, 1, 2, 2], "cov": "model"}, "cov='cluster'"),
         ({"cov": "cluster", "groups": [1, 1, 2]}, "groups has 3 labels"),
         ({"cov": "cluster", "groups": ["a", None, "b", "b"]}, "groups has a missing value"),
         ({"cov": "cluster", "groups": [1, 1, 1, 1]}, "only one cluster"),

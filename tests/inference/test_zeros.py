@@ -77,7 +77,8 @@ def test_levels_need_not_list_the_weightless(frame):
 def test_huge_values_without_weight_change_nothing(frame):
     X, kept = frame[["x", "age"]].where(frame.w > 0, 1e200), frame[frame.w > 0]
     fit, removed = (
-        fastlr.logit(x, rows.y, weights=rows.w, cov="HC1") for x, rows in ((X, frame), (X[frame.w > 0], kept))
+        fastlr.logit(x, rows.y, weights=rows.w, weight_type="frequency", cov="HC1")
+        for x, rows in ((X, frame), (X[frame.w > 0], kept))
     )
     assert_same(fit, removed, kept)
 
