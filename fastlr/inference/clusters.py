@@ -66,11 +66,18 @@ def read(labels: dict[str, Any], n: int) -> list[Categories]:
     """The columns that `named` gives, which must be complete."""
     found = []
     for name, column in labels.items():
-        found.append(each := column if isinstance(column, Categories) else columns.categories(column, name))
+        found.append(each := _categories(column, name))
         if each.codes.size != n:
             raise ValueError(f"{name} has {each.codes.size} labels, but needs {n}, one for each row of X.")
         columns.require_complete(each, name)
     return found
+
+
+def _categories(column: Any, name: str) -> Categories:
+    if type(column) is np.ndarray and column.ndim == 1 and column.dtype.kind in "iu":  # the quickest way for many
+        levels, codes = np.unique(column, return_inverse=True)
+        return Categories(levels.tolist(), codes)
+    return column if isinstance(column, Categories) else columns.categories(column, name)
 
 
 def cells(codes: list[Indices], weights: Floats) -> tuple[Indices, list[Indices]]:
@@ -78,11 +85,12 @@ def cells(codes: list[Indices], weights: Floats) -> tuple[Indices, list[Indices]
     cell = codes[0]
     for other in codes[1:]:
         cell = renumbered(cell * (int(other.max()) + 1) + other)
-    rows = np.flatnonzero(weights) if weights.size else np.arange(cell.size)
     examples = np.full(int(cell.max()) + 1, -1)
-    examples[cell[rows]] = rows
-    used = examples >= 0
-    return np.maximum(np.cumsum(used) - 1, 0)[cell], [each[examples[used]] for each in codes]
+    rows = np.flatnonzero(weights) if weights.size else np.arange(cell.size)
+    examples[cell[rows] if weights.size else cell] = rows
+    if not (used := examples >= 0).all():
+        cell, examples = np.maximum(np.cumsum(used) - 1, 0)[cell], examples[used]
+    return cell, [each[examples] for each in codes]
 
 
 def renumbered(labels: Any) -> Indices:

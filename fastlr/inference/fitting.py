@@ -148,7 +148,7 @@ def _from_arrays(
         if options.clustered:
             paired = given | clusters.named(given["groups"], None)
         pairing.require_same_order({"X": X, "y": y, **paired})
-    if outcomes.n_columns(y) > 1:
+    if getattr(y, "ndim", None) != 1 and outcomes.n_columns(y) > 1:
         name = getattr(y, "columns", [None])[0]
         y, given["trials"] = outcomes.from_columns(X, y, given["trials"])
     if lazy:

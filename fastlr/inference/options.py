@@ -23,6 +23,8 @@ class Options(NamedTuple):
     def checked(self, groups: str = "groups") -> "Options":
         """These options, unless they contradict each other. `groups` is the argument that holds the clusters."""
         cov = self.cov
+        if cov is None and self.weight_type is None and not self.firth:  # a small fit would notice the rest
+            return self
         numbers.choice(cov, "cov", (None, *COVARIANCES))
         numbers.choice(self.weight_type, "weight_type", (None, "frequency", "sampling"))
         if cov == "cluster" and not self.clustered:
@@ -88,8 +90,9 @@ class Options(NamedTuple):
 
 def tally(weights: Floats) -> Floats:
     """The number of rows with weight, its sum, and how many weights are fractional and above 1. Tallies add."""
-    fractional = np.abs(weights - np.rint(weights)) > 1e-12 * weights  # so that 0.1 * 30 is whole
-    return np.array([np.count_nonzero(weights), weights.sum(), *map(np.count_nonzero, (fractional, weights > 1.5))])
+    off = weights - np.rint(weights)
+    fractional = np.count_nonzero(off) and np.count_nonzero(np.abs(off) > 1e-12 * weights)  # so that 0.1 * 30 is whole
+    return np.array([np.count_nonzero(weights), weights.sum(), fractional, np.count_nonzero(weights > 1.5)])
 
 
 def scale(reading: str | None, tally: Floats | None) -> float:

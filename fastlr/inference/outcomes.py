@@ -35,7 +35,7 @@ class Counted(NamedTuple):
 
 def labelled(y: Any, weights: Floats, n: int, options: Options) -> Labelled:
     """Raises `ProportionsError`."""
-    if columns.has_order(y := columns.alone(y)):
+    if type(y) is not np.ndarray and columns.has_order(y := columns.alone(y)):
         y = columns.categories(y, "y")
         columns.require_complete(y, "y")
         y = y.among(columns.ALL)

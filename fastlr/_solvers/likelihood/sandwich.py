@@ -55,14 +55,17 @@ class Middle:
         middle, confined = np.zeros((sums.shape[1],) * 2), []
         for order, clusters in _intersections(ways):
             own = sums if len(ways) == 1 else _summed(sums, clusters)
-            products = own.T @ own
-            middle -= (-1) ** order * len(own) / (len(own) - 1) * products
-            if order == 1 and (null := _null(*np.linalg.eigh(products), 1e-8)).size:
-                confined.append(self._confined(null, numbers, clusters))
+            part = len(own) / (len(own) - 1) * (own.T @ own)
+            middle -= (-1) ** order * part
+            if order == 1:
+                values, vectors = np.linalg.eigh(part)
+                if (null := _null(values, vectors, 1e-8)).size:
+                    confined.append(self._confined(null, numbers, clusters))
         if strata.size:
             sums = within_strata(sums, strata)
             middle = sums.T @ sums
-        values, vectors = np.linalg.eigh(middle)
+        if strata.size or len(ways) > 1:
+            values, vectors = np.linalg.eigh(middle)
         unseen = None
         if confined or _null(np.abs(values), vectors, 1e-8).size:
             shares, directions = np.linalg.eigh(sum((part @ part.T for part in confined), 0 * middle))
