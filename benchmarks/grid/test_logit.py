@@ -24,7 +24,8 @@ def design(corner):
 
 def our_fit(corner, **options):
     problem = corner.problem
-    return fastlr.logit(corner.X, problem.y, weights=problem.weights, offset=problem.offset, **options)
+    vectors = {"weights": problem.weights, "weight_type": "frequency", "offset": problem.offset}
+    return fastlr.logit(corner.X, problem.y, **vectors, **options)
 
 
 def their_fit(corner, **options):

@@ -34,7 +34,7 @@ def with_ones(X):
 def race(enter, cell, ours, theirs):
     """Both make every fit, and are compared on those that have an optimum."""
     entry, problem = enter(cell.job, cell.contender), cell.corner.problem
-    options = {"weights": problem.weights, "offset": problem.offset}
+    options = {"weights": problem.weights, "weight_type": "frequency", "offset": problem.offset}
     fine = ours(**options).converged
     compete(entry, cell, lambda: ours(**options).std_err[fine], lambda: np.array(theirs())[fine], rtol=1e-5)
 
