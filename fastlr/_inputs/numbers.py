@@ -136,10 +136,17 @@ def row_weights(value: Any, name: str, rows: int) -> Floats:
     return weights
 
 
+def is_offset(value: Any) -> bool:
+    """Whether an `offset` argument holds one. The number 0 says that none is meant."""
+    return value is not None and not (isinstance(value, Real) and value == 0)
+
+
 def row_offsets(value: Any, rows: int, outputs: int = 1) -> Floats:
     """Flat, row by row. Softmax needs a column for each class, since an offset common to all would change nothing."""
     if value is None:
         return ABSENT
+    if not is_offset(value):
+        return np.zeros(rows * outputs)
     if outputs == 1:
         offset = np.full(rows, float(value)) if isinstance(value, Real) else vector(value, "offset", rows)
         return require_finite(offset, "offset")
