@@ -27,9 +27,8 @@ def main() -> None:
         # The columns' units differ ten-thousandfold, so each is penalised on its own scale.
         model = fastlr.LogisticRegressionCV(l1_ratios=1, standardize=True, cv=folds, rule=rule).fit(X, y)
         kept = np.flatnonzero(model.coef_[0])
-        print(
-            f"{rule:6}{model.C_:8.3f}{kept.size:9}{model.loss(X_test, y_test):11.4f}{model.score(X_test, y_test):15.1%}"
-        )
+        accuracy = np.mean(model.predict(X_test) == y_test)
+        print(f"{rule:6}{model.C_:8.3f}{kept.size:9}{model.loss(X_test, y_test):11.4f}{accuracy:15.1%}")
     print("\nThe one-standard-error rule keeps:")
     for j in kept:
         print(f"  column {j:<4}{tumours.feature_names[j]:26}{model.coef_[0, j]:10.4g}")

@@ -14,11 +14,18 @@ from sklearn.utils import Tags
 from fastlr import exceptions
 from fastlr._data import NotFiniteError
 from fastlr._data.prediction import LIKELIEST, LOG_PROBABILITIES, MARGINS, PROBABILITIES, predictions
-from fastlr._inputs import features, labels, matrices, numbers, pairing
+from fastlr._inputs import caller, features, labels, matrices, numbers, pairing
 from fastlr._inputs.training import Training, training
 from fastlr._kernels import Floats
 from fastlr._machine import threads
 from fastlr._outputs import messages
+
+_WITH_OFFSET = {"offset": True}
+_NO_OFFSET = (
+    "This model was fitted with an offset, so it needs one for these rows too. Pass offset=, or offset=0 if none is "
+    "meant. scikit-learn's searches pass it on under sklearn.set_config(enable_metadata_routing=True), and only with "
+    "scoring=None. LogisticRegressionCV applies it under any scoring."
+)
 
 
 class ConvergenceWarning(exceptions.ConvergenceWarning, sklearn_exceptions.ConvergenceWarning):
@@ -32,6 +39,15 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     class_weight: Any
     fit_intercept: bool
     n_jobs: int | None
+    # A pickle from before these existed falls back on the values here.
+    has_offset_ = False
+    dual = False
+    intercept_scaling = 1.0
+
+    # An offset is part of the model, so metadata routing delivers it without being asked.
+    __metadata_request__fit = __metadata_request__score = __metadata_request__decision_function = _WITH_OFFSET
+    __metadata_request__predict = __metadata_request__predict_proba = _WITH_OFFSET
+    __metadata_request__predict_log_proba = _WITH_OFFSET
 
     def decision_function(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """The log-odds of the second class, with shape `(n,)`, or for more classes a score for each: `(n, classes)`."""
@@ -49,7 +65,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any, offset: ArrayLike | None = None) -> NDArray[Any]:
         """The likeliest class of each row."""
         if numbers.is_dask(X):
-            return _lazily(self._frozen(X).predict, X, offset)
+            return _lazily(self._frozen(X).predict, X, self._offset(offset))
         likeliest = self._predictions(X, offset, LIKELIEST)
         return self.classes_.take(likeliest[:, 0].astype(np.intp))
 
@@ -84,14 +100,21 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         return logs[np.arange(len(logs)), own]
 
     def _mean(self, of_rows: Callable[..., NDArray[Any]], X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
+        offset = self._offset(offset)
         if numbers.is_dask(X):
             from fastlr._inputs.dask import rowwise
 
             return rowwise.mean(partial(of_rows, self._frozen(X)), X, y, sample_weight, offset)
-        pairing.warn_of_order({"X": X, "y": y, "sample_weight": sample_weight}, 3)
+        pairing.warn_of_order({"X": X, "y": y, "sample_weight": sample_weight})
         values = of_rows(self, X, y, offset)
         weights = numbers.row_weights(sample_weight, "sample_weight", values.size)
         return float(np.average(values, weights=weights) if weights.size else values.mean())
+
+    def _offset(self, offset: Any) -> Any:
+        """The offset to predict with, given the one that was passed."""
+        if offset is None and self.has_offset_:
+            raise ValueError(_NO_OFFSET)
+        return offset
 
     def _frozen(self, X: Any) -> Self:
         """A copy for Dask's workers, which a later fit will not change. It takes X's names without a second warning."""
@@ -110,10 +133,11 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         names = None if type(X) is np.ndarray else features.feature_names(X)
         if names is not None or "feature_names_in_" in state:
             fitted = self.feature_names_in_.tolist() if "feature_names_in_" in state else None
-            features.require_same_names(names, fitted, model, 4)
+            features.require_same_names(names, fitted, model)
         return names
 
     def _predictions(self, X: Any, offset: Any, kind: int) -> Floats:
+        offset = self._offset(offset)
         if numbers.is_dask(X):
             return _lazily(partial(self._frozen(X)._predictions, kind=kind), X, offset)
         names = self._checked_names(X)
@@ -137,7 +161,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
                 "columns that it was fitted on."
             )
         if offset is not None:
-            pairing.warn_of_order({"X": X, "offset": offset}, 3)
+            pairing.warn_of_order({"X": X, "offset": offset})
         offset = numbers.row_offsets(offset, design.n, len(coef))
         try:
             return predictions(design, coef, intercept, offset, kind)
@@ -148,24 +172,29 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     def _training(
         self, X: Any, y: Any, sample_weight: Any, offset: Any, takes_dask: bool = False, groups: Any = None
     ) -> Training:
-        pairing.warn_of_order({"X": X, "y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups}, 3)
+        pairing.warn_of_order({"X": X, "y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups})
+        if self.dual not in (False, "deprecated"):  # the latter is scikit-learn's default from 1.10
+            raise ValueError(f"dual={self.dual!r} is not supported. Leave it out: the optimum is the same.")
+        if self.intercept_scaling not in (1, "deprecated"):
+            raise ValueError(
+                f"intercept_scaling={self.intercept_scaling!r} is not supported. Leave it out: the intercept is never "
+                "penalised, so it needs no scaling."
+            )
+        intercept = numbers.flag(self.fit_intercept, "fit_intercept")
+        offset = offset if numbers.is_offset(offset) else None
         read: Callable[..., Training] = training
         if takes_dask and numbers.is_dask(X):
             from fastlr._inputs.dask.training import training as read
         with self._threads():
-            return read(
-                X,
-                y,
-                sample_weight,
-                offset,
-                class_weight=self.class_weight,
-                intercept=numbers.flag(self.fit_intercept, "fit_intercept"),
-                column_warning=sklearn_exceptions.DataConversionWarning,
-            )
+            fitted_on = read(X, y, sample_weight, offset, class_weight=self.class_weight, intercept=intercept)
+        if len(y.shape if hasattr(y, "shape") else np.asarray(y).shape) == 2:
+            message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel(), of shape (n,)."
+            caller.warn(message, sklearn_exceptions.DataConversionWarning)
+        return fitted_on
 
-    def _adopt(self, fitted_on: Training, theta: Floats) -> None:
-        """Become the model with these parameters. Call it last, so that a failed fit changes nothing."""
-        self.coef_, self.intercept_ = fitted_on.coefficients(theta)
+    def _adopt(self, fitted_on: Training, coef: Floats, intercept: Floats, offset: Any) -> None:
+        """Become the model with these coefficients. Call it last, so that a failed fit changes nothing."""
+        self.coef_, self.intercept_, self.has_offset_ = coef, intercept, numbers.is_offset(offset)
         self.classes_, self.n_features_in_ = fitted_on.classes, fitted_on.data.n_columns
         if fitted_on.names is None:
             self.__dict__.pop("feature_names_in_", None)

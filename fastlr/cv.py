@@ -1,75 +1,99 @@
 """`LogisticRegressionCV`: the penalty chosen by cross-validation."""
 
-import itertools
 import warnings
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils.metadata_routing import MetadataRouter
 
 from fastlr._classifier import ConvergenceWarning, LinearClassifier
 from fastlr._data import NotFiniteError
-from fastlr._inputs import labels, numbers, penalties
+from fastlr._inputs import numbers, pairing, penalties
 from fastlr._kernels import Floats
 from fastlr._machine import threads
 from fastlr._outputs import messages
-from fastlr._solvers.objective import Settings, Solution
-from fastlr._tuning.folds import Fold, Scorer, split
-from fastlr._tuning.paths import Paths, checked_Cs, checked_min_ratio
+from fastlr._solvers.objective import Settings
+from fastlr._tuning import routing
+from fastlr._tuning.folds import rows_of, split
+from fastlr._tuning.paths import Paths, checked_Cs, checked_min_ratio, count_or_values
+from fastlr._tuning.scoring import Candidate, Scorer, checked_scoring, general_scorer
+from fastlr._tuning.search import Search, choice
 from fastlr.estimator import EXACT_SOLVERS
 from fastlr.path import path_of
 
-_THREADED_WORK = 300_000  # in a pass. Below it a fit is mostly Python, and threads would queue for the GIL.
+_MOST_COEFFICIENTS = 2**23  # in the `coefs_paths_` of an automatic grid: 64 MB
 
 
 class LogisticRegressionCV(LinearClassifier):
     """`LogisticRegression` at the C and `l1_ratio` that score best on held-out rows.
 
     `Cs`, `min_ratio` and `standardize` are as for `logistic_path`. All folds use the grid of the whole data, but each
-    is standardised on its own rows. Other parameters that are not listed, and the methods that predict and score, are
-    as for `LogisticRegression`.
+    is standardised on its own rows. Other parameters that are not listed, and the methods that predict, are as for
+    `LogisticRegression`.
+
+    A count of `Cs` with no `min_ratio` is an automatic grid, and the count sets only its spacing: the search stops once
+    the scores have clearly turned, and goes on past either end while they improve towards it.
 
     Parameters
     ----------
+    alphas : int, array or None
+        A count, or `1 / Cs`, as scikit-learn names them from 1.10. Give one or the other.
     l1_ratios : float or list of floats
         Each from 0 for ridge to 1 for the lasso.
     cv : int, splitter or list of (train, test)
         A number means that many stratified folds, unshuffled.
     scoring : str or callable
-        A scikit-learn scorer, or its name. Higher is better.
+        A scikit-learn scorer, or its name. Higher is better. `score` uses it too.
     rule : "best" or "1se"
         `"1se"` takes the strongest penalty whose mean score is within one standard error of the best, at the best
         `l1_ratio`.
+    refit : bool
+        If false, the model is not the fit to all rows but the mean of the folds' fits, each at its own best score, or
+        under `"1se"` at the common choice.
     penalty : str
-        For code written for scikit-learn: `"l1"` and `"l2"` override `l1_ratios`. `solver` and `random_state` are
-        accepted for the same reason, and change nothing.
+        For code written for scikit-learn: `"l1"` and `"l2"` override `l1_ratios`, and `"elasticnet"` needs them.
+        `solver`, `random_state` and `use_legacy_attributes=False` are accepted for the same reason, and change nothing.
     verbose : int
         Above 0, a progress bar counts the fits.
 
     Attributes
     ----------
-    C_, l1_ratio_ : float
-        The choice.
-    coef_, intercept_, classes_, n_iter_, converged_, n_features_in_, feature_names_in_
+    C_, alpha_, l1_ratio_ : float
+        The choice, or with `refit=False` the mean of the folds' choices.
+    coef_, intercept_, classes_, n_iter_, converged_, has_offset_, n_features_in_, feature_names_in_
         As for `LogisticRegression`, fitted to all rows at that choice.
     l1_ratios_ : array of shape (ratios,)
-    Cs_ : array of shape (ratios, k)
-        The grid for each of them.
+    Cs_, alphas_ : arrays of shape (ratios, k)
+        The values that were tried for each of them.
     scores_ : array of shape (folds, ratios, k)
+        NaN for a fold that could not be scored, which is left out of the mean.
     mean_scores_, std_errors_ : arrays of shape (ratios, k)
         The mean over the folds, and its standard error.
+    coefs_paths_ : array of shape (folds, ratios, k, rows of `coef_`, p + 1), or None
+        The folds' coefficients, with the intercept last if there is one. An automatic grid keeps them only if they
+        would take under 64 MB.
     path_ : LogisticPath
         The path on all rows, at `l1_ratio_`.
     """
+
+    # A pickle from before these existed falls back on the values here.
+    alphas: int | ArrayLike | None = None
+    refit = True
+    use_legacy_attributes = False
+
+    __metadata_request__fit = {"groups": False}  # noqa: RUF012  (it is for the splitter to ask for them)
 
     def __init__(
         self,
         Cs: int | ArrayLike = 100,
         *,
+        alphas: int | ArrayLike | None = None,
         l1_ratios: ArrayLike | None = (0.0,),
         cv: Any = 5,
         scoring: Any = "neg_log_loss",
         rule: str = "best",
+        refit: bool = True,
         min_ratio: float | None = None,
         standardize: bool = False,
         penalty_factor: ArrayLike | None = None,
@@ -83,12 +107,17 @@ class LogisticRegressionCV(LinearClassifier):
         random_state: Any = None,
         n_jobs: int | None = None,
         verbose: int = 0,
+        dual: bool = False,
+        intercept_scaling: float = 1.0,
+        use_legacy_attributes: bool = False,
     ) -> None:
         self.Cs = Cs
+        self.alphas = alphas
         self.l1_ratios = l1_ratios
         self.cv = cv
         self.scoring = scoring
         self.rule = rule
+        self.refit = refit
         self.min_ratio = min_ratio
         self.standardize = standardize
         self.penalty_factor = penalty_factor
@@ -102,6 +131,9 @@ class LogisticRegressionCV(LinearClassifier):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.dual = dual
+        self.intercept_scaling = intercept_scaling
+        self.use_legacy_attributes = use_legacy_attributes
 
     def fit(
         self,
@@ -110,96 +142,125 @@ class LogisticRegressionCV(LinearClassifier):
         sample_weight: ArrayLike | None = None,
         offset: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        **metadata: Any,
     ) -> Self:
         """Choose the penalty, and fit all rows with it.
 
-        `sample_weight` and `offset` apply to the fits and to the scores. `groups` goes to the splitter.
+        `sample_weight` and `offset` apply to the fits and to the scores. `groups` goes to the splitter. Under
+        scikit-learn's metadata routing, the splitter and the scorer get what they request, from `metadata` too.
         """
-        ratios, wanted, min_ratio, settings = self._checked_parameters()
+        ratios, min_ratio, settings = self._checked_parameters()
+        wanted, alphas = self._checked_grid()
+        named = {"sample_weight": sample_weight, "offset": offset, "groups": groups}
+        for_splitter, for_scorer = routing.routed(self, "fit", named, metadata)
         fitted_on = self._training(X, y, sample_weight, offset, groups=groups)
         data, shape = fitted_on.data, penalties.shape(fitted_on, self.penalty_factor, self.bounds)
-        codes = labels.encode(labels.label_vector(y, data.n_rows))[1].astype(np.intp)
-        weights = numbers.row_weights(sample_weight, "sample_weight", data.n_rows)
-        offsets = numbers.row_offsets(offset, data.n_rows, 1 if data.outputs == 1 else fitted_on.classes.size)
-        scorer = Scorer(self.scoring, fitted_on, codes, weights, offsets)
+        rows = rows_of(fitted_on, y, offset)
+        scorer = Scorer(checked_scoring(self.scoring), rows, for_scorer)
+        count = wanted if isinstance(wanted, int) else wanted.size
+        automatic = isinstance(wanted, int) and min_ratio is None
         with self._threads():
-            folds = split(self.cv, fitted_on, codes, weights, groups)
-        fits = len(ratios) * (len(folds) + 1) * (wanted if isinstance(wanted, int) else wanted.size)
+            whole = Paths(shape.narrowed(fitted_on), shape, bool(self.standardize), settings)
+            folds = split(self.cv, for_splitter, rows, whole, scorer.weights)
+        size = len(folds) * len(ratios) * count * data.outputs * data.width
+        keep = not (automatic and self.refit and size > _MOST_COEFFICIENTS)
+        fits = len(ratios) * (1 + sum(map(bool, folds))) * count
         try:
             with self._threads(), threads.serial_blas(), messages.progress(self.verbose, "fit", fits) as report:
-                paths = Paths(fitted_on, shape, bool(self.standardize), settings._replace(report=report))
-                scales = paths.scales(data)
-                grids = np.array([paths.grid(wanted, ratio, min_ratio, scales) for ratio in ratios])
-                solutions, scores = _cross_validate(paths, folds, scorer, ratios, grids)
+                search = Search(whole, folds, ratios, scorer, keep, report)
+                grids = np.array([whole.grid(wanted, ratio, min_ratio) for ratio in ratios])
+                (search.explore if automatic else search.try_all)(grids)
+                which, at = choice(search.Cs, search.means, search.errors if self.rule == "1se" else None)
+                path = search.whole[which].solutions
+                if self.refit:
+                    path[at] = whole.refined(path[at], search.Cs[which, at], ratios[which])
         except NotFiniteError:
             messages.raise_not_finite(data, fitted_on.names)
-        for fold in np.flatnonzero(~np.isfinite(scores).all(axis=(1, 2)))[:1]:
-            raise ValueError(
-                f"scoring={self.scoring!r} has no finite value on fold {fold}, whose held-out rows may lack a class. "
-                'Use a stratified cv with fewer folds, or scoring="neg_log_loss".'
-            )
-        means = scores.mean(axis=0)
-        errors = scores.std(axis=0) / np.sqrt(max(len(folds) - 1, 1))
-        which, at = _choice(grids, means, errors, self.rule)
-        everything = [solution for path in solutions for solution in path]
-        for message, category in paths.findings(everything, np.resize(grids, len(everything)), ConvergenceWarning):
+        solutions = [solution for trail in search.trails for solution in trail.solutions]
+        for message, category in whole.findings(solutions, np.resize(search.Cs, len(solutions)), ConvergenceWarning):
             warnings.warn(message, category, stacklevel=2)
-        self._adopt(fitted_on, solutions[which][at].theta)
-        self.C_, self.l1_ratio_ = float(grids[which, at]), ratios[which]
-        self.Cs_, self.l1_ratios_ = grids, np.array(ratios)
-        self.scores_, self.mean_scores_, self.std_errors_ = scores, means, errors
-        self.path_ = path_of(paths, solutions[which], grids[which], ratios[which])
-        self.converged_, self.n_iter_ = bool(self.path_.converged[at]), self.path_.n_iter[at : at + 1].copy()
+
+        if self.refit:
+            places, chosen, model = [(which, at)], [path[at]], shape.coefficients(whole.fitted_on, path[at].theta)
+        else:
+            places, chosen, model = search.averaged((which, at) if self.rule == "1se" else None)
+        self._adopt(fitted_on, *model, offset)
+        self.converged_ = all(solution.converged for solution in chosen)
+        self.n_iter_ = np.array([max(len(solution.history) for solution in chosen)], np.int32)
+        self.path_ = path_of(whole, path, search.Cs[which], ratios[which], fitted_on.names, offset)
+        self.scores_, self.mean_scores_, self.std_errors_ = search.scores, search.means, search.errors
+        self.coefs_paths_ = search.coefficients() if keep else None
+        self._adopt_penalty(search.Cs, alphas, np.array(ratios), places)
         return self
 
-    def _checked_parameters(self) -> tuple[list[float], int | Floats, float | None, Settings]:
+    def score(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        **metadata: Any,
+    ) -> float:
+        """The score by `scoring`, so by default the negative of `loss`. `metadata` is as for `fit`."""
+        scoring = checked_scoring(self.scoring)
+        _, for_scorer = routing.routed(self, "score", {"sample_weight": sample_weight, "offset": offset}, metadata)
+        if scoring == "neg_log_loss":
+            return -self.loss(X, y, sample_weight, offset)
+        if scoring == "accuracy":
+            return super().score(X, y, sample_weight, offset)
+        names = self._checked_names(X)
+        pairing.warn_of_order({"X": X, "y": y, "sample_weight": sample_weight, "offset": offset})
+        offset = np.asarray(offset) if hasattr(offset, "iloc") else offset  # its index must not warn a second time
+        model = Candidate(self._offset(offset)).given(self.classes_, self.coef_, self.intercept_, names)
+        with self._threads():
+            return float(general_scorer(scoring, for_scorer)(model, X, y, **for_scorer))
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """What this estimator, its splitter and its scorer request under scikit-learn's metadata routing."""
+        return routing.router(self)
+
+    def _checked_parameters(self) -> tuple[list[float], float | None, Settings]:
         numbers.choice(self.rule, "rule", ("best", "1se"))
         numbers.flag(self.standardize, "standardize")
+        numbers.flag(self.refit, "refit")
         numbers.choice(self.solver, "solver", EXACT_SOLVERS)
         numbers.choice(self.penalty, "penalty", ("auto", "l2", "l1", "elasticnet"))
-        given = 1 if self.penalty == "l1" else 0 if self.penalty == "l2" or self.l1_ratios is None else self.l1_ratios
+        if self.use_legacy_attributes not in (False, "deprecated"):
+            raise ValueError(
+                f"use_legacy_attributes={self.use_legacy_attributes!r} is not supported. Leave it out, and read C_ as "
+                "a number, and scores_ and coefs_paths_ as arrays."
+            )
+        given = (0.0,) if self.l1_ratios is None else self.l1_ratios
+        if self.penalty == "elasticnet" and isinstance(given, tuple) and given == (0.0,):
+            raise ValueError(
+                'penalty="elasticnet" needs l1_ratios, such as [0.5]. Without them the penalty is a ridge.'
+            )
+        given = 1 if self.penalty == "l1" else 0 if self.penalty == "l2" else given
         ratios = [penalties.ratio(ratio, "Each of l1_ratios") for ratio in np.ravel(given).tolist()]
         if not ratios:
             raise ValueError("l1_ratios is empty. Pass [0] for ridge, [1] for the lasso, or several values to try.")
         tol = numbers.positive_number(self.tol, "tol", zero=True)
         settings = Settings(tol, numbers.whole_number(self.max_iter, "max_iter"))
-        return ratios, checked_Cs(self.Cs), checked_min_ratio(self.min_ratio), settings
+        return ratios, checked_min_ratio(self.min_ratio), settings
 
+    def _checked_grid(self) -> tuple[int | Floats, Floats | None]:
+        """A count or the values of C, and the values of alpha if it is those that were given."""
+        Cs = checked_Cs(self.Cs)
+        if self.alphas is None:
+            return Cs, None
+        if not (isinstance(Cs, int) and Cs == 100):
+            raise ValueError("Both Cs and alphas are set. Give one of them: each alpha is 1 / C.")
+        if isinstance(alphas := count_or_values(self.alphas, "alphas"), int):
+            return alphas, None
+        numbers.require_within(alphas, "alphas", np.inf, "No alpha may be negative: use 0 for no penalty.")
+        with np.errstate(divide="ignore"):
+            return 1 / np.abs(alphas), alphas
 
-def _cross_validate(
-    paths: Paths, folds: list[Fold], scorer: Scorer, ratios: list[float], grids: Floats
-) -> tuple[list[list[Solution]], Floats]:
-    """The paths, first on all rows and then on each fold, for each ratio in turn; and the folds' scores."""
-    whole, available = paths.fitted_on.data, threads.get_num_threads()
-    jobs = list(itertools.product([None, *folds], range(len(ratios))))
-    small = whole.design.work * whole.outputs <= _THREADED_WORK
-    at_once = 1 if small else min(available, len(jobs))
-    # On small data two more digits cost next to nothing, and make weights and repeated rows agree to eight.
-    final = paths._replace(settings=paths.settings._replace(tol=paths.settings.tol / 100)) if small else paths
-
-    def run(job: tuple[Fold | None, int]) -> tuple[list[Solution], Floats | None]:
-        fold, which = job
-        data = whole if fold is None else fold.data(whole)
-        with threads.at_most(available // at_once):
-            solutions = (final if fold is None else paths).fit(data, grids[which], ratios[which], paths.scales(data))
-            if fold is None:
-                return solutions, None
-            scores = scorer(fold.test, *paths.coefficients(solutions))
-        for solution in solutions:  # only its findings are still needed
-            solution.theta = np.empty(0)
-        return solutions, scores
-
-    results = threads.parallel_map(run, jobs) if at_once > 1 else list(map(run, jobs))
-    solutions, scores = zip(*results, strict=True)
-    return list(solutions), np.reshape(scores[len(ratios) :], (len(folds), *grids.shape))
-
-
-def _choice(grids: Floats, means: Floats, errors: Floats, rule: str) -> tuple[int, int]:
-    """Of the ratio and of C. Among equal scores, the strongest penalty wins."""
-
-    def strongest(which: int, score: float) -> int:
-        return int(min(np.flatnonzero(means[which] >= score), key=lambda at: grids[which, at]))
-
-    which = int(means.max(axis=1).argmax())
-    best = strongest(which, means[which].max())
-    return which, strongest(which, means[which, best] - errors[which, best]) if rule == "1se" else best
+    def _adopt_penalty(self, Cs: Floats, alphas: Floats | None, ratios: Floats, places: list[tuple[int, int]]) -> None:
+        """Record the grids, and the choice: the mean of these places in them, in the terms that the user gave."""
+        which, at = np.transpose(places)
+        self.Cs_, self.l1_ratios_, self.l1_ratio_ = Cs, ratios, float(ratios[which].mean())
+        self.alphas_ = 1 / Cs if alphas is None else np.tile(alphas, (len(Cs), 1))
+        with np.errstate(divide="ignore"):
+            C = Cs[which, at].mean() if alphas is None else 1 / alphas[at].mean()
+        self.C_, self.alpha_ = float(C), float(1 / C if alphas is None else alphas[at].mean())

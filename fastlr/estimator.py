@@ -43,6 +43,8 @@ class LogisticRegression(LinearClassifier):
     ----------
     C : float
         The inverse of the penalty's strength. `np.inf` means no penalty.
+    alpha : float or None
+        `1 / C`, as scikit-learn names it from 1.10. Give one or the other.
     l1_ratio : float
         From 0 for ridge to 1 for the lasso. Coefficients that the L1 penalty removes are exactly zero.
     fit_intercept : bool
@@ -65,13 +67,15 @@ class LogisticRegression(LinearClassifier):
     penalty : str or None
         `"l2"`, `"l1"` and `None` override `l1_ratio` or `C`. `"elasticnet"` and `"auto"` leave them as they are.
     penalty_factor : array of shape (p,) or None
-        Multiplies each column's penalty, as given. 0 leaves a column unpenalised.
+        Multiplies each column's penalty, as given. 0 leaves a column unpenalised, and `np.inf` leaves it out.
     bounds : (lower, upper) or None
         Limits on `coef_`. Each is None, a number, one number for each column, or an array shaped like `coef_`.
     n_jobs : int or None
         The most threads to use. None is all of them.
     verbose : int
         Above 0, a progress bar counts the steps.
+    dual, intercept_scaling
+        For code written for scikit-learn. Only their defaults are accepted.
 
     Attributes
     ----------
@@ -83,6 +87,8 @@ class LogisticRegression(LinearClassifier):
         The steps taken.
     converged_ : bool
         Whether the fit is at an optimum. If it is not, there was a warning.
+    has_offset_ : bool
+        Whether the fit had an offset. If so, predicting and scoring need one too.
     loss_curve_ : array
         The objective over `sum(w)`, after each step.
     n_features_in_ : int
@@ -91,10 +97,13 @@ class LogisticRegression(LinearClassifier):
         Present if X was a frame with text labels.
     """
 
+    alpha: float | None = None  # for a pickle from before it existed
+
     def __init__(
         self,
         C: float = 1.0,
         *,
+        alpha: float | None = None,
         l1_ratio: float | None = 0.0,
         fit_intercept: bool = True,
         class_weight: dict[Any, float] | str | None = None,
@@ -109,8 +118,11 @@ class LogisticRegression(LinearClassifier):
         bounds: Any = None,
         n_jobs: int | None = None,
         verbose: int = 0,
+        dual: bool = False,
+        intercept_scaling: float = 1.0,
     ) -> None:
         self.C = C
+        self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
@@ -125,6 +137,8 @@ class LogisticRegression(LinearClassifier):
         self.bounds = bounds
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.dual = dual
+        self.intercept_scaling = intercept_scaling
 
     def fit(
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, offset: ArrayLike | None = None
@@ -132,8 +146,10 @@ class LogisticRegression(LinearClassifier):
         """Fit to the rows of X.
 
         `sample_weight` counts a row as that many. `offset` is added to the log-odds; for three or more classes it has
-        a column for each. With no penalty, separated classes give a `SeparationWarning` and collinear columns a
-        `CollinearityWarning`, and the model still predicts as well as any could.
+        a column for each. After a fit with one, predicting and scoring need one too, or `offset=0` if none is meant.
+
+        With no penalty, separated classes give a `SeparationWarning` and collinear columns a `CollinearityWarning`,
+        and the model still predicts as well as any could.
 
         X may be a Dask array or frame, whose rows then stay on the workers. Predictions for one are lazy Dask arrays.
         """
@@ -144,12 +160,13 @@ class LogisticRegression(LinearClassifier):
         try:
             with self._threads(), messages.progress(self.verbose, "step") as report:
                 route = self._descend if self.solver == "gd" else self._solve
-                solution, findings = route(fitted_on, shape, strength, ratio, settings._replace(report=report))
+                narrowed = shape.narrowed(fitted_on)
+                solution, findings = route(narrowed, shape, strength, ratio, settings._replace(report=report))
         except NotFiniteError:
             messages.raise_not_finite(data, fitted_on.names)
         for message, category in findings:
             warnings.warn(message, category, stacklevel=2)
-        self._adopt(fitted_on, solution.theta)
+        self._adopt(fitted_on, *shape.coefficients(narrowed, solution.theta), offset)
         self.converged_, self._separated = bool(solution.converged), solution.separation is not None
         self.loss_curve_ = np.divide(solution.history, data.totals.weight)
         self.n_iter_ = np.array([self.loss_curve_.size], np.int32)
@@ -173,8 +190,13 @@ class LogisticRegression(LinearClassifier):
         numbers.choice(self.penalty, "penalty", _PENALTIES)
         numbers.flag(self.warm_start, "warm_start")
         C = numbers.positive_number(self.C, "C", infinite=True)
+        if self.alpha is not None and C != 1:
+            raise ValueError(f"Both C={C:g} and alpha={self.alpha!r} are set. Give one of them: alpha is 1 / C.")
+        alpha = 1 / C if self.alpha is None else numbers.positive_number(self.alpha, "alpha", zero=True)
+        strength = 0.0 if self.penalty is None else min(alpha, penalties.MOST_STRENGTH)
+        if self.penalty == "elasticnet" and self.l1_ratio is None:
+            raise ValueError('penalty="elasticnet" needs an l1_ratio, from 0 for ridge to 1 for the lasso.')
         ratio = 0.0 if self.l1_ratio is None else penalties.ratio(self.l1_ratio)
-        strength = 0.0 if self.penalty is None else min(1 / C, penalties.MOST_STRENGTH)
         ratio = 0.0 if self.penalty == "l2" or not strength else 1.0 if self.penalty == "l1" else ratio
         if self.solver == "gd" and (ratio or self.bounds is not None):
             raise ValueError('solver="gd" takes neither an L1 penalty nor bounds. Use solver="auto".')
@@ -185,10 +207,14 @@ class LogisticRegression(LinearClassifier):
         tol = numbers.positive_number(self.tol, "tol", zero=True)
         return strength, ratio, Settings(tol, numbers.whole_number(self.max_iter, "max_iter"))
 
-    def _warm_start(self, fitted_on: Training) -> Floats | None:
+    def _warm_start(self, fitted_on: Training, shape: penalties.Shape) -> Floats | None:
         if not (self.warm_start and hasattr(self, "coef_") and isinstance(fitted_on.present, slice)):
             return None
         data, coef = fitted_on.data, self._dense_coef()
+        if shape.kept is not None:
+            if shape.kept.size != coef.shape[-1]:
+                return None
+            coef = coef[..., shape.kept]
         if coef.shape != (data.outputs, data.n_columns) or not np.array_equal(self.classes_, fitted_on.classes):
             return None
         theta = np.column_stack([coef, self.intercept_]) if data.intercept else coef
@@ -197,7 +223,7 @@ class LogisticRegression(LinearClassifier):
     def _solve(
         self, fitted_on: Training, shape: penalties.Shape, strength: float, ratio: float, settings: Settings
     ) -> tuple[Solution, list[Finding]]:
-        data, start = fitted_on.data, self._warm_start(fitted_on)
+        data, start = fitted_on.data, self._warm_start(fitted_on, shape)
         # Far along a separating direction, rounding hides the evidence for it.
         if start is not None and (getattr(self, "_separated", False) or not beats_null(data, start)):
             start = None
@@ -216,7 +242,7 @@ class LogisticRegression(LinearClassifier):
     ) -> tuple[Solution, list[Finding]]:
         data = fitted_on.data
         ridge = shape.ridge(data, strength)
-        start = self._warm_start(fitted_on)
+        start = self._warm_start(fitted_on, shape)
         if start is None:
             start = np.zeros((data.outputs, data.width))
             if (random := self.random_state) is not None:

@@ -36,6 +36,8 @@ class LogisticPath:
         Whether each fit is at its optimum, and the steps that it took.
     feature_names : list or None
         Present if X was a frame with text labels.
+    has_offset : bool
+        Whether the fits had an offset. If so, `predict_proba` needs one too, or `offset=0` if none is meant.
     """
 
     Cs: Floats
@@ -46,6 +48,7 @@ class LogisticPath:
     converged: NDArray[np.bool_]
     n_iter: NDArray[np.int32]
     feature_names: list[str] | None
+    has_offset: bool = False
 
     @property
     def n_nonzero(self) -> NDArray[np.intp]:
@@ -54,7 +57,12 @@ class LogisticPath:
 
     def predict_proba(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """The probability of each class at each C, with shape `(k, n, classes)`."""
-        features.require_same_names(features.feature_names(X), self.feature_names, "the path", 2)
+        if offset is None and self.has_offset:
+            raise ValueError(
+                "This path was fitted with an offset, so it needs one for these rows too. Pass offset=, or offset=0 "
+                "if none is meant."
+            )
+        features.require_same_names(features.feature_names(X), self.feature_names, "the path")
         pairing.require_same_order({"X": X, "offset": offset})
         design, p = matrices.design(X), self.coef.shape[-1]
         if design.p != p:
@@ -122,21 +130,23 @@ def logistic_path(
     shape = penalties.shape(fitted_on, penalty_factor, bounds)
     try:
         with messages.progress(verbose, "fit", wanted if isinstance(wanted, int) else wanted.size) as report:
-            paths = Paths(fitted_on, shape, standardize, settings._replace(report=report))
-            scales = paths.scales(fitted_on.data)
-            grid = paths.grid(wanted, l1_ratio, min_ratio, scales)
-            solutions = paths.fit(fitted_on.data, grid, l1_ratio, scales)
+            paths = Paths(shape.narrowed(fitted_on), shape, standardize, settings._replace(report=report))
+            grid = paths.grid(wanted, l1_ratio, min_ratio)
+            solutions = paths.fit(grid, l1_ratio)
     except NotFiniteError:
         messages.raise_not_finite(fitted_on.data, fitted_on.names)
     for message, category in paths.findings(solutions, grid, ConvergenceWarning):
         warnings.warn(message, category, stacklevel=2)
-    return path_of(paths, solutions, grid, l1_ratio)
+    return path_of(paths, solutions, grid, l1_ratio, fitted_on.names, offset)
 
 
-def path_of(paths: Paths, solutions: Sequence[Solution], Cs: Floats, l1_ratio: float) -> LogisticPath:
+def path_of(
+    paths: Paths, solutions: Sequence[Solution], Cs: Floats, l1_ratio: float, names: list[str] | None, offset: Any
+) -> LogisticPath:
     coef, intercept = paths.coefficients(solutions)
     if coef.shape[1] == 1:
         coef, intercept = coef[:, 0], intercept[:, 0]
     converged = np.array([solution.converged for solution in solutions], bool)
     steps = np.array([len(solution.history) for solution in solutions], np.int32)
-    return LogisticPath(Cs, coef, intercept, paths.fitted_on.classes, l1_ratio, converged, steps, paths.fitted_on.names)
+    classes = paths.fitted_on.classes
+    return LogisticPath(Cs, coef, intercept, classes, l1_ratio, converged, steps, names, numbers.is_offset(offset))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from matplotlib import pyplot as plt
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import metrics
+from sklearn import linear_model, metrics
 from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -62,8 +62,60 @@ def test_weights_offsets_and_groups_reach_the_fits_and_the_scores(scoring, class
 
 def test_scikit_learns_arguments_are_accepted():
     X, y = problem(100, 5)
-    model = LogisticRegressionCV(CS, penalty="l1", solver="saga", random_state=0).fit(X, y)
+    defaults = {"dual": False, "intercept_scaling": 1.0, "refit": True, "use_legacy_attributes": False}
+    model = LogisticRegressionCV(CS, penalty="l1", solver="saga", random_state=0, **defaults).fit(X, y)
     assert_array_equal(model.scores_, LogisticRegressionCV(CS, l1_ratios=[1]).fit(X, y).scores_)
+
+
+def test_alpha_is_the_reciprocal_of_C():
+    X, y = problem(100, 5)
+    by_alpha, by_C = LogisticRegressionCV(alphas=[49, 0, 2]).fit(X, y), LogisticRegressionCV([1 / 49, np.inf, 0.5])
+    assert_array_equal(by_alpha.scores_, by_C.fit(X, y).scores_)
+    assert by_alpha.alphas_.tolist() == [[49, 0, 2]]
+    assert (by_alpha.alpha_, by_alpha.C_) == (by_C.alpha_, by_C.C_) == (2, 0.5)
+    assert_array_equal(LogisticRegressionCV(alphas=7).fit(X, y).Cs_, LogisticRegressionCV(7).fit(X, y).Cs_)
+    for alpha, C in ((4, 0.25), (0, np.inf)):
+        assert_array_equal(LogisticRegression(alpha=alpha).fit(X, y).coef_, LogisticRegression(C).fit(X, y).coef_)
+    with pytest.raises(ValueError, match="Both C=2 and alpha=2 are set"):
+        LogisticRegression(2, alpha=2).fit(X, y)
+    with pytest.raises(ValueError, match="needs an l1_ratio"):
+        LogisticRegression(penalty="elasticnet", l1_ratio=None).fit(X, y)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("refit", [True, False])
+@pytest.mark.parametrize(("classes", "fit_intercept"), [(2, True), (2, False), (3, True)])
+def test_attributes_agree_with_scikit_learn(refit, classes, fit_intercept):
+    X, y = problem(120, 6, classes)
+    options = {"Cs": [0.02, 0.3, 5.0], "l1_ratios": (0,), "scoring": "neg_log_loss", "use_legacy_attributes": False}
+    options |= {"refit": refit, "fit_intercept": fit_intercept, "solver": "newton-cg", "tol": 1e-10}
+    ours, theirs = (module.LogisticRegressionCV(**options).fit(X, y) for module in (fastlr, linear_model))
+    for name in ("coefs_paths_", "scores_", "coef_", "intercept_", "C_", "l1_ratio_"):
+        assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-6, strict=True)
+
+
+@pytest.mark.parametrize("scoring", ["neg_log_loss", "accuracy", None, "roc_auc", "neg_brier_score"])
+def test_score_uses_scoring(scoring):
+    X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    model, weights = LogisticRegressionCV([0.01], scoring=scoring).fit(X, y), np.arange(len(y)) % 3
+    expected = metrics.get_scorer(scoring or "accuracy")(model, X, y, sample_weight=weights)
+    assert model.score(X, y, weights) == pytest.approx(expected)
+
+
+def test_a_scorer_may_call_score():
+    X, y = problem(100, 5)
+    model = LogisticRegressionCV(CS, scoring=lambda model, X, y: model.score(X, y)).fit(X, y)
+    assert model.score(X, y) == np.mean(model.predict(X) == y)
+
+
+def test_a_model_pickled_before_the_later_arguments_is_whole():
+    X, y = problem(100, 5)
+    later = {"alpha", "alphas", "refit", "dual", "intercept_scaling", "use_legacy_attributes", "has_offset_"}
+    for model in (LogisticRegression(2).fit(X, y), LogisticRegressionCV(CS).fit(X, y)):
+        old = object.__new__(type(model))
+        vars(old).update({name: value for name, value in vars(model).items() if name not in later})
+        assert old.get_params() == model.get_params()
+        assert_array_equal(old.predict_proba(X), model.predict_proba(X))
 
 
 def test_the_one_standard_error_rule():
@@ -87,8 +139,9 @@ def test_the_default_grid_brackets_the_best_C_on_raw_columns(l1_ratio, units):
 
 def test_threads_change_nothing_and_the_bar_counts_the_fits(capsys):
     X, y = problem(4000, 80)
-    one, two = (LogisticRegressionCV(4, l1_ratios=[0, 1], cv=3, n_jobs=n, verbose=n - 1).fit(X, y) for n in (1, 2))
+    one, two = (LogisticRegressionCV(12, l1_ratios=[0, 1], cv=3, n_jobs=n).fit(X, y) for n in (1, 2))
     assert_array_equal(one.scores_, two.scores_)
+    LogisticRegressionCV(4, l1_ratios=[0, 1], cv=3, min_ratio=0.1, verbose=1).fit(X, y)
     assert "32/32" in capsys.readouterr().err
 
 
@@ -107,10 +160,17 @@ def test_threads_change_nothing_and_the_bar_counts_the_fits(capsys):
         ({"l1_ratios": [0, 2]}, "Each of l1_ratios must be from 0 to 1"),
         ({"l1_ratios": []}, "l1_ratios is empty"),
         ({"scoring": "likelihood"}, "scoring"),
+        ({"penalty": "elasticnet"}, "needs l1_ratios"),
+        ({"penalty": "elasticnet", "l1_ratios": None}, "needs l1_ratios"),
+        ({"alphas": [1.0]}, "Both Cs and alphas"),
+        ({"Cs": 100, "alphas": [1.0, -1.0]}, "alphas is -1 at position 1"),
+        ({"use_legacy_attributes": True}, "use_legacy_attributes=True is not supported"),
+        ({"dual": True}, "dual=True is not supported"),
+        ({"intercept_scaling": 10}, "intercept_scaling=10 is not supported"),
     ],
 )
 def test_bad_arguments_are_named(options, message):
-    model = LogisticRegressionCV(2, **options)
+    model = LogisticRegressionCV(**{"Cs": 2} | options)
     with pytest.raises(ValueError, match=message):
         model.fit(problem(40, 2)[0], np.repeat(["no", "yes"], 20))
     assert not hasattr(model, "coef_")

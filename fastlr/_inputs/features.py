@@ -1,8 +1,8 @@
 """Whether X at prediction has the columns that a model was fitted on. The wording is scikit-learn's."""
 
-import warnings
 from typing import Any
 
+from fastlr._inputs import caller
 from fastlr._inputs.matrices import column_names
 
 
@@ -18,15 +18,13 @@ def feature_names(X: Any) -> list[str] | None:
     return names if any(textual) else None
 
 
-def require_same_names(given: list[str] | None, fitted: list[str] | None, model: str, stacklevel: int) -> None:
+def require_same_names(given: list[str] | None, fitted: list[str] | None, model: str) -> None:
     if given == fitted:
         return
     if fitted is None:
-        warnings.warn(f"X has feature names, but {model} was fitted without feature names", stacklevel=stacklevel + 1)
+        caller.warn(f"X has feature names, but {model} was fitted without feature names")
     elif given is None:
-        warnings.warn(
-            f"X does not have valid feature names, but {model} was fitted with feature names", stacklevel=stacklevel + 1
-        )
+        caller.warn(f"X does not have valid feature names, but {model} was fitted with feature names")
     else:
         changes = _bullets("unseen at fit time", set(given) - set(fitted))
         changes += _bullets("seen at fit time, yet now missing", set(fitted) - set(given))

@@ -1,10 +1,11 @@
 """Rows are paired by position. That is in doubt where pandas indexes hold the same labels in different orders."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+
+from fastlr._inputs import caller
 
 _UNINDEXED = {np.ndarray, type(None)}
 
@@ -15,10 +16,10 @@ def require_same_order(arguments: Mapping[str, Any]) -> None:
         raise ValueError(message)
 
 
-def warn_of_order(arguments: Mapping[str, Any], stacklevel: int) -> None:
+def warn_of_order(arguments: Mapping[str, Any]) -> None:
     """For the estimators, which scikit-learn's own tools, such as its permutation test, give a shuffled series."""
     if message := _doubt(arguments):
-        warnings.warn(message, stacklevel=stacklevel + 1)
+        caller.warn(message)
 
 
 def _doubt(arguments: Mapping[str, Any]) -> str | None:

@@ -17,11 +17,32 @@ MOST_STRENGTH = 1e250
 
 
 class Shape(NamedTuple):
-    """All of a penalty that is the same for every fit to some columns."""
+    """All of a penalty that is the same for every fit to some columns.
+
+    A column with an infinite factor is left out of the fit. The factors and bounds are those of the other columns.
+    """
 
     factors: Floats | float
     lower: Floats | float
     upper: Floats | float
+    kept: NDArray[np.bool_] | None = None  # for each column of X, unless all are kept
+
+    def narrowed(self, fitted_on: Training) -> Training:
+        """The training data without the columns that are left out. Messages name the others as in X."""
+        if self.kept is None:
+            return fitted_on
+        columns = np.flatnonzero(self.kept)
+        names: list[Any] = [j if fitted_on.names is None else fitted_on.names[j] for j in columns.tolist()]
+        return fitted_on._replace(data=fitted_on.data.subset(columns), names=names)
+
+    def coefficients(self, narrowed: Training, theta: Floats) -> tuple[Floats, Floats]:
+        """`coef_` for all columns of X, and `intercept_`, from a fit to the narrowed data."""
+        slopes, intercept = narrowed.coefficients(theta)
+        if self.kept is None:
+            return slopes, intercept
+        coef = np.zeros((len(slopes), self.kept.size))
+        coef[:, self.kept] = slopes
+        return coef, intercept
 
     def ridge(self, data: Data, strength: float) -> Floats:
         """For each column and the intercept, where there is no L1 penalty and no bound."""
@@ -46,8 +67,29 @@ def shape(fitted_on: Training, penalty_factor: Any, bounds: Any) -> Shape:
         penalty_factor = _by_name(penalty_factor, fitted_on)
         factors = numbers.vector(penalty_factor, "penalty_factor", fitted_on.data.n_columns, "column of X")
         advice = "Penalty factors must not be negative: use 0 to leave a column unpenalised."
-        numbers.require_within(factors, "penalty_factor", math.inf, advice)
+        kept = factors != math.inf
+        numbers.require_within(np.where(kept, factors, 0), "penalty_factor", math.inf, advice)
+        if not kept.all():
+            return _leaving_out(fitted_on, factors, bounds, kept)
     return Shape(factors, *((-math.inf, math.inf) if bounds is None else _bounds(fitted_on, bounds)))
+
+
+def _leaving_out(fitted_on: Training, factors: Floats, bounds: Any, kept: NDArray[np.bool_]) -> Shape:
+    if not (kept.any() or fitted_on.data.intercept):
+        raise ValueError("Every penalty_factor is infinite and there is no intercept, which leaves nothing to fit.")
+    if bounds is None:
+        return Shape(factors[kept], -math.inf, math.inf, kept)
+    lower, upper = _bounds(fitted_on, bounds)
+    for column in np.flatnonzero(~kept & ((lower > 0) | (upper < 0)).any(axis=0))[:1]:
+        raise ValueError(
+            f"An infinite penalty_factor holds column {_name(fitted_on, column)} at 0, which its bounds forbid. Make "
+            "the factor finite, or widen the bounds."
+        )
+    return Shape(factors[kept], lower[:, kept], upper[:, kept], kept)
+
+
+def _name(fitted_on: Training, column: int) -> str:
+    return str(column) if fitted_on.names is None else repr(fitted_on.names[column])
 
 
 def _by_name(value: Any, fitted_on: Training) -> Any:
@@ -76,7 +118,7 @@ def _bounds(fitted_on: Training, bounds: Any) -> tuple[Floats, Floats]:
     lower, upper = (_by_name(side, fitted_on) for side in bounds)
     lower, upper = _side(lower, "lower", -math.inf, coef_shape), _side(upper, "upper", math.inf, coef_shape)
     for row, column in np.argwhere((lower > upper) | (lower == math.inf) | (upper == -math.inf))[:1]:
-        name = column if fitted_on.names is None else repr(fitted_on.names[column])
+        name = _name(fitted_on, column)
         raise ValueError(
             f"bounds leave no value for column {name}: its lower bound is {lower[row, column]:g} and its upper bound "
             f"{upper[row, column]:g}. Pass (lower, upper), with each lower bound at most its upper one."
