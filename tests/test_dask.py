@@ -69,7 +69,7 @@ def hidden(array, lengths=UNEVEN):
 def assert_same_fit(model, expected, X):
     assert model.converged_
     assert_array_equal(model.classes_, expected.classes_)
-    assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-6)
+    assert_allclose(model.predict_proba(X, offset=0), expected.predict_proba(X, offset=0), atol=1e-6)
     assert_allclose(model.loss_curve_[-1], expected.loss_curve_[-1], rtol=1e-5)
 
 
