@@ -88,6 +88,7 @@ def logit(
         A robust error has no estimate, as for a term that rests on one cluster, and reads NaN.
     """
     firth, intercept = numbers.flag(firth, "firth"), numbers.flag(intercept, "intercept")
+    offset = offset if numbers.is_offset(offset) else None
     options = Options(cov, weight_type, groups is not None, strata is not None, firth, event, reference).checked()
     given, reading = {"weights": weights, "trials": trials, "offset": offset, "groups": groups, "strata": strata}, None
     if isinstance(X, str):

@@ -63,8 +63,7 @@ def decision_boundary(
     elif is_logit:
         if names is not None and features is None:
             grid = dict(zip(names, grid.T, strict=True)) if model._coding.variables else grid
-        no_offset = np.zeros((across.size, model.classes.size)) if model.classes.size > 2 else 0
-        chances = model.predict(grid, offset=no_offset if model._coding.needs_offset else None)
+        chances = model.predict(grid, offset=0 if model._coding.needs_offset else None)
         scores = chances - 0.5 if chances.ndim == 1 else chances
         classes = model.classes if model.classes.size else np.array([0, 1])
     else:

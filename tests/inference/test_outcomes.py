@@ -61,6 +61,15 @@ def test_exports_and_plots_name_the_event(frame):
     assert many.to_frame("polars")["event"].to_list() == ["well", "well", "1", "1"]
 
 
+@pytest.mark.parametrize("response", ["y", "three"])
+def test_a_fit_records_that_it_had_an_offset(frame, response):
+    X, y = frame[["x", "age"]], frame[response]
+    fit = fastlr.logit(X, y, offset=frame.x if response == "y" else np.outer(frame.x, [0, 1, 2]))
+    assert fit._coding.needs_offset
+    assert plot.decision_boundary(fit, X, y, ax=Figure().gca()).get_xlabel() == "x"
+    assert_allclose(fastlr.logit(X, y, offset=0).predict(X), fastlr.logit(X, y).predict(X))
+
+
 def test_every_way_to_give_counts(frame):
     trials = frame["count"].to_numpy() * 30
     k = np.random.default_rng(0).binomial(trials, 0.2 + 0.4 * frame.y)
