@@ -3,10 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastlr._data import Block
-from fastlr._data.measures import NEVER, class_moves, margins, softmax, with_first
+from fastlr._data.measures import NEVER, margins, softmax, with_first
 from fastlr._kernels import Floats
+
+_ALL = slice(None)
+_ELEMENTS = 2**17  # few enough for the cache
 
 
 class Predictor(NamedTuple):
@@ -17,12 +21,16 @@ class Predictor(NamedTuple):
     tolerance: float = 0.0
 
 
+def left_behind(moves: Floats, tolerance: float) -> NDArray[np.bool_]:
+    """The classes that a separating direction rules out, from how it moves every class's margin."""
+    return np.asarray(moves < moves.max(axis=0) - tolerance)
+
+
 def limiting_margins(block: Block, predictor: Predictor) -> Floats:
     """Of every class, with `NEVER` for those that the predictor's direction leaves behind."""
     found = margins(block, predictor.theta)
     if predictor.direction is not None:
-        moves = with_first(predictor.direction @ block.columns)
-        found[moves < moves.max(axis=0) - predictor.tolerance] = NEVER
+        found[left_behind(with_first(predictor.direction @ block.columns), predictor.tolerance)] = NEVER
     return found
 
 
@@ -30,45 +38,72 @@ def probabilities(block: Block, predictor: Predictor) -> Floats:
     return softmax(limiting_margins(block, predictor))
 
 
-def sensitivities(chances: Floats) -> Floats:
-    """The derivatives of each class's probability by the margins of the classes after the first."""
-    return chances[:, None] * (np.eye(len(chances))[:, 1:, None] - chances[1:])
+def reported(every: Floats) -> Floats:
+    """From every class's margins to those of the classes that are reported: the event alone, or all of several."""
+    return every[1:] - every[:1] if len(every) == 2 else every
 
 
-def rates(chances: Floats, slopes: Floats) -> tuple[Floats, Floats]:
-    """How fast the probabilities change as the margins do at these `slopes`, and those rates' own sensitivities."""
-    rate = chances * (slopes - (chances * slopes).sum(axis=0))
-    return rate, rate[:, None] * (np.eye(len(chances))[:, 1:, None] - chances[1:]) - chances[:, None] * rate[1:]
+def chances(found: Floats) -> Floats:
+    """The reported classes' probabilities, from their margins."""
+    if len(found) > 1:
+        return softmax(found)
+    with np.errstate(over="ignore"):
+        odds = np.exp(against := -found, out=against)  # in place, since a long array is slow to allocate
+    return np.reciprocal(np.add(odds, 1, out=odds), out=odds)
 
 
-def with_gradient(values: Floats, derivatives: Floats, block: Block) -> Floats:
-    """For each class, the weighted sum of a value and then its gradient, from its derivatives by the margins."""
-    gradient = (derivatives * block.weights).reshape(-1, block.y.size) @ block.columns.T
-    return np.column_stack([values @ block.weights, gradient.reshape(len(values), -1)])
+def sensitivities(values: Floats, chances: Floats, classes: slice = _ALL) -> Floats:
+    """With `chances` as the `values`, these classes' derivatives by the margins of the classes after the first."""
+    later = _later(chances)
+    return values[classes, None] * (np.eye(len(later) + 1)[-len(chances) :][classes, 1:, None] - later)
 
 
-def mean_chances(block: Block, *, predictor: Predictor) -> Floats:
-    """`with_gradient` for the probabilities."""
-    chances = probabilities(block, predictor)
-    return with_gradient(chances, sensitivities(chances), block)
+def rates(chances: Floats, slopes: Floats) -> Floats:
+    """How fast the probabilities change as their margins do at these `slopes`."""
+    return np.asarray(chances * (slopes - (chances * slopes).sum(axis=0)))
 
 
-def column_effects(block: Block, *, predictor: Predictor, shift: Floats, categories: list[range]) -> Floats:
-    """`with_gradient` for the effect of each column: its derivative or, in a category, its level less the reference."""
-    chances, (contrasts, width) = probabilities(block, predictor), predictor.theta.shape
-    effects, own = np.empty((shift.size, contrasts + 1, 1 + contrasts * width)), sensitivities(chances) @ block.weights
-    for j in set(range(shift.size)).difference(*categories):
-        effects[j] = with_gradient(*rates(chances, with_first(predictor.theta[:, j, None])), block)
-        effects[j, :, 1 + j :: width] += own
-    for category in categories:
-        everyone = block._replace(columns=block.columns.copy())
-        everyone.columns[category] = -shift[category, None]
-        reference = mean_chances(everyone, predictor=predictor)
-        for j in category:
-            everyone.columns[j] += 1
-            effects[j] = mean_chances(everyone, predictor=predictor) - reference
-            everyone.columns[j] -= 1
-    return effects
+def rate_sensitivities(rates: Floats, chances: Floats, classes: slice = _ALL) -> Floats:
+    """The derivatives of these classes' `rates` by the margins of the classes after the first."""
+    return sensitivities(rates, chances, classes) - chances[classes, None] * _later(rates)
+
+
+def _later(values: Floats) -> Floats:
+    return values if len(values) == 1 else values[1:]
+
+
+def ones_and_others(block: Block) -> Floats:
+    """For each column that is not shifted, the number of values that are neither 0 nor 1, and the number of ones."""
+    ones = np.count_nonzero(block.columns == 1, axis=1)
+    return np.array([np.count_nonzero(block.columns != 0, axis=1) - ones, ones], np.float64)
+
+
+def column_effects(block: Block, *, predictor: Predictor, basis: Floats, dummies: list[int], shift: Floats) -> Floats:
+    """The weighted sums from which the columns' effects follow, with a row for each reported class.
+
+    First come the probabilities' sensitivities. Then, each followed by its gradient, come their rates of change as the
+    contrasts move along each row of the `basis`, and their differences as each of the `dummies` goes from 0 to 1.
+    """
+    found, (contrasts, width) = reported(limiting_margins(block, predictor)), predictor.theta.shape
+    now, weights, n = chances(found), block.weights, block.y.size
+    sums = np.zeros((1 + len(basis) + len(dummies), len(found), 1 + contrasts * width))
+    sums[0, :, :contrasts] = sensitivities(now, now) @ weights
+    for own, slopes in zip(sums[1:], basis, strict=False):
+        rate = rates(now, reported(with_first(slopes[:, None])))
+        own[:, 0] = rate @ weights
+        own[:, 1:] = ((rate_sensitivities(rate, now) * weights).reshape(-1, n) @ block.columns.T).reshape(len(own), -1)
+    step = max(_ELEMENTS // (len(found) * contrasts * n), 1)
+    for top in range(0, len(dummies), step):
+        part, out = dummies[top : top + step], sums[1 + len(basis) + top :][:step]
+        theta = reported(with_first(predictor.theta[:, part, None]))
+        without = found[:, None] - theta * (block.columns[part] + shift[part, None])
+        ends = [chances(each.reshape(len(found), -1)) for each in (without, without + theta)]
+        low, high = (sensitivities(each, each).reshape(-1, len(part), n) * weights for each in ends)
+        gradient = ((high - low).reshape(-1, n) @ block.columns.T).reshape(-1, len(part), width)
+        gradient[:, range(len(part)), part] = high.sum(axis=-1) * (1 - shift[part]) + low.sum(axis=-1) * shift[part]
+        out[..., 0] = ((ends[1] - ends[0]).reshape(len(found), -1, n) @ weights).T
+        out[..., 1:] = gradient.swapaxes(0, 1).reshape(len(part), len(found), -1)
+    return sums
 
 
 def log_odds(block: Block, *, predictor: Predictor, root: Floats) -> Floats:
@@ -78,10 +113,11 @@ def log_odds(block: Block, *, predictor: Predictor, root: Floats) -> Floats:
         spread = root.T @ block.columns
         event = np.array([found[1] - found[0], np.sqrt(np.einsum("ji,ji->i", spread, spread))])
         return np.where(np.abs(event[0]) > -NEVER / 2, np.nan, event)[:, None]
-    spread = class_moves(block, predictor.theta, root)
-    out = np.empty((2, *found.shape))
-    for k in range(len(found)):
-        rest = np.delete(np.arange(len(found)), k)
-        out[0, k] = found[k] - np.logaddexp.reduce(found[rest])
-        out[1, k] = np.linalg.norm(spread[k] - np.einsum("ki,kji->ji", softmax(found[rest]), spread[rest]), axis=0)
+    # Each class's log-odds are its margin less the others', in the shares that those have without it.
+    rivals = np.where(np.eye(len(found), dtype=bool)[..., None], -np.inf, found[:, None])
+    top = rivals.max(axis=0)
+    totals = (shares := np.exp(rivals - top)).sum(axis=0)
+    gradients = np.ascontiguousarray((np.eye(len(found))[..., None] - shares / totals)[1:].T)
+    spread = gradients @ (block.columns.T @ root.reshape(*predictor.theta.shape, -1)).swapaxes(0, 1)
+    out = np.array([found - top - np.log(totals), np.sqrt(np.vecdot(spread, spread)).T])
     return np.where((np.abs(out[0]) > -NEVER / 2) | (found == NEVER), np.nan, out)

@@ -2,22 +2,26 @@
 
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastlr._data.design import Design
 from fastlr._inputs import matrices
 from fastlr._kernels import ABSENT, Floats
 from fastlr.inference import columns
 from fastlr.inference.columns import Categories, Frame
+from fastlr.inference.estimability import Estimability
 
 MOST_PARAMETERS = 5000  # a covariance of 200 MB, and several times that while it is found
 _SPARSE_FROM = 5  # columns for each value in a row
 
 Values = Floats | Categories  # floats have a column for each of a variable's suffixes, if it has any
+Slots = list[tuple[Any, Any]]  # pairs of a column's number and its value. Each is the same for all rows, or a vector.
 
 
 @dataclass
@@ -40,8 +44,8 @@ class Variable:
             return len(self.levels) - reduced
         return 1 if self.suffixes is None else len(self.suffixes)
 
-    def entries(self, values: Values, reduced: bool) -> list[tuple[Any, Any]]:
-        """What each row holds in its columns, as pairs of a column's number and a value."""
+    def entries(self, values: Values, reduced: bool) -> Slots:
+        """What each row holds in its columns."""
         if isinstance(values, Categories):
             if not reduced:
                 return [(values.codes, 1.0)]
@@ -63,6 +67,7 @@ class Coding:
     formula: str | None = None
     offset_column: str | None = None  # the one that `offset=` named
     needs_offset: bool = False  # whether `offset=` was an array or a number, so that predictions need one too
+    estimability: Estimability | None = None  # None if the fit determines every row's probabilities
 
     def __post_init__(self) -> None:
         # Only the fit that read a formula can run its expressions. This is no field, so it is never saved or loaded.
@@ -118,50 +123,51 @@ class Coding:
 
     def matrix(self, values: Sequence[Values], rows: int) -> Any:
         """The design, dense or CSR, for each variable's values."""
-        slots: list[tuple[Any, Any]] = []
-        for term, span in zip(self.terms, self.spans(), strict=True):
-            own: list[tuple[Any, Any]] = []
+        return assembled(self.slots(values, zip(self.terms, self.spans(), strict=True)), rows, len(self.names))
+
+    def slots(self, values: Sequence[Values], terms: Iterable[tuple[list[tuple[int, bool]], range]]) -> Slots:
+        """What each row holds in the columns of some terms, which come with their spans."""
+        slots: Slots = []
+        for term, span in terms:
+            own: Slots = []
             stride = 1
             for v, reduced in term:
                 entries = self.variables[v].entries(values[v], reduced)
                 own = [(at + stride * j, a * b) for j, b in entries for at, a in own] if own else entries
                 stride *= self.variables[v].size(reduced)
             slots += [(span.start + at, value) for at, value in own]
-        if len(self.names) <= _SPARSE_FROM * len(slots):
-            X, every = np.zeros((rows, len(self.names)), order="F"), np.arange(rows)
-            for at, value in slots:
-                X[slice(None) if isinstance(at, int) else every, at] = value
-            return X
-        from scipy import sparse
-
-        data, indices = np.empty((rows, len(slots))), np.empty((rows, len(slots)), np.int32)
-        for k, (at, value) in enumerate(slots):
-            indices[:, k], data[:, k] = at, value
-        starts = np.arange(rows + 1, dtype=np.int32 if data.size < 2**31 else np.int64) * len(slots)
-        parts: Any = data.ravel(), indices.ravel(), starts
-        stored = sparse.csr_array(parts, (rows, len(self.names)))
-        stored.eliminate_zeros()
-        return stored
+        return slots
 
     def named_offsets(self, replaced: bool) -> list[Variable]:
         """Those to read from a frame. One given to `predict` replaces the one given to the fit."""
         return self.offsets + [Variable(name, name) for name in [self.offset_column] if name and not replaced]
 
-    def design(self, X: Any, offsets: list[Variable]) -> tuple[Design, Floats]:
-        """The design for new rows, and the sum of these offsets if X is a frame that holds them."""
+    def design(self, X: Any, offsets: list[Variable]) -> tuple[Design, Floats, NDArray[np.bool_] | None]:
+        """The design for new rows, and the sum of these offsets if X is a frame that holds them.
+
+        A formula also takes incomplete rows. They hold stand-ins, and are marked in a mask, which is otherwise None.
+        """
         if not (columns.is_frame(X) and (self.variables or self.formula)):
-            return self._as_given(X), ABSENT
+            return self._as_given(X), ABSENT, None
         frame = Frame(X)
         sources = [variable.column for variable in self.variables]
         if self.formula is None and hasattr(X, "columns") and frame.names == sources == self.names:
-            return matrices.design(X), ABSENT
+            with suppress(TypeError, ValueError):  # as for a column of dates. Any other fault is met again below.
+                return matrices.design(X), ABSENT, None
         if self.evaluate is None and frame.names[frame.names[:1] == ["Intercept"] :] == self.names and None in sources:
-            return self._as_given(X), ABSENT
-        values = [self._values(variable, frame) for variable in self.variables]
-        parts = [self._values(variable, frame) for variable in offsets]
-        everything = {each.name: own for each, own in zip(self.variables + offsets, values + parts, strict=True)}
-        rows = same_length(everything or {"X": np.asarray(frame[frame.names[0]])})
-        return Design(self.matrix(values, rows)), np.sum(parts, axis=0) if parts else ABSENT
+            return self._as_given(X), ABSENT, None
+        variables = self.variables + offsets
+        values = [self.values(variable, frame) for variable in variables]
+        named = {each.name: own for each, own in zip(variables, values, strict=True)}
+        rows = same_length(named or {"X": np.asarray(frame[frame.names[0]])})
+        incomplete = np.any([columns.missing(own) for own in values], axis=0)
+        if incomplete.any():
+            for variable, own in zip(variables, values, strict=True) if self.formula is None else ():
+                columns.require_complete(own, f"Column {variable.column!r}")
+            values = list(map(_with_stand_ins, values))
+        parts = values[len(self.variables) :]
+        offset = np.sum(parts, axis=0) if parts else ABSENT
+        return Design(self.matrix(values, rows)), offset, incomplete if incomplete.any() else None
 
     def _as_given(self, X: Any) -> Design:
         p = len(self.names)
@@ -175,27 +181,54 @@ class Coding:
             )
         return design
 
-    def _values(self, variable: Variable, frame: Frame) -> Values:
+    def values(self, variable: Variable, frame: Frame) -> Values:
+        """A variable's values on new rows, coded as in the fit."""
         name = repr(variable.name) if variable.column is None else f"Column {variable.column!r}"
         if variable.column is not None:
             column = frame.column(variable.column)
         elif self.evaluate is not None:
             column = self.evaluate(variable.name, frame)
+            column = np.full(len(frame[frame.names[0]]), column) if np.isscalar(column) else column  # as in offset(1)
         else:
             raise ValueError(
                 f"The term {variable.name} is code, which a loaded fit never runs. Pass a design matrix instead of a "
                 "frame: an array with a column for each of fit.terms after the intercept."
             )
-        values: Values
         if variable.levels is not None:
-            values = columns.categories(column, name).coded_as(variable.levels, name)
-        elif isinstance(values := columns.read(column, name), Categories):
-            columns.require_complete(values, name)
+            return columns.categories(column, name).coded_as(variable.levels, name)
+        values, size = columns.read(column, name), variable.size(False)
+        if columns.missing(values).all():  # and so of no particular type or shape
+            return np.full((len(getattr(values, "codes", values)), *[size] * (size > 1)), np.nan)
+        if isinstance(values, Categories):
             raise ValueError(f"{name} held numbers in the fit, but now holds {values.levels[0]!r}. Convert it.")
-        elif values.size != len(values) * variable.size(False):
-            raise ValueError(f"{name} has shape {values.shape}, but had {variable.size(False)} column(s) in the fit.")
-        columns.require_complete(values, name)
+        if values.size != len(values) * size:
+            raise ValueError(f"{name} has shape {values.shape}, but had {size} column(s) in the fit.")
         return values
+
+
+def assembled(slots: Slots, rows: int, n_columns: int) -> Any:
+    """The matrix, dense or CSR, that holds these slots and is otherwise zero."""
+    if n_columns <= _SPARSE_FROM * len(slots):
+        X, every = np.zeros((rows, n_columns), order="F"), np.arange(rows)
+        for at, value in slots:
+            X[slice(None) if isinstance(at, int) else every, at] = value
+        return X
+    from scipy import sparse
+
+    data, indices = np.empty((rows, len(slots))), np.empty((rows, len(slots)), np.int32)
+    for k, (at, value) in enumerate(slots):
+        indices[:, k], data[:, k] = at, value
+    starts = np.arange(rows + 1, dtype=np.int32 if data.size < 2**31 else np.int64) * len(slots)
+    parts: Any = data.ravel(), indices.ravel(), starts
+    stored = sparse.csr_array(parts, (rows, n_columns))
+    stored.eliminate_zeros()
+    return stored
+
+
+def _with_stand_ins(values: Values) -> Values:
+    if isinstance(values, Categories):
+        return values._replace(codes=np.maximum(values.codes, 0))
+    return np.where(np.isnan(values), 0.0, values)
 
 
 def _reductions(

@@ -1,5 +1,6 @@
 """A frame's columns, and other vectors, as numbers or as categories."""
 
+import datetime
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from functools import cached_property
@@ -16,6 +17,10 @@ from fastlr._outputs.messages import listed
 
 Rows = NDArray[np.bool_] | slice
 ALL = slice(None)
+
+
+class UnknownLevelError(ValueError):
+    """New rows have a level that the fit did not."""
 
 
 class Categories(NamedTuple):
@@ -36,7 +41,7 @@ class Categories(NamedTuple):
         lookup = np.array([*(known.get(level, -2) for level in self.levels), -1], np.intp)
         codes = lookup[self.codes]
         if codes.min(initial=0) == -2:
-            raise ValueError(
+            raise UnknownLevelError(
                 f"{name} has the level {self.levels[self.codes[codes.argmin()]]!r}, which the model does not know. Its "
                 f"levels are {listed([repr(level) for level in levels])}. Drop or recode those rows."
             )
@@ -44,7 +49,7 @@ class Categories(NamedTuple):
 
 
 class Frame(Mapping[Any, Any]):
-    """The columns of a pandas frame or a dict, as they are, or of any other frame as narwhals series."""
+    """The columns of a pandas frame or a dict as they are, of Arrow as pandas series, and of others as narwhals'."""
 
     def __init__(self, data: Any) -> None:
         numbers.require_in_memory(data, "The frame")
@@ -53,18 +58,15 @@ class Frame(Mapping[Any, Any]):
     @cached_property
     def _data(self) -> Any:
         given = self.given
-        return (
-            given
-            if hasattr(given, "iloc") or isinstance(given, Mapping)
-            else _narwhals().from_native(given, eager_only=True)
-        )
+        as_it_is = hasattr(given, "iloc") or isinstance(given, Mapping) or _is_arrow(given)
+        return given if as_it_is else _narwhals().from_native(given, eager_only=True)
 
     def __getitem__(self, name: Any) -> Any:
         if name not in self.names:
             raise KeyError(name)
         if self.names.count(name) > 1:
             raise ValueError(f"The frame has more than one column named {name!r}. Rename them.")
-        return self._data[name]
+        return _series(self._data[name], name) if _is_arrow(self.given) else self._data[name]
 
     def __contains__(self, name: object) -> bool:
         return name in self.names
@@ -80,6 +82,19 @@ class Frame(Mapping[Any, Any]):
             raise ValueError(f"The frame has no column {name!r}. It has {listed(list(map(repr, self.names)))}.")
         return self[name]
 
+    def for_arithmetic(self, name: Any, rows: Any = ALL) -> Any:
+        """Some rows of a column, as the same pandas series whichever kind of frame holds it."""
+        from fastlr.inference import series
+
+        # pandas pairs rows by their labels, so a dict's lists need those of its series.
+        others = self.given.values() if isinstance(self.given, Mapping) else ()
+        index = next((each.index for each in others if hasattr(each, "iloc")), None)
+        column = series.widened(series.as_pandas(_series(self[name], repr(name)), index))
+        if rows is ALL:
+            return column
+        column = getattr(column, "iloc", column)[rows]
+        return column.astype(bool) if str(column.dtype) == "boolean" and not column.hasnans else column
+
     def is_numeric(self) -> bool:
         """Whether every column's type is one of numbers or booleans."""
         return frames.is_numeric(self.given)
@@ -91,20 +106,35 @@ def is_frame(value: Any) -> bool:
 
 
 def read(column: Any, name: str, booleans_as_levels: bool = False) -> Floats | Categories:
-    """Categories for text or a categorical type, and otherwise floats, with NaN where one is missing."""
+    """Categories for text or a categorical type, and otherwise floats, with NaN where one is missing.
+
+    Dates, times and durations are counted in days.
+    """
     column = _series(column, name)
     kind = _kind(column)
     if kind in "iuf" or (kind == "b" and not booleans_as_levels):
         return _floats(column)
-    if kind in "mMc":
-        raise ValueError(
-            f"{name} has type {column.dtype}. Convert it to numbers, such as days since a date, or to text."
-        )
+    if kind == "c":
+        raise ValueError(f"{name} has type {column.dtype}. Convert it to real numbers.")
+    if is_dated(column, name):
+        from fastlr.inference import series
+
+        if (dates := series.as_pandas(column)).dtype.kind in "mM":
+            return series.days(dates)
     found = categories(column, name)
     flags = booleans_as_levels and all(isinstance(level, bool) for level in found.levels)
     if not (has_order(column) or flags) and all(isinstance(level, Number) for level in found.levels):
         return np.array([*found.levels, np.nan], np.float64)[found.codes]
     return found
+
+
+def is_dated(column: Any, name: str) -> bool:
+    """Whether it holds dates, times or durations, in a type of their own or as Python's objects."""
+    column = _series(column, name)
+    if _is_narwhals(column) or column.dtype != object:
+        return _kind(column) in "mM"
+    first = next(filter(_is_known, np.asarray(column).flat), None)
+    return isinstance(first, datetime.date | datetime.timedelta | np.datetime64 | np.timedelta64)
 
 
 def categories(column: Any, name: str) -> Categories:
@@ -143,8 +173,8 @@ def as_levels(y: Any) -> Any:
 
 
 def has_order(column: Any) -> bool:
-    """Whether its type lists its levels: a pandas categorical, or a Polars enum."""
-    return type(getattr(column, "dtype", None)).__name__ in ("CategoricalDtype", "Enum")
+    """Whether its type lists its levels: a pandas categorical, a Polars enum or an Arrow dictionary."""
+    return type(getattr(column, "dtype", None)).__name__ in ("CategoricalDtype", "Enum") or _is_dictionary(column)
 
 
 def missing(values: Floats | Categories) -> NDArray[np.bool_]:
@@ -156,19 +186,12 @@ def missing(values: Floats | Categories) -> NDArray[np.bool_]:
 def absent(column: Any, name: str) -> NDArray[np.bool_]:
     """Which rows of a column of any type are missing."""
     column = _series(column, name)
-    return missing(_floats(column) if _kind(column) in "biuf" else categories(column, name))
+    if _is_narwhals(column):
+        return missing(_floats(column)) if _kind(column) == "f" else np.asarray(column.is_null().to_numpy())
+    import pandas
 
-
-def for_arithmetic(column: Any) -> Any:
-    """A pandas series or an array, whose numbers have 64 bits: the square of an age overflows int8."""
-    column = column if hasattr(column, "iloc") else np.asarray(column)
-    dtype = column.dtype
-    if dtype.kind not in "iuf" or (dtype.kind != "u" and getattr(dtype, "itemsize", 0) == 8):
-        return column
-    wide = "float64" if dtype.kind == "f" else "int64"
-    if dtype.kind == "u" and dtype.itemsize == 8 and (column >= 2**63).any():
-        return column
-    return column.astype(wide if isinstance(dtype, np.dtype) else wide.capitalize())
+    lacking = np.asarray(pandas.isna(column))
+    return np.asarray(lacking.any(axis=tuple(range(1, lacking.ndim))))
 
 
 def take(column: Any, rows: Any, name: str) -> Any:
@@ -201,14 +224,32 @@ def _is_narwhals(column: Any) -> bool:
     return hasattr(column, "to_native")
 
 
+def _is_arrow(value: Any) -> bool:
+    return type(value).__module__.startswith("pyarrow")
+
+
+def _is_dictionary(column: Any) -> bool:
+    """Whether it is Arrow's kind of category, on its own or in a pandas series."""
+    kind = getattr(column, "type", None) if _is_arrow(column) else getattr(column, "dtype", None)
+    return hasattr(getattr(kind, "pyarrow_dtype", kind), "index_type") and not numbers.is_dask(column)
+
+
+def _is_known(item: Any) -> bool:
+    return not (item is None or type(item).__name__ == "NAType" or (not isinstance(item, np.ndarray) and item != item))
+
+
 def _series(column: Any, name: str) -> Any:
     """A pandas series, a narwhals one or an array."""
     numbers.require_in_memory(column, name)
     if hasattr(column, "columns"):
         column = np.asarray(column)
+    if _is_arrow(column) or _is_dictionary(column):
+        from fastlr.inference import series
+
+        return series.from_arrow(column)
     if hasattr(column, "iloc") or _is_narwhals(column):
         return column
-    if type(column).__module__.partition(".")[0] in ("polars", "pyarrow"):
+    if type(column).__module__.startswith("polars"):
         return _narwhals().from_native(column, series_only=True)
     if hasattr(column, "factorize"):  # a pandas index or extension array
         import pandas
@@ -231,7 +272,7 @@ def _kind(column: Any) -> str:
     dtype = column.dtype
     if dtype.is_numeric():
         return "i" if dtype.is_integer() else "f"
-    return "b" if dtype == _narwhals().Boolean else "M" if dtype.is_temporal() else "O"
+    return "b" if dtype == _narwhals().Boolean else "M" if dtype.is_temporal() and dtype != _narwhals().Time else "O"
 
 
 def _floats(column: Any) -> Floats:
@@ -249,7 +290,7 @@ def _distinct(values: NDArray[Any], name: str) -> tuple[list[Any], Any]:
             return levels[:-1].tolist(), np.where(codes == levels.size - 1, -1, codes)
         return levels.tolist(), codes
     items = values.tolist()
-    known = [item for item in set(items) if not (item is None or type(item).__name__ == "NAType" or item != item)]
+    known = list(filter(_is_known, set(items)))
     lookup = {level: code for code, level in enumerate(known)}
     return known, [lookup.get(item, -1) for item in items]
 

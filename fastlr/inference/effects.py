@@ -1,166 +1,187 @@
-"""Average marginal effects, with their gradients for the delta method."""
+"""Average marginal effects. Each belongs to a column of the user's data: it is changed, and the formula run again."""
 
-from collections import Counter
-from copy import deepcopy
-from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterator
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlr._data import Block, blocks, fitted, measures
-from fastlr._data.design import Design
+from fastlr._data import fitted
 from fastlr._data.local import LocalData
 from fastlr._kernels import Floats
 from fastlr._solvers.shifts import shifted_root
-from fastlr.inference import columns
-from fastlr.inference.coding import Coding, Values
-from fastlr.inference.columns import Categories, Frame
+from fastlr.inference import changes, derivatives
+from fastlr.inference.changes import Changes, Setting
+from fastlr.inference.coding import Coding
+from fastlr.inference.columns import Categories
+from fastlr.inference.counterfactuals import Change, Counterfactuals
 from fastlr.inference.covariance import Covariance
+from fastlr.inference.estimability import estimability
 from fastlr.inference.prediction import predictor
 from fastlr.inference.source import Source
 
-if TYPE_CHECKING:
-    from fastlr.inference.formula import Reading
+Variables = changes.Variables  # where the pickles of version 0.1.0 look for it
+tangled = changes.kept_variables
 
-_STEP = 1e-5  # of a column's spread, for the derivative of an expression
+DIFFERENCE, DERIVATIVE = "difference", "derivative"
+
+
+class Effect(NamedTuple):
+    name: str
+    kind: str
+    sums: Floats  # as `counterfactuals` describes
 
 
 class Effects(NamedTuple):
     names: list[str]
-    values: Floats  # (effects, classes)
+    kinds: list[str]
+    values: Floats  # (effects, classes), with only the event of two classes
     std_err: Floats
 
 
-class Variables(NamedTuple):
-    """A formula's own variables, from which its design can be built again with one of them changed."""
-
-    values: list[Values]
-    reads: list[list[str]]  # the frame's columns that each numeric variable reads
-    columns: dict[str, Any]  # those columns
-
-
-def tangled(reading: "Reading", data: Any) -> Variables | None:
-    """The variables, unless each column of the design is a plain number or a level that can change on its own."""
-    coding, frame = reading.coding, Frame(data)
-    sources = getattr(coding.evaluate, "sources", {})
-    reads = [
-        [] if each.levels is not None else sources[each.name] if each.column is None else [each.column]
-        for each in coding.variables
-    ]
-    uses = Counter(name for names in reads for name in names)
-    if (
-        all(len(term) == 1 for term in coding.terms)
-        and all(each.suffixes is None for each in coding.variables)
-        and max(uses.values(), default=1) == 1
-        and all(reduced or coding.variables[v].levels is None for ((v, reduced),) in coding.terms)
-    ):
-        return None
-    kept = {name: columns.for_arithmetic(frame[name]) for name in uses}
-    return Variables(
-        deepcopy(reading.values), reads, {name: column[reading.rows].copy() for name, column in kept.items()}
-    )
-
-
 def marginal_effects(source: Source, coding: Coding, covariance: Covariance, discrete: bool) -> Effects:
-    data, estimate = source.data, source.estimate
-    if discrete and source.variables is not None:
-        names, sums, involved = _by_variable(source, coding, source.variables)
+    data = source.data
+    if discrete:
+        found = list(_Finder(source, coding).effects())
     else:
-        names, involved = coding.names, [[j] for j in range(data.n_columns)]
-        sums = _by_column(source, coding, discrete)
-    means = sums / data.totals.weight
-    values, gradients = means[..., 0], means[..., 1:]
+        found = list(_by_design_column(source, coding, list(range(data.n_columns)), []).values())
+    means = np.reshape([each.sums for each in found], (-1, data.outputs, 1 + source.estimate.theta.size))
+    values, gradients = means[..., 0] / data.totals.weight, means[..., 1:] / data.totals.weight
     std_err = covariance.errors(lambda root: np.linalg.norm(gradients @ shifted_root(root, data.shift), axis=-1))
-    infinite = {parameter % data.width for parameter in estimate.unbounded}
-    for e, own in enumerate(involved):
-        if infinite.intersection(own) or estimate.dependent.keys() >= set(own):
-            values[e] = std_err[e] = np.nan
-    return Effects(names, values, std_err)
+    return Effects([each.name for each in found], [each.kind for each in found], values, std_err)
 
 
-def _by_column(source: Source, coding: Coding, discrete: bool) -> Floats:
-    data = source.data
-    terms = zip(coding.terms, coding.spans(), strict=True)
-    categories = [span for term, span in terms if discrete and coding.variables[term[0][0]].levels is not None]
+def _by_design_column(source: Source, coding: Coding, numbers: list[int], dummies: list[int]) -> dict[int, Effect]:
+    """The effects of columns of the design that each change on their own, from one pass over the rows."""
+    data, estimate = source.data, source.estimate
+    if not (numbers or dummies):
+        return {}
+    # A derivative is linear in its column's coefficients, so those for a basis of them give all the others.
+    own = estimate.theta[:, numbers].T
+    basis, shares = (np.eye(own.shape[1]), own) if len(own) >= own.shape[1] else (own, np.eye(len(own)))
     shift = np.zeros(data.n_columns) if data.shift is None else data.shift
-    bound = predictor(source.estimate, data.shift)
-    return data.sum_blocks(partial(fitted.column_effects, predictor=bound, shift=shift, categories=categories))
+    options = {"predictor": predictor(estimate, data.shift), "basis": basis, "dummies": dummies, "shift": shift}
+    every = data.sum_blocks(partial(fitted.column_effects, **options))  # type: ignore[arg-type]
+    direct, rates, differences = every[0], every[1 : 1 + len(basis)], every[1 + len(basis) :]
+    slopes = np.einsum("jb,bkg->jkg", shares, rates)
+    for j, sums in zip(numbers, slopes, strict=True):
+        sums[:, 1 + j :: data.width] += direct[:, : len(estimate.theta)]
+    found = {j: Effect(coding.names[j], DERIVATIVE, sums) for j, sums in zip(numbers, slopes, strict=True)}
+    found |= {j: Effect(coding.names[j], DIFFERENCE, sums) for j, sums in zip(dummies, differences, strict=True)}
+    infinite = [parameter % data.width for parameter in estimate.unbounded]
+    for j in found.keys() & set(infinite).union(estimate.dependent, *estimate.dependent.values()):
+        found[j].sums[:] = np.nan
+    return found
 
 
-def _by_variable(source: Source, coding: Coding, variables: Variables) -> tuple[list[str], Floats, list[list[int]]]:
-    """The effects' names, their sums and gradients, and the columns that each one changes."""
-    data = source.data
-    assert isinstance(data, LocalData)
-    bound, n = predictor(source.estimate, data.shift), data.n_rows
-    names, sums, involved = [], [], []
+class _Finder:
+    """Decides which effects a fit has, and finds them."""
 
-    def over(X: Any, measure: Any) -> Floats:
-        X = X.toarray() if data.shift is not None and not isinstance(X, np.ndarray) else X
-        like = {"outputs": data.outputs, "intercept": data.intercept, "shift": data.shift}
-        return LocalData(Design(X), data.y, data.weights, data.offset, **like).sum_blocks(measure)  # type: ignore[arg-type]
+    def __init__(self, source: Source, coding: Coding) -> None:
+        self.source, self.coding, self.changes = source, coding, Changes(coding, source.variables)
 
-    def with_level(v: int, level: int) -> Any:
-        values = list(variables.values)
-        values[v] = Categories(coding.variables[v].levels or [], np.full(n, level))
-        return coding.matrix(values, n)
+    @cached_property
+    def rows(self) -> Counterfactuals:
+        return Counterfactuals(self.source, self.coding.estimability or estimability(self.source))
 
-    mean = partial(fitted.mean_chances, predictor=bound)
-    done = set()
-    for v, variable in enumerate(coding.variables):
-        if variable.levels is not None:
-            reference = with_level(v, variable.reference)
-            base = over(reference, mean)
-            for level, label in enumerate(variable.levels):
-                if level != variable.reference:
-                    names.append(f"{variable.name}[{label}]")
-                    sums.append(over(X := with_level(v, level), mean) - base)
-                    involved.append(_used(X - reference))
-        for name in variables.reads[v]:
-            if name not in done and (slopes := _slopes(coding, variables, name, n)) is not None:
-                names.append(name)
-                sums.append(_derivative(data, bound, slopes))
-                involved.append(_used(slopes))
-            done.add(name)
-    return names, np.array(sums), involved
+    def effects(self) -> Iterator[Effect]:
+        """In the order in which the formula first uses each column."""
+        if not self.coding.variables:
+            found = self._of_plain(list(range(len(self.coding.names))))
+            yield from map(found.__getitem__, sorted(found))
+            return
+        own, done = self.changes, set()
+        plain = {v: span[0] for v in range(len(self.coding.variables)) if (span := self._single_column(v))}
+        found = self._of_plain(list(plain.values()))
+        for v, variable in enumerate(self.coding.variables):
+            names = [name for name in own.reads[v] if name not in done]
+            done.update(names)
+            alone = all(own.users[name] == [v] for name in own.reads[v])
+            if v in plain:
+                yield found[plain[v]]
+            elif alone and (variable.column is not None or not names or not all(map(own.can_change, names))):
+                yield from self._of_variable(v)
+            else:
+                effects = [effect for name in names for effect in self._of_column(name)]
+                yield from effects
+                # Such as bands of age: the derivative by age is zero, and the differences between them say the rest.
+                if alone and not any(each.kind == DIFFERENCE or np.nan_to_num(each.sums).any() for each in effects):
+                    yield from (each for each in self._of_variable(v) if not np.isnan(each.sums).any())
+
+    def _single_column(self, v: int) -> range | None:
+        """The design's column that is all there is to a column of the frame: its number, or a dummy for its level."""
+        span = self.changes.terms[v][0][1]
+        simple = self.changes.values[v] is None and self.coding.variables[v].contrasts is None
+        return span if simple and len(span) == 1 else None
+
+    def _of_plain(self, own: list[int]) -> dict[int, Effect]:
+        """For columns of the design that are columns of the user's data."""
+        data = self.source.sample.data
+        if not own:
+            return {}
+        sparse = isinstance(data, LocalData) and data.design.sparse
+        counts = (data.subset(np.array(own)) if sparse else data).sum_blocks(fitted.ones_and_others)
+        others, ones = counts[:, : len(own)] if sparse else counts[:, own]
+        dummies = np.array(own)[(others == 0) & (ones > 0) & (ones < data.totals.rows)].tolist()
+        numbers = sorted(set(own).difference(dummies))
+        if not sparse:
+            return _by_design_column(self.source, self.coding, numbers, dummies)
+        found = _by_design_column(self.source, self.coding, numbers, [])
+        for j in dummies:  # each would take a pass over the dense rows
+            (sums,) = self.rows.differences([j], Change([(j, 0.0)]), [Change([(j, 1.0)])])
+            found[j] = Effect(self.coding.names[j], DIFFERENCE, sums)
+        return found
+
+    def _of_variable(self, v: int) -> Iterator[Effect]:
+        """For a variable that is changed itself, and not through the columns that it is made from."""
+        variable, values = self.coding.variables[v], self.changes.values[v]
+        if (levels := variable.levels) is not None:
+            settings = ({v: Categories(levels, np.array([k]))} for k in _ordered(len(levels), variable.reference))
+            yield from self._differences(_labels(variable.name, levels, variable.reference), [v], settings)
+        elif _is_dummy(values):
+            yield from self._differences([variable.name], [v], ({v: np.array([x])} for x in (0.0, 1.0)))
+        else:
+            for label, unit in zip(labels := variable.labels(False), np.eye(len(labels)), strict=True):
+                yield self._derivative(label, {v: unit[None]}, 1.0 if values is None else derivatives.spread(values))
+
+    def _of_column(self, name: Any) -> Iterator[Effect]:
+        users = self.changes.users[name]
+        if not self.changes.can_change(name):
+            raise ValueError(
+                f"The effect of {name!r} cannot be found, since a term that uses it holds only for the fitted rows as "
+                "they were, like a rank or a lag. Make it a column of the frame and fit again, or pass discrete=False."
+            )
+        x, reference = self.changes.read(name)
+        if isinstance(x, Categories):
+            codes, rows = np.unique(x.codes, return_index=True)
+            levels, rows = [x.levels[k] for k in codes[codes >= 0]], rows[codes >= 0]
+            settings = (self.changes.as_in_row(name, rows[k]) for k in _ordered(len(levels), reference))
+            yield from self._differences(_labels(name, levels, reference), users, settings)
+        elif _is_dummy(x):
+            settings = (self.changes.as_in_row(name, (x == value).argmax()) for value in (0, 1))
+            yield from self._differences([str(name)], users, settings)
+        else:
+            slopes = {v: self.changes.slopes(v, name, x) for v in users if self.changes.variables[v].levels is None}
+            yield self._derivative(str(name), slopes, derivatives.spread(x))
+
+    def _differences(self, labels: list[str], users: list[int], settings: Iterator[Setting | None]) -> Iterator[Effect]:
+        """From the first of the settings, which give new values to the `users`, to each of the others."""
+        each = (None if new is None else self.changes.of_setting(new) for new in settings)
+        sums = self.rows.differences([j for span in self.changes.spans(users) for j in span], next(each), each)
+        return (Effect(label, DIFFERENCE, own) for label, own in zip(labels, sums, strict=True))
+
+    def _derivative(self, label: str, slopes: Setting, spread: float) -> Effect:
+        return Effect(label, DERIVATIVE, self.rows.derivative(self.changes.of_slopes(slopes), spread))
 
 
-def _used(X: Any) -> list[int]:
-    return np.flatnonzero(abs(X).sum(axis=0)).tolist()
+def _is_dummy(x: Any) -> bool:
+    """Whether it holds both 0 and 1, and no other number."""
+    return np.ndim(x) == 1 and (x == 0).any() and (x == 1).any() and bool(((x == 0) | (x == 1) | np.isnan(x)).all())
 
 
-def _slopes(coding: Coding, variables: Variables, name: str, n: int) -> Any:
-    """The design's derivative by one of the frame's columns, or None if that is not numeric."""
-    x = columns.read(variables.columns[name], name)
-    if isinstance(x, Categories):
-        return None
-    # Steps stay within the column's range, outside which a spline or a log may not exist.
-    low, high = np.nanmin(x), np.nanmax(x)
-    step = _STEP * (np.minimum(np.nanstd(x), np.maximum(x, _STEP * np.nanmedian(x))) if low > 0 else np.nanstd(x))
-    ends = np.maximum(x - step, low), np.minimum(x + step, high)
-    designs = []
-    for end in ends:
-        frame = Frame({**variables.columns, name: end})
-        values = list(variables.values)
-        for v, variable in enumerate(coding.variables):
-            if name in variables.reads[v]:
-                assert coding.evaluate
-                values[v] = end if variable.column else columns.read(coding.evaluate(variable.name, frame), name)
-        designs.append(coding.matrix(values, n))
-    width = ends[1] - ends[0]
-    return (designs[1] - designs[0]) * np.divide(1, width, out=np.zeros(n), where=width > 0)[:, None]
+def _ordered(count: int, reference: int) -> list[int]:
+    return [reference, *(k for k in range(count) if k != reference)]
 
 
-def _derivative(data: LocalData, bound: fitted.Predictor, slopes: Any) -> Floats:
-    chances = blocks.by_row(data, partial(fitted.probabilities, predictor=bound))
-    margin_slopes = measures.with_first((slopes @ bound.theta[:, : data.n_columns].T).T)
-
-    def measure(block: Block) -> Floats:
-        rows = block.extra.astype(np.intp)
-        return fitted.with_gradient(*fitted.rates(chances[:, rows], margin_slopes[:, rows]), block)
-
-    sums = data.sum_blocks(measure, np.arange(data.n_rows, dtype=np.float64))
-    weighted = fitted.sensitivities(chances) * data.row_weights(slice(0, data.n_rows))
-    direct = np.zeros((*weighted.shape[:2], data.width))
-    direct[..., : data.n_columns] = (weighted.reshape(-1, data.n_rows) @ slopes).reshape(*weighted.shape[:2], -1)
-    sums[:, 1:] += direct.reshape(len(sums), -1)
-    return sums
+def _labels(name: Any, levels: list[Any], reference: int) -> list[str]:
+    return [f"{name}[{levels[k]}]" for k in _ordered(len(levels), reference)[1:]]

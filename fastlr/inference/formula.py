@@ -4,9 +4,7 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any, NamedTuple
 
-import formulaic
 import numpy as np
-from formulaic.errors import FormulaicError
 from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
 
 from fastlr._data.design import Design
@@ -14,13 +12,15 @@ from fastlr._inputs import pairing
 from fastlr.inference import columns, zeros
 from fastlr.inference.coding import Coding, Values, Variable, same_length
 from fastlr.inference.columns import ALL, Categories, Frame, Rows
-from fastlr.inference.expressions import Category, Counts, Expressions, Found, Offset
+from fastlr.inference.expressions import Expressions, Found
+from fastlr.inference.grammar import Factor, Formula
+from fastlr.inference.transforms import Category, Counts, Offset
 
 
 class Reading(NamedTuple):
     design: Design
     coding: Coding
-    values: list[Values]  # each variable's
+    values: list[Values]  # each variable's, and then each named offset's
     response: str
     vectors: dict[str, Any]  # y, weights, trials, offset, groups and, if they were passed, strata
     rows: Rows
@@ -38,46 +38,51 @@ def read(formula: str, data: Any, intercept: bool, given: dict[str, Any], caller
     groupings = _groupings(given["groups"], frame)
     given = {name: value for name, value in given.items() if name != "groups"} | groupings
     named = {name: value for name, value in given.items() if isinstance(value, str)}
-    response, terms = _parse(formula, [name for name in frame if name not in named.values()])
+    parsed = Formula(formula, frame.names)
     given = {**given, **{name: frame.column(column) for name, column in named.items()}}
     weightless = zeros.weightless(given["weights"], given["trials"])
 
-    def find(factor: Any, expressions: Expressions) -> Found:
-        if factor.eval_method.value == "python":
-            return expressions.learn(factor.expr, frame, caller, weightless)
-        return Found(frame.column(factor.expr), factor.expr)
+    def find(factor: Factor, expressions: Expressions) -> Found:
+        if factor.column is None:
+            return expressions.learn(factor.text, frame, caller, weightless)
+        return Found(frame.column(factor.column), factor.column)
 
-    left = find(response, Expressions())  # which predictions never need
+    response, apart = parsed.response, Expressions()  # apart, because predictions never need it
+    left = find(response, apart)
+    terms = parsed.terms([*named.values(), *apart.sources.get(response.text, [response.column])])
     if isinstance(left.mark, Counts):
         weightless = zeros.weightless(given["weights"], _vectors(left, given, [])["trials"])
     factors = dict.fromkeys(factor for term in terms for factor in term)
-    found = {factor.expr: find(factor, expressions) for factor in factors}
+    found = {factor: find(factor, expressions) for factor in factors}
     expressions.bind(frame, [each.column for each in found.values() if each.column is not None])
-    used = {repr(name): each.data for name, each in (found | {response.expr: left}).items()}
+    used = {repr(factor.text): each.data for factor, each in (found | {response: left}).items()}
     pairing.require_same_order({"data": data if hasattr(data, "iloc") else None, **used, **given})
-    offsets = {name: found.pop(name) for name in list(found) if isinstance(found[name].mark, Offset)}
-    if any(len(term) > 1 and factor.expr in offsets for term in terms for factor in term):
+    offsets = {factor: found.pop(factor) for factor in list(found) if isinstance(found[factor].mark, Offset)}
+    if any(len(term) > 1 and factor in offsets for term in terms for factor in term):
         raise ValueError("An offset cannot be part of an interaction. Put the product inside offset().")
-    values = [_values(name, each) for name, each in found.items()]
-    vectors = _vectors(left, given, list(offsets.values()))
+    texts, every = [factor.text for factor in found], list(found.values())
+    values = list(map(_values, texts, every))
+    parts = [_floats(each, "offset") for each in [*(each.data for each in offsets.values()), given["offset"]]]
+    vectors = _vectors(left, given, [each for each in parts if each is not None])
 
-    rows, kept, dropped = _rows(dict(zip(map(repr, found), values, strict=True)), vectors)
-    values = [_in_order(*each, _among(own, rows)) for each, own in zip(found.items(), values, strict=True)]
+    rows, kept, dropped = _rows(list(zip(map(repr, texts), values, strict=True)), vectors)
+    values = list(map(_in_order, texts, every, [_among(own, rows) for own in values]))
 
-    variables = [_variable(name, each, own) for (name, each), own in zip(found.items(), values, strict=True)]
-    places = {name: v for v, name in enumerate(found)}
-    products = [[places[factor.expr] for factor in term] for term in terms if term and term[0].expr in places]
+    variables = list(map(_variable, texts, every, values))
+    places = {factor: v for v, factor in enumerate(found)}
+    products = [[places[factor] for factor in term] for term in terms if term and term[0] in places]
     coding = Coding.of(variables, products, intercept and [] in terms)
     if not (products or coding.intercept):
         raise ValueError(f"The formula {formula!r} has no terms, not even an intercept.")
     coding.formula, coding.evaluate, coding.offset_column = formula, expressions, named.get("offset")
-    coding.offsets = [Variable(name, each.column) for name, each in offsets.items()]
+    coding.offsets = [Variable(factor.text, each.column) for factor, each in offsets.items()]
     design = Design(coding.matrix(values, kept))
     vectors = {name: _among(vector, rows) for name, vector in vectors.items()}
     vectors["y"] = _reference_first(left, _in_order("y", left, vectors["y"]))
     groups = [vectors.pop(name) for name in groupings]
     vectors["groups"] = groups[0] if len(groups) == 1 else groups
-    return Reading(design, coding, values, response.expr, vectors, rows, dropped)
+    values += [_among(each, rows) for each in parts[: len(coding.named_offsets(False))]]
+    return Reading(design, coding, values, response.text, vectors, rows, dropped)
 
 
 def _groupings(groups: Any, frame: Frame) -> dict[str, Any]:
@@ -90,33 +95,17 @@ def _groupings(groups: Any, frame: Frame) -> dict[str, Any]:
     return {f"groups[{k}]" if len(several) > 1 else "groups": each for k, each in enumerate(several or [None])}
 
 
-def _rows(values: dict[str, Values], vectors: dict[str, Any]) -> tuple[Rows, int, int]:
+def _rows(values: list[tuple[str, Values]], vectors: dict[str, Any]) -> tuple[Rows, int, int]:
     """Those that are complete and have weight, their number, and the number with weight that are incomplete."""
-    everything = values | {name: vector for name, vector in vectors.items() if not isinstance(vector, Real | None)}
-    n, weightless = same_length(everything), zeros.weightless(vectors["weights"], vectors["trials"])
+    everything = values + [(name, each) for name, each in vectors.items() if not isinstance(each, Real | None)]
+    n, weightless = same_length(dict(everything)), zeros.weightless(vectors["weights"], vectors["trials"])
     kept = np.ones(n, bool) if weightless is None else ~weightless
     weighted = int(np.count_nonzero(kept))
-    for each in everything.values():
+    for _, each in everything:
         kept &= ~columns.missing(each)
     if not (count := int(np.count_nonzero(kept))):
         raise ValueError("Every row has a missing value in some variable of the formula, so none is left to fit.")
     return ALL if count == n else kept, count, weighted - count
-
-
-def _parse(formula: str, available: list[Any]) -> tuple[Any, list[list[Any]]]:
-    """The response, and each term's factors. The intercept has none."""
-    try:
-        parsed = formulaic.Formula(formula, _context={"__formulaic_variables_available__": available})
-    except (FormulaicError, SyntaxError) as error:
-        advice = ". Put a chain of calls, such as x.abs().pow(2), inside I()." * isinstance(error, SyntaxError)
-        raise ValueError(f"Cannot read the formula {formula!r}: {str(error).splitlines()[0]}{advice}") from error
-    left, right = getattr(parsed, "lhs", None), getattr(parsed, "rhs", None)
-    simple = formulaic.SimpleFormula
-    if not (isinstance(left, simple) and isinstance(right, simple) and len(left) == 1 == len(left[0].factors)):
-        raise ValueError(f"The formula {formula!r} must have one response and then its terms, as in 'y ~ x1 + x2'.")
-    if any(f.eval_method.value == "literal" and f.expr != "1" for term in right for f in term.factors):
-        raise ValueError(f"The formula {formula!r} has a number as a factor. Put arithmetic inside I().")
-    return left[0].factors[0], [[factor for factor in term.factors if factor.expr != "1"] for term in right]
 
 
 def _values(name: str, found: Found) -> Values:
@@ -143,28 +132,26 @@ def _reference_first(response: Found, y: Any) -> Any:
     return y.coded_as([reference, *levels], "y")
 
 
-def _vectors(response: Found, given: dict[str, Any], offsets: list[Found]) -> dict[str, Any]:
-    def floats(value: Any, name: str) -> Any:
-        if value is None or isinstance(value, Real):
-            return value
-        found = columns.read(value, name)
-        if isinstance(found, Categories):
-            raise ValueError(f"{name} must be numeric, but holds text or categories.")
-        return found
+def _floats(value: Any, name: str) -> Any:
+    if value is None or isinstance(value, Real):
+        return value
+    if columns.is_dated(value, name) or isinstance(found := columns.read(value, name), Categories):
+        raise ValueError(f"{name} must be numeric, but holds text, categories or dates.")
+    return found
 
-    vectors = {name: floats(given[name], name) for name in ("weights", "trials")}
-    parts = [floats(each.data, "offset") for each in offsets]
-    if given["offset"] is not None:
-        parts.append(floats(given["offset"], "offset"))
-    vectors["offset"] = sum(parts[1:], parts[0]) if parts else None
+
+def _vectors(response: Found, given: dict[str, Any], offsets: list[Any]) -> dict[str, Any]:
+    vectors = {name: _floats(given[name], name) for name in ("weights", "trials")}
+    vectors["offset"] = sum(offsets[1:], offsets[0]) if offsets else None
     for name in [name for name in given if name not in vectors]:  # the groups and strata
         vectors[name] = None if given[name] is None else columns.categories(given[name], name)
     if isinstance(response.mark, Counts):
         if given["trials"] is not None:
             raise ValueError("cbind(successes, failures) already gives the trials. Leave trials= out.")
-        vectors["trials"] = floats(response.data, "y") + floats(response.mark.failures, "y")
-    counted = vectors["trials"] is not None
-    vectors["y"] = floats(response.data, "y") if counted else _values("y", response)
+        vectors["trials"] = _floats(response.data, "y") + _floats(response.mark.failures, "y")
+    vectors["y"] = _values("y", response) if vectors["trials"] is None else _floats(response.data, "y")
+    if response.mark is None and columns.is_dated(response.data, "y"):
+        raise ValueError("The response holds dates. Make labels of them, such as whether each is after some day.")
     return vectors
 
 
@@ -178,7 +165,7 @@ def _variable(expression: str, found: Found, values: Values) -> Variable:
     if not isinstance(values, Categories):
         numbered = None if values.ndim == 1 else list(map(str, range(values[0].size)))
         return Variable(expression, found.column, suffixes=found.suffixes or numbered)
-    variable = Variable(expression if found.column is None else found.column, found.column, values.levels)
+    variable = Variable(expression if found.column is None else str(found.column), found.column, values.levels)
     contrasts = found.mark.contrasts if isinstance(found.mark, Category) else None
     if contrasts is None:
         return variable

@@ -13,10 +13,20 @@ from numpy.testing import assert_allclose
 import fastlr
 
 
+def positive(x):
+    return x > 0
+
+
 @pytest.mark.parametrize("convert", [pd.DataFrame, pd.DataFrame.convert_dtypes, pl.from_pandas])
 @pytest.mark.parametrize(
     "formula",
-    ["y ~ I(x > 0)", "y ~ C(x > 0)", "I(town == 'Ely') ~ age", "y ~ np.where(x > 0, age, 0)"],
+    [
+        *("y ~ I(x > 0)", "y ~ C(x > 0)", "I(town == 'Ely') ~ age", "y ~ np.where(x > 0, age, 0)"),
+        *("y ~ I(town.eq('Ely'))", "y ~ x.gt(0)", "y ~ town.str.contains('E')", "y ~ town.astype(str)"),
+        *("y ~ np.greater(x, 0)", "y ~ positive(x)", "y ~ x.map(positive)", "y ~ town.map(len)", "y ~ I(Q('x').gt(0))"),
+        *("y ~ I(age.fillna(0) * (x > 0))", "y ~ np.any([x > 0, age > 60], axis=0)", "y ~ hashed(town, 7)"),
+        *("y ~ x.where(x > 0, 0)", "y ~ np.max([x > 0, age > 60], axis=0)", "y ~ ns(x, 3)", "y ~ I(x > np.median(x))"),
+    ],
 )
 def test_a_missing_value_is_not_false(frame, formula, convert):
     holed = frame.assign(x=frame.x.mask(frame.index < 30), town=frame.town.mask(frame.index < 30))
@@ -24,8 +34,8 @@ def test_a_missing_value_is_not_false(frame, formula, convert):
     assert fit.n_dropped == 30
     assert_allclose(fit.coef, fastlr.logit(formula, data=frame[30:]).coef)
     if formula.startswith("y"):
-        with pytest.raises(ValueError, match="'x' has a missing value"):
-            fit.predict(convert(holed))
+        assert_allclose(fit.predict(convert(holed)), [*[np.nan] * 30, *fit.predict(frame[30:])])
+        assert np.isnan(fit.predict_interval(convert(holed[:1]))).all()
 
 
 def test_an_expression_may_deal_with_missing_values_itself(frame):
@@ -34,6 +44,31 @@ def test_an_expression_may_deal_with_missing_values_itself(frame):
     assert fit.n_dropped == 0
     assert_allclose(fit.predict(holed[:3]), fit.predict(holed)[:3])
     assert fastlr.logit("y ~ I(x - x.mean())", data=pl.from_pandas(holed)).n_dropped == 30
+
+
+@pytest.mark.parametrize(
+    ("term", "expected"),
+    [
+        ("scale(x.fillna(0))", lambda t: t.x.fillna(0)),
+        ("np.where(np.isnan(x), 0, x)", lambda t: t.x.fillna(0)),
+        ("I(x.isna() | (x > 0))", lambda t: 1 - (t.x <= 0)),
+        ("town.str.contains('E', na=True)", lambda t: 1 * (t.town.fillna("Ely") == "Ely")),
+        ("np.where(smokes, x, 0)", lambda t: t.x.where(t.smokes, 0)),
+        ("I(x.shift() > 0)", lambda t: np.sign(t.x.shift())),
+        ("I(x.fillna(x.shift(-20)) > 0)", lambda t: np.sign(t.x.fillna(t.x.shift(-20)))),
+        ("I(age * x.std())", lambda t: t.age),
+        ("I((age - age.mean()) * x)", lambda t: (t.age - t.age.mean()) * t.x),
+        ("I((x > 0) * outside)", lambda t: (np.sign(t.x) + 1) * np.cos(np.arange(400))),
+        ("I(gappy > 0)", lambda t: np.sign(t.x)),
+    ],
+)
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas])
+def test_only_the_gaps_that_reach_a_value_drop_its_row(frame, convert, term, expected):
+    holed = frame.assign(x=frame.x.mask(frame.index // 30 == 1), town=frame.town.mask(frame.index < 9))
+    outside, gappy = np.cos(np.arange(400)), holed.x.to_numpy()  # noqa: F841 (formulas use them)
+    fit, plain = fastlr.logit(f"y ~ {term}", data=convert(holed)), fastlr.logit("y ~ v", data=holed.assign(v=expected))
+    assert (fit.n_dropped, fit.z[1]) == pytest.approx((plain.n_dropped, plain.z[1]))
+    assert_allclose(fit.predict(convert(holed)), plain.predict(holed.assign(v=expected)))
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import json
 import pickle
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -112,13 +113,15 @@ def test_a_formula_drops_incomplete_rows(frame, convert):
 
     found, expected = fit(frame), fit(frame.dropna())
     assert (found.terms, found.n_obs) == (expected.terms, expected.n_obs)
-    assert_allclose(found.predict_interval(frame.dropna()), expected.predict_interval(frame.dropna()))
+    assert_allclose(found.predict_interval(frame.dropna(), 0), expected.predict_interval(frame.dropna(), 0))
     assert "after dropping 5 incomplete rows" in str(found.summary())
     for columns in (["x", "count"], ["town", "count"]):
         with pytest.raises(ValueError, match=f"'{columns[0]}'"):
             fastlr.logit(convert(frame[columns]), frame.smokes)
-    with pytest.raises(ValueError, match="'x' has a missing value"):
-        found.predict(convert(frame))
+    unknown = np.isnan(found.predict(convert(frame), offset=(frame["count"] / 9).mask(np.arange(400) == 50)))
+    assert np.flatnonzero(unknown).tolist() == [0, 10, 30, 40, 50]
+    with pytest.raises(ValueError, match="'town' has a missing value"):
+        fastlr.logit(frame.dropna()[["town"]], frame.dropna().y).predict(convert(frame))
 
 
 def test_named_offsets_apply_to_new_rows(frame):
@@ -128,6 +131,22 @@ def test_named_offsets_apply_to_new_rows(frame):
         with pytest.raises(ValueError, match="Pass offset="):
             fit.predict(frame[["age"]].to_numpy())
     assert_allclose(fit.predict(frame, offset=frame.x), expected)
+    constant, plain = (fastlr.logit(formula, data=frame) for formula in ("y ~ age + offset(log(2))", "y ~ age"))
+    assert_allclose(constant.predict(frame), plain.predict(frame))
+
+
+def test_an_offset_must_not_be_forgotten(frame):
+    X, offset = frame[["x"]].to_numpy(), frame.age / 50
+    fit = fastlr.logit(X, frame.y, offset=offset)
+    for ask in (fit.predict, fit.predict_interval, fastlr.logit("y ~ x", data=frame, offset=0.5).predict):
+        for rows in (X, da.from_array(X)):
+            with pytest.raises(ValueError, match="offset=0"):
+                ask(rows)
+    for rows in (X, da.from_array(X)):
+        assert_allclose(fit.predict(rows, offset=0), expit(fit.coef[0] + fit.coef[1] * frame.x))
+    several = fastlr.logit(X, frame.three, offset=np.c_[offset, frame.x, -offset])
+    for rows in (X, da.from_array(X)):
+        assert_allclose(several.predict_interval(rows, offset=0), several.predict_interval(X, np.zeros((400, 3))))
 
 
 def test_effects_go_through_every_term(frame):
@@ -177,7 +196,12 @@ def test_an_id_column_is_refused(convert):
         ("y ~ 0", "no terms"),
         ("y ~ log(rank - 1)", r"infinity.*log\(rank - 1\)"),
         ("y ~ C(age > 0)", "only one level"),
-        ("y ~ day", "'day' has type"),
+        ("day ~ x", "response holds dates"),
+        ("y ~ x + offset(day)", "offset must be numeric"),
+        ("y + smokes ~ x", "one response"),
+        ("y ~ (x > 0)", r"inside I\(\)"),
+        ("y ~ log(`no such`)", r"log\(`no such`\)"),
+        ("y ~ ns(x, knots=[9])", "between the bounds"),
     ],
 )
 def test_bad_formulas(frame, formula, message):

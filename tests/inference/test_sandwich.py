@@ -56,7 +56,7 @@ def test_the_rest_keep_their_errors(frame, tmp_path):
         fit = fastlr.logit("y ~ x + treated + twin + sure", data=frame, cov="cluster", groups="clinic")
     assert len(caught) == 3
     assert_array_equal(np.isnan(fit.cov), ~np.outer(*[[True, True, False, False, False]] * 2))
-    assert_array_equal(np.isnan(fit.marginal_effects()["std_err"]), [False, True, True, True])
+    assert_array_equal(np.isnan(fit.marginal_effects()["std_err"]), [True] * 4)  # x cannot change without its twin
     fastlr.save(fit, tmp_path / "fit.json")
     for each in (fit, fastlr.load(tmp_path / "fit.json")):
         assert_array_equal(np.isnan(each.predict_interval(frame)[:, 0]), frame.treated + frame.sure > 0)
