@@ -63,7 +63,7 @@ def logit(
     trials : array or number, optional
         The number of trials in each row.
     offset : array, optional
-        Added to the log-odds. With three or more classes, it has a column for each.
+        Added to the log-odds. With three or more classes, it has a column for each, the reference first.
     intercept : bool
         Whether the model has one.
     cov : {"model", "HC0", "HC1", "HC3", "quasi", "cluster"}, optional
