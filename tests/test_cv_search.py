@@ -64,12 +64,12 @@ def test_a_dip_does_not_end_the_search():
     assert means.max() > best_on_a_long_grid(model, X, y) - 1e-3
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(12))
 def test_the_search_finds_as_good_a_score_as_a_long_grid(seed):
     random = np.random.default_rng(seed)
-    n, p = random.choice([60, 200]), random.choice([3, 20, 70])
+    n, p = random.choice([40, 200]), random.choice([3, 10, 40])
     X, y = problem(n, p, 2 + seed % 2, seed=seed)
-    X *= 10 ** random.uniform(-1, 1, p)
+    X *= 10 ** (random.uniform(-2, 2, p) + random.uniform(-3, 3))
     model = LogisticRegressionCV().fit(X, y)
     assert model.mean_scores_.max() > best_on_a_long_grid(model, X, y) - 1e-3
 

@@ -102,7 +102,7 @@ class Search:
                 break
             self.try_all(self.Cs[:, -1:] * factors)
         for _ in range(_MOST_EXTENSIONS):
-            if not (_improving(self.means[:, ::-1], span) & (self.means.argmax(axis=1) == 0)).any():
+            if not _improving(self.means[:, ::-1], span).any():
                 break
             self.try_all(self.Cs[:, :1] / factors[:, ::-1], first=True)
 
