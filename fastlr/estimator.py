@@ -16,8 +16,8 @@ from fastlr._kernels import Floats
 from fastlr._outputs import messages
 from fastlr._outputs.findings import Finding, findings_of
 from fastlr._solvers import descent
-from fastlr._solvers.choose import solve
 from fastlr._solvers.objective import Settings, Solution, beats_null
+from fastlr._solvers.smooth import solve
 
 EXACT_SOLVERS = (
     "auto",

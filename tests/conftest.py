@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests import unchanged
+
 os.environ["MPLBACKEND"] = "agg"
 
 # No deadline: an example may have to wait for a kernel to compile.
@@ -16,6 +18,13 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def inputs_come_back_unchanged():
+    with pytest.MonkeyPatch.context() as patch:
+        unchanged.watch(patch)
+        yield
 
 
 @pytest.fixture(scope="session")

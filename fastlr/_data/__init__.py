@@ -135,6 +135,9 @@ class Data(Values, Protocol):
     def cost(self, curvature: Curvature, every: int = 1) -> float:
         """The rough time of such a pass, in arbitrary units."""
 
+    def term_sums(self, theta: Floats, demands: Floats) -> Floats:
+        """For each parameter, `sum(curvature * |x|)` at `theta`. It may stop once every sum has met its demand."""
+
     def gram(self) -> Floats:
         """The Gram matrix of `[X - shift, 1]` under the rows' weights."""
 

@@ -1,5 +1,6 @@
 """A matrix in local memory, as the kernels read it: in chunks for the threads, and in pieces for the cache."""
 
+import copy
 import functools
 import math
 import operator
@@ -31,6 +32,12 @@ _BLAS_WIDTH = 1024  # from here BLAS forms a Gram matrix faster than our kernel,
 _BLAS_TILE_WIDTH = 160  # and from here, if the tile exists
 _TILE_ROWS = 1024  # enough for BLAS to reach its speed
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+def read_only(array: Any) -> Any:
+    """A view through which nothing can be written."""
+    (view := array.view()).setflags(write=False)
+    return view
 
 
 class Piece(NamedTuple):
@@ -100,6 +107,15 @@ class Design:
         self.stored: int = X.nnz if self.sparse else X.size
         self.work = self.stored * (SPARSE_WORK if self.sparse else 1) + ROW_WORK * self.n
 
+    def protect(self) -> None:
+        """Hold only read-only views of X, which may be the user's own, so that a write is an error and not a loss."""
+        if not self.sparse:
+            self.X = X = read_only(self.X) if self.X.flags.writeable else self.X
+            self.matrix = None if self.matrix is None else X
+        elif self.X.data.flags.writeable:
+            self.X = X = copy.copy(self.X)
+            X.data, X.indices, X.indptr = map(read_only, (X.data, X.indices, X.indptr))
+
     def map_chunks(
         self, visit: Callable[[Iterator[Piece]], Result], work: float, floats: int = 0, shares: bool = False
     ) -> list[Result]:
@@ -110,18 +126,14 @@ class Design:
         """
         if work < (SHARED_WORK if shares else _THREADED_WORK) and self.matrix is not None:
             return [visit(iter([Piece(self.matrix, 0, slice(0, self.n), 1.0)]))]
-        per_row = self.stored // max(self.n, 1) + WIDTH
-        piece = (_CONVERTED_ELEMENTS if self.matrix is None else _PIECE_ELEMENTS) // per_row
-        piece = max(piece, min(_TILE_ROWS, 4 * _PIECE_ELEMENTS // per_row))
-        piece += WIDTH - piece % WIDTH
         if work < _THREADED_WORK or self.n < 4 * WIDTH:
-            return [visit(self._pieces(0, self.n, piece))]
+            return [visit(self.pieces(0, self.n))]
         most = min(work / _CHUNK_WORK, _MOST_CHUNKS, self.stored / (32 * floats + 1), self.n / WIDTH)
         chunks = 2 ** int(math.log2(max(most, 2)))
         # The caller takes the first chunk. If that outlasts a thread's waking, the caller need not sleep and wake too.
         lead = _HEAD_START / work if chunks == 2 else 0
         edges = [0, *(int(self.n * (k / chunks + lead)) // WIDTH * WIDTH for k in range(1, chunks)), self.n]
-        return parallel_map(lambda k: visit(self._pieces(edges[k], edges[k + 1], piece)), range(chunks))
+        return parallel_map(lambda k: visit(self.pieces(edges[k], edges[k + 1])), range(chunks))
 
     def total(
         self, add: Callable[[Piece, Floats], None], shape: tuple[int, ...], work: float, shares: bool = True
@@ -136,7 +148,12 @@ class Design:
 
         return functools.reduce(operator.iadd, self.map_chunks(visit, work, math.prod(shape), shares))
 
-    def _pieces(self, begin: int, end: int, size: int) -> Iterator[Piece]:
+    def pieces(self, begin: int, end: int) -> Iterator[Piece]:
+        """The rows from `begin` to `end`, in pieces that fit in the cache."""
+        per_row = self.stored // max(self.n, 1) + WIDTH
+        size = (_CONVERTED_ELEMENTS if self.matrix is None else _PIECE_ELEMENTS) // per_row
+        size = max(size, min(_TILE_ROWS, 4 * _PIECE_ELEMENTS // per_row))
+        size += WIDTH - size % WIDTH
         for top in range(begin, end, size):
             rows = slice(top, min(top + size, end))
             if self.matrix is None:
@@ -240,7 +257,7 @@ class Design:
             for at in np.flatnonzero(~np.isfinite(self.X.data[: self.stored]))[:1]:
                 return int(np.searchsorted(self.X.indptr, at, "right") - 1), int(self.X.indices[at]), self.X.data[at]
             return None
-        for piece in self._pieces(0, self.n, _CONVERTED_ELEMENTS // self.p + 1):
+        for piece in self.pieces(0, self.n):
             block = piece.X if self.matrix is None else self.converted(piece.rows)
             for row, column in np.argwhere(~np.isfinite(block))[:1]:
                 return int(piece.rows.start + row), int(column), block[row, column]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._data import Indices
-from fastlr._data.design import ROW_WORK, SPARSE_WORK, Design
+from fastlr._data.design import ROW_WORK, SPARSE_WORK, Design, read_only
 from fastlr._kernels import Floats, aligned, tables
 from fastlr._machine.threads import parallel_map
 
@@ -27,6 +27,9 @@ class FrameColumns(Design):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FrameColumns, (self.columns, self.matrix is not None)  # a copy's columns have other addresses
+
+    def protect(self) -> None:
+        self.columns = list(map(read_only, self.columns))
 
     def by_rows(self) -> Design:
         return FrameColumns(self.columns, in_place=False)
@@ -54,6 +57,9 @@ class SparseColumns(Design):
         # SciPy's own transpose takes longer than a small product.
         parts = {"data": X.data, "indices": X.indices, "indptr": X.indptr}
         self.transposed = Design(SimpleNamespace(**parts, shape=(self.p, self.n), nnz=self.stored))
+
+    def protect(self) -> None:
+        """Fits read only `X`, which is a copy."""
 
     @cached_property
     def X(self) -> Any:

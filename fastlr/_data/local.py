@@ -8,10 +8,11 @@ import numpy as np
 
 from fastlr._data import Curvature, Evaluation, Indices, Magnitudes, Measure, Totals, blocks, stacked_triangle
 from fastlr._data.centring import centring
-from fastlr._data.design import ROW_WORK, Design, Piece
+from fastlr._data.design import ROW_WORK, Design, Piece, read_only
 from fastlr._data.hessians import Hessian
 from fastlr._data.sampling import sample_rows
 from fastlr._data.subsets import take_columns
+from fastlr._data.terms import term_sums
 from fastlr._kernels import ABSENT, Floats, Vectors, aligned, binary, gram, multinomial
 from fastlr._machine.lanes import STRIDE
 
@@ -36,7 +37,9 @@ class LocalData:
         intercept: bool = False,
         shift: Floats | None = None,
     ) -> None:
-        self.design, self.y, self.weights, self.offset = design.by_rows() if outputs > 1 else design, y, weights, offset
+        self.design, self.y = design.by_rows() if outputs > 1 else design, read_only(y)
+        self.design.protect()
+        self.weights, self.offset = (read_only(each) if each.size else each for each in (weights, offset))
         self.outputs, self.intercept, self.shift = outputs, intercept, shift
         self.n_rows, self.n_columns = design.n, design.p
         self.width = design.p + intercept
@@ -114,6 +117,15 @@ class LocalData:
         team = piece.team(self._pass_work, out[0].size, outputs * STRIDE)
         return multinomial.evaluate(team, *data, model, out, aligned(len(team[2]), 2, outputs, STRIDE))
 
+    def curvatures(self, piece: Piece, theta: Floats) -> Floats:
+        """The second derivative of each of the piece's rows, by each output's margin: shape (outputs, rows)."""
+        theta, found = self.design.laid_out(theta), np.empty((self.outputs, piece.rows.stop - piece.rows.start))
+        self._sweep(piece, (theta, _NONE), (_NONE if self.outputs == 1 else np.zeros_like(theta), found, _NONE))
+        return found
+
+    def term_sums(self, theta: Floats, demands: Floats) -> Floats:
+        return term_sums(self, theta, demands)
+
     def gram(self) -> Floats:
         def add(piece: Piece, out: Floats) -> None:
             self.design.half_gram(piece, self.shift, self.row_weights(piece.rows), out)
@@ -130,11 +142,7 @@ class LocalData:
         def visit(pieces: Iterator[Piece]) -> Floats:
             factor = np.zeros((self.width, self.width))
             for piece in pieces:
-                weights = self.row_weights(piece.rows)
-                if theta is not None:
-                    curvatures = np.empty((self.outputs, weights.size))
-                    self._sweep(piece, (theta, _NONE), (np.zeros(theta.shape), curvatures, _NONE))
-                    weights = curvatures.mean(axis=0)
+                weights = self.row_weights(piece.rows) if theta is None else self.curvatures(piece, theta).mean(axis=0)
                 for _, tile in piece.tiles(self.shift, weights, self.width):
                     factor = stacked_triangle([factor, tile.T])
             return factor

@@ -11,6 +11,7 @@ from fastlr._kernels import Floats
 from fastlr._kernels.small import firth
 
 NEVER = -1e30  # the offset that rules a class out for a row
+_CERTAIN = 22.0  # a lead that leaves its rival a probability under 1e-9
 _CLEAR_MOVE = 1e-3  # a separating Newton step moves the nearest rows by about 1, and the unseparated ones by rounding
 
 
@@ -75,3 +76,19 @@ def evened(block: Block) -> Floats:
     """Weights and offsets that keep only which rows count, and which classes are open to them."""
     offset = np.broadcast_to(np.where(block.offset == NEVER, NEVER, 0.0), (len(block.offset), block.y.size))
     return np.vstack([np.sign(block.weights), offset])
+
+
+def unevenness(block: Block) -> Floats:
+    """The sum of the reciprocals of the weights, and the number of offsets that `evened` would change."""
+    counted = block.weights > 0
+    offsets = (block.offset != 0) & (block.offset != NEVER) & counted
+    return np.array([(1 / block.weights[counted]).sum(), np.count_nonzero(offsets)])
+
+
+def distances(block: Block, *, theta: Floats, direction: Floats, tolerance: float) -> Floats:
+    """How far along a separating direction each of its rows becomes certain, as the sum of the 16th powers."""
+    found, moves = margins(block, theta), with_first(direction @ block.columns)
+    own = shares(block, len(found)).argmax(axis=0), np.arange(block.y.size)
+    gains, lacking = moves[own] - moves, _CERTAIN - (found[own] - found)
+    moved = (gains > tolerance) & (lacking > 0) & (block.weights > 0)
+    return np.asarray(((lacking[moved] / gains[moved]) ** 16).sum())

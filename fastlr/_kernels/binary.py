@@ -3,7 +3,7 @@
 import math
 
 from fastlr._kernels import Floats, Matrix, Vectors
-from fastlr._kernels.linear import add_scores, leeway, margins, row_weights
+from fastlr._kernels.linear import add_scores, counted_move, margins, row_weights
 from fastlr._kernels.parts import collect, note, noted, span
 from fastlr._kernels.rows import block_rows
 from fastlr._kernels.scalar import exp_negative, log1p_unit
@@ -27,7 +27,7 @@ def sweep(
 ) -> tuple[float, float, float]:
     """Read the rows of X from `start` once, and return their summed loss, the movement and the setback.
 
-    The movement is the most that `step`, the one that led to `theta`, changed a margin, in units of its `leeway`. The
+    The movement is the most that `step`, the one that led to `theta`, changed a margin, as `counted_move` has it. The
     setback is the most that it did so in the wrong direction for the row's label. If they are present, `gradient` is
     added to, and `curvature` receives each row's second derivative. A label outside [0, 1] or a negative weight makes
     the loss NaN, which checks them for less than another read would cost.
@@ -63,9 +63,11 @@ def sweep(
             if curvature.size:
                 store(curvature, top + i, count - i, weight * other * inverse)
             if step.size:
-                move = where(weight > 0.0, load(moves, i, WIDTH), 0.0) / leeway(margin)
-                movement = maximum(abs(move), movement)
-                setback = maximum(maximum(where(label > 0.0, -move, 0.0), where(label < 1.0, move, 0.0)), setback)
+                move = where(weight > 0.0, load(moves, i, WIDTH), 0.0)
+                # A row with some of each label has something to lose whichever way it moves.
+                side = where(label == 1.0, 1.0, where(label == 0.0, -1.0, where(move > 0.0, -1.0, 1.0)))
+                move = counted_move(side * margin, side * move)
+                movement, setback = maximum(abs(move), movement), maximum(-move, setback)
         loss += total(summed) + math.log1p(compounded(product_less_one))
         if gradient.size:
             add_scores(X, shift, start + top, count, z, gradient)

@@ -8,7 +8,7 @@ from typing import Any
 from numba import int64, types, uint64
 
 from fastlr._kernels import Floats, Matrix
-from fastlr._kernels.rows import add, by_layout, columns, dot
+from fastlr._kernels.rows import PLAIN, add, by_layout, columns, dot
 from fastlr._machine.jit import chosen_by_type, inner
 from fastlr._machine.lanes import (
     STRIDE,
@@ -81,7 +81,7 @@ def _sparse_dot(X: Matrix, shift: Floats, start: int, count: int, theta: Floats,
 
 def _sparse_add(X: Matrix, shift: Floats, start: int, count: int, z: Floats, out: Floats) -> None:
     for k in range(out.shape[0]):
-        add(X, shift, start, count, z[k], False, out[k])
+        add(X, shift, start, count, z[k], PLAIN, out[k])
 
 
 # Sparse X with the parameters in Fortran order: the lanes run over the classes, so each entry is read once.

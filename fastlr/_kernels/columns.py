@@ -5,7 +5,7 @@ from typing import Any
 from fastlr._kernels import Floats, Matrix
 from fastlr._kernels.classes import add_dense_products
 from fastlr._kernels.parts import collect, span
-from fastlr._kernels.rows import add, by_layout
+from fastlr._kernels.rows import PLAIN, add, by_layout
 from fastlr._machine.board import Team, own, share
 from fastlr._machine.jit import inner, kernel
 from fastlr._machine.lanes import SCRATCH, WIDTH, item, load, prefetch, scratch, store
@@ -53,7 +53,7 @@ def _any_products(X: Matrix, shift: Floats, start: int, count: int, residuals: F
         for k in range(out.shape[0]):
             for i in range(0, rows, WIDTH):
                 store(factors, i, WIDTH, load(residuals, k * residuals.shape[1] + at + top + i, rows - i))
-            add(X, shift, start + top, rows, factors, False, out[k])
+            add(X, shift, start + top, rows, factors, PLAIN, out[k])
 
 
 @by_layout(add_dense_products, _any_products, _any_products, _any_products)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fastlr._kernels import Floats, Matrix
 from fastlr._kernels.linear import add_scores
 from fastlr._kernels.parts import collect, span
-from fastlr._kernels.rows import add, block_rows, columns, pack
+from fastlr._kernels.rows import SQUARED, add, block_rows, columns, pack
 from fastlr._machine.board import Team, own, share
 from fastlr._machine.jit import inner, kernel, subroutine
 from fastlr._machine.lanes import (
@@ -143,7 +143,7 @@ def _moments_part(
         for i in range(0, count, WIDTH):
             store(factors, i, WIDTH, load(weights, top + i, count - i))
         add_scores(X, shift, start + top, count, factors, out[0])
-        add(X, shift, start + top, count, factors, True, out[1])
+        add(X, shift, start + top, count, factors, SQUARED, out[1])
 
 
 @kernel

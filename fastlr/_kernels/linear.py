@@ -1,9 +1,11 @@
 """A linear model's two products, for a block of rows. Its parameters are `p` slopes and then an intercept, if any."""
 
 from fastlr._kernels import Floats, Matrix
-from fastlr._kernels.rows import add, columns, dot
+from fastlr._kernels.rows import PLAIN, add, columns, dot
 from fastlr._machine.jit import inner
-from fastlr._machine.lanes import WIDTH, Lanes, first, item, load, splat, store, total, where
+from fastlr._machine.lanes import WIDTH, Lanes, first, item, load, maximum, splat, store, total, where
+
+_CERTAIN = 15.0  # a margin beyond which a row has next to no loss left
 
 
 @inner
@@ -21,12 +23,18 @@ def margins(
 @inner
 def add_scores(X: Matrix, shift: Floats | None, start: int, count: int, residuals: Floats, out: Floats) -> None:
     """`out += residuals @ [block, 1]`."""
-    add(X, shift, start, count, residuals, False, out)
+    add_sums(X, shift, start, count, residuals, PLAIN, out)
+
+
+@inner
+def add_sums(X: Matrix, shift: Floats | None, start: int, count: int, factors: Floats, form: int, out: Floats) -> None:
+    """`out += factors @ [block, 1]`, with the values in one of the forms that `rows` lists."""
+    add(X, shift, start, count, factors, form, out)
     p = columns(X)
     if out.size > p:
         sums = splat(0.0)
         for i in range(0, count, WIDTH):
-            sums += load(residuals, i, WIDTH)
+            sums += load(factors, i, WIDTH)
         out[p] += total(sums)
 
 
@@ -37,6 +45,13 @@ def row_weights(weights: Floats, at: int, count: int) -> Lanes:
 
 
 @inner
-def leeway(margin: Lanes) -> Lanes:
-    """The unit in which a margin's movement counts: 1 where it can matter, and more far out, where rounding does."""
-    return 1.0 + 0.02 * abs(margin)
+def counted_move(lead: Lanes, move: Lanes) -> Lanes:
+    """How much it counts that a margin, taken in favour of the row's label, made this `move` on its way to `lead`.
+
+    Far from zero the unit grows, as rounding does. A row that was certain may move any distance, as an outlier must:
+    that counts as 1 at most, unless it lands on the wrong side.
+    """
+    before = lead - move
+    unit = 1.0 / (1.0 + 0.02 * abs(before))
+    move, least = move * unit, -maximum(-lead * unit, 1.0)
+    return where(before > _CERTAIN, maximum(least, -maximum(-1.0, -move)), move)

@@ -4,7 +4,7 @@ import math
 
 from fastlr._kernels import Floats, Matrix, Vectors
 from fastlr._kernels.classes import add_class_scores, class_margins
-from fastlr._kernels.linear import leeway, row_weights
+from fastlr._kernels.linear import counted_move, row_weights
 from fastlr._kernels.parts import collect, note, noted, span
 from fastlr._kernels.rows import block_rows
 from fastlr._kernels.scalar import exp_negative, log1p_unit
@@ -67,7 +67,7 @@ def _sweep_part(
                 own_move = _labelled(moves, i, label)
                 for k in range(classes):
                     lead = mine - load(z, k * STRIDE + i, WIDTH)
-                    move = where(counted, (own_move - load(moves, k * STRIDE + i, WIDTH)) / leeway(lead), 0.0)
+                    move = where(counted, counted_move(lead, own_move - load(moves, k * STRIDE + i, WIDTH)), 0.0)
                     movement, setback = maximum(abs(move), movement), maximum(-move, setback)
             # The other classes are summed apart from the row's own, so that a tiny loss keeps its digits.
             others = splat(0.0)

@@ -38,6 +38,12 @@ from fastlr._machine.lanes import (
 )
 
 _BLOCK_ELEMENTS = 3072  # a block of this size is still in the first-level cache for its second use
+PLAIN, ABSOLUTE, SQUARED = range(3)  # the forms in which X's values can be summed
+
+
+@inner
+def _term(x: Any, factor: Any, form: int) -> Any:
+    return x * factor if form == PLAIN else abs(x) * factor if form == ABSOLUTE else x * factor * x
 
 
 def by_layout(row_major: Any, column_major: Any, sparse: Any, table: Any) -> Callable[[Function], Function]:
@@ -85,14 +91,14 @@ def _row_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, las
         store(out, i, WIDTH, load(out, i, WIDTH) + row_totals(sums))
 
 
-def _row_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, squared: bool, out: Floats) -> None:
+def _row_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, form: int, out: Floats) -> None:
     p, ahead = X.shape[1], (start + count) * X.shape[1] + WIDTH
     if 0 < p <= 2:
         lefts, rights = splat(0.0), splat(0.0)
         for i in range(0, count, WIDTH):
             (left, right), factor = _narrow(X, shift, start + i, count - i), load(factors, i, WIDTH)
-            lefts += left * factor * left if squared else left * factor
-            rights += right * factor * right if squared else right * factor
+            lefts += _term(left, factor, form)
+            rights += _term(right, factor, form)
         out[0] += total(lefts)
         out[p - 1] += total(rights)
         return
@@ -103,7 +109,7 @@ def _row_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, 
                 load_square(X, (start + i) * p + j, p - j, p, count - i) - centre,
                 load_column(factors, i, WIDTH),
             )
-            sums += x * factor * x if squared else x * factor
+            sums += _term(x, factor, form)
             for line in range(0, WIDTH, 2):
                 prefetch(X, ahead + line * WIDTH)
             ahead += WIDTH * min(WIDTH, p - j)
@@ -136,13 +142,13 @@ def _column_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, 
                 prefetch(X, (top + WIDTH * n if j + WIDTH < p else start + count) + r * n + i)
 
 
-def _column_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, squared: bool, out: Floats) -> None:
+def _column_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, form: int, out: Floats) -> None:
     n, p = X.shape
     for j in range(0, p, WIDTH):
         centres, sums, top = load_column(shift, j, p - j), zero_square(), j * n + start
         for i in range(0, count, WIDTH):
             x, factor = load_square(X, top + i, count - i, n, p - j) - centres, load(factors, i, WIDTH)
-            sums += x * factor * x if squared else x * factor
+            sums += _term(x, factor, form)
         store(out, j, p - j, load(out, j, p - j) + row_totals(sums))
 
 
@@ -173,10 +179,10 @@ def _entry_products(X: Matrix, shift: Floats, at: int, count: int, coef: Floats)
 
 
 @inner
-def _add_entry(X: Matrix, shift: Floats, at: int, factor: float, squared: bool, out: Floats) -> None:
+def _add_entry(X: Matrix, shift: Floats, at: int, factor: float, form: int, out: Floats) -> None:
     j = X[1][uint64(at)]
     x = item(X[0], at) - item(shift, j)
-    out[j] += (x * factor) * x if squared else x * factor
+    out[j] += _term(x, factor, form)
 
 
 def _sparse_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, last_use: bool, out: Floats) -> None:
@@ -205,13 +211,13 @@ def _sparse_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, 
         out[uint64(i)] += total(sums)
 
 
-def _sparse_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, squared: bool, out: Floats) -> None:
+def _sparse_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, form: int, out: Floats) -> None:
     indptr = X[2]
     if not _are_short(indptr, start, count):
         for i in range(count):
             factor = item(factors, i)
             for at in range(indptr[start + i], indptr[start + i + 1]):
-                _add_entry(X, shift, at, factor, squared, out)
+                _add_entry(X, shift, at, factor, form, out)
         return
     spread, base = scratch(), indptr[start] + 0
     for i in range(count):
@@ -222,7 +228,7 @@ def _sparse_add(X: Matrix, shift: Floats, start: int, count: int, factors: Float
             k = min(k + 2 * WIDTH, end)
             if k - base >= _WINDOW or (k == end and i == count - 1):
                 for at in range(base, k):
-                    _add_entry(X, shift, at, item(spread, at - base), squared, out)
+                    _add_entry(X, shift, at, item(spread, at - base), form, out)
                 base = k
             if k == end:
                 break
@@ -254,13 +260,13 @@ def _table_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, l
             store(out, i, WIDTH, load(out, i, WIDTH) + (load(x, i, count - i) - centre) * factor)
 
 
-def _table_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, squared: bool, out: Floats) -> None:
+def _table_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, form: int, out: Floats) -> None:
     room = scratch()
     for j in range(X[2]):
         x, even, odd = floats_at(stretch(X, j, start, room[:count])), splat(0.0), splat(0.0)
         for i in range(0, count, WIDTH):
             value, factor = load(x, i, count - i) - item(shift, j), load(factors, i, WIDTH)
-            even, odd = odd, even + (value * factor * value if squared else value * factor)
+            even, odd = odd, even + _term(value, factor, form)
         out[j] += total(even + odd)
 
 
@@ -291,8 +297,8 @@ def dot(X: Matrix, shift: Floats | None, start: int, count: int, coef: Floats, l
 
 
 @by_layout(_row_add, _column_add, _sparse_add, _table_add)
-def add(X: Matrix, shift: Floats | None, start: int, count: int, factors: Floats, squared: bool, out: Floats) -> None:
-    """`out[:p] += factors @ block`, or `factors @ block**2`. The padding of `factors` must be zero."""
+def add(X: Matrix, shift: Floats | None, start: int, count: int, factors: Floats, form: int, out: Floats) -> None:
+    """`out[:p] += factors @ block`, with the values in that `form`. The padding of `factors` must be zero."""
 
 
 @by_layout(_row_pack, _column_pack, _sparse_pack, _table_pack)

@@ -6,7 +6,13 @@ Slopes are of the objective along the whole step. The decrement is minus the fir
 from fastlr._machine.jit import inner
 
 MOST_TRIALS = 60  # for one step
+# Without a penalty, no fit ends on a looser tolerance: the steps of a row that is all but certain could pass it.
+PROVING_TOL = 1e-4
 TRUSTED_PIVOT = 1e-8  # a Cholesky pivot under this share of its diagonal has lost over half of its digits
+# A step that moves a margin further than this is cut. It could land where the curvature has underflowed, and nothing
+# would then lead back.
+MOST_MOVEMENT = 12.0
+CUT_MOVEMENT = 8.0  # what such a step is cut to
 
 
 @inner
@@ -16,21 +22,25 @@ def first_length(objective: float, decrement: float) -> float:
 
 
 @inner
-def accepts(before: float, after: float, first_slope: float, last_slope: float) -> bool:
+def accepts(before: float, after: float, first_slope: float, last_slope: float, movement: float) -> bool:
     """Armijo's test or, once the fall is lost in the objective's rounding, the same test on the slopes."""
+    if movement > MOST_MOVEMENT:
+        return False
     return after <= before + 1e-4 * first_slope or (after <= before * (1 + 1e-9) and last_slope <= -0.9 * first_slope)
 
 
 @inner
-def shorter(before: float, after: float, first_slope: float, last_slope: float) -> float:
+def shorter(before: float, after: float, first_slope: float, last_slope: float, movement: float) -> float:
     """The share of a rejected step to try next: where the tangents at its ends cross.
 
-    That is the middle for a parabola, and the very corner when an outlier's loss rises like a wall.
+    That is the middle for a parabola, and the very corner when an outlier's loss rises like a wall. A step whose
+    only fault is its `movement` is cut in proportion.
     """
-    if not last_slope > first_slope:
-        return 0.5
-    crossing = (before - after + last_slope) / (last_slope - first_slope)
-    return crossing if 0.0 < crossing < 1.0 - 1e-12 else 0.5
+    if last_slope > first_slope and (after > before or not movement > MOST_MOVEMENT):
+        crossing = (before - after + last_slope) / (last_slope - first_slope)
+        if 0.0 < crossing < 1.0 - 1e-12:
+            return crossing
+    return max(CUT_MOVEMENT / movement, 1e-100) if movement > MOST_MOVEMENT else 0.5
 
 
 @inner

@@ -215,7 +215,8 @@ def _negative(e: _Emitter, x: _Value) -> Any:
 
 @_instruction(_lanes, abs)
 def _absolute(e: _Emitter, x: _Value) -> Any:
-    return e.call("llvm.fabs.v8f64", _VECTOR, x.value)
+    absolute = functools.partial(e.call, "llvm.fabs.v8f64", _VECTOR)
+    return e.square(list(map(absolute, e.rows(x)))) if x.type == _square else absolute(x.value)
 
 
 @_instruction(_lanes)

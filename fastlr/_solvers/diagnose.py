@@ -12,6 +12,7 @@ from fastlr._solvers.objective import Objective, Point
 
 _EPS = np.finfo(np.float64).eps
 _NEGLIGIBLE = 1e-6  # a column with less than this share in a relation is not named
+_MOST_REPEATS = 6
 
 
 def dependent_columns(triangle: Floats, shift: Floats | None, intercept: bool) -> dict[int, list[int]]:
@@ -67,27 +68,43 @@ class SeparationTest:
         return self.objective.data.magnitudes().typical
 
     def proof(self, point: Point, step: Floats, decrement: float) -> Floats | None:
-        """A separating direction, if the `step` that led to the point or the point itself is one."""
-        if self.objective.penalised:
+        """A separating direction, if the unpenalised part of the `step` that led to the point is one."""
+        objective = self.objective
+        if objective.penalised:
             return None
         # On many rows, rounding would hide the direction before the gain fell to a small share of one row's weight.
-        scale = max(self.objective.mean_weight, 100 * point.value)
-        if rules.escaping(point.movement, decrement, scale) and rules.separates(
-            point.movement, point.setback, float((np.abs(step) @ self.typical).max())
-        ):
-            return step
-        return point.theta.copy() if self.complete(point) else None
+        if rules.escaping(point.movement, decrement, max(objective.mean_weight, 100 * point.value)):
+            direction, typical_move = step, float((np.abs(step) @ self.typical).max())
+            separates = rules.separates(point.movement, point.setback, typical_move)
+            if separates and objective.ridge.any():
+                along = objective.at(point.theta, direction := self._unpenalised(step))
+                separates = along.movement > 0.01 and rules.separates(along.movement, along.setback, typical_move)
+            if separates:
+                return direction
+        return None
 
-    def steps_left(self, decrement: float) -> float:
-        """How many more times a separating step takes its rows to certainty. Each leaves 1 / e of their loss."""
-        return math.log(max(1e8 * decrement / self.objective.mean_weight, 1))
+    def followed(self, point: Point, direction: Floats) -> Floats:
+        """The parameters at which a separating step, repeated, has taken its rows to certainty."""
+        for _ in range(_MOST_REPEATS):
+            fall = -float(np.vdot(point.gradient, direction)) / self.objective.light_weight
+            if not fall > 1e-10:
+                break
+            # Each repeat leaves about 1 / e of the nearest rows' loss.
+            point = self.objective.at(point.theta + math.log(1e11 * fall) * direction)
+        return point.theta
 
-    def complete(self, point: Point) -> bool:
-        """Whether the point already gives every row its own label, all but surely, without help from the offset."""
-        if self.objective.penalised or point.value > 1e-7 * self.objective.mean_weight:
-            return False
-        along = self.objective.at(point.theta, point.theta)
-        return along.movement > 0 and along.setback == 0
+    def complete(self, point: Point) -> Floats | None:
+        """The point's unpenalised part, if that gives every row its own label and the point has next to no loss."""
+        objective = self.objective
+        if objective.penalised or point.value > 1e-7 * objective.mean_weight:
+            return None
+        if point.value > 1e-7 * objective.light_weight:
+            return None
+        along = objective.at(point.theta, direction := self._unpenalised(point.theta))
+        return direction if along.movement > 0 and along.setback == 0 else None
+
+    def _unpenalised(self, parameters: Floats) -> Floats:
+        return np.asarray(parameters * (self.objective.ridge == 0))
 
     def columns(self, direction: Floats) -> list[int]:
         """The columns of X that a direction uses, those that it relies on most coming first."""

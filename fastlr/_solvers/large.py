@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastlr._data import Data
+from fastlr._data import Data, measures
 from fastlr._data.compact import centred_for
 from fastlr._data.compress import compressed
 from fastlr._kernels import Floats, gram
@@ -108,11 +108,13 @@ def _blame(objective: Objective, solution: Solution) -> list[int]:
     """The columns that separate. Complete separation spreads over all of them, so look for a few that suffice."""
     assert solution.separation is not None
     columns = diagnose.SeparationTest(objective).columns(solution.separation)
+    if not objective.even:
+        objective = Objective(objective.data.reweighted(measures.evened), objective.ridge)
     negligible = 1e-6 * objective.mean_weight
-    if solution.history and solution.history[-1] < negligible:
+    if objective.at(4 * solution.separation).value < negligible:
         for count in range(1, min(len(columns), 6)):
             data = objective.data.subset(np.array(columns[:count]))
             fewer = Objective(data, np.zeros(data.width))
-            if newton.minimise(fewer, fewer.null(), Settings(max_iter=100)).history[-1] < negligible:
+            if fewer.at(newton.minimise(fewer, fewer.null(), Settings(max_iter=100)).theta).value < negligible:
                 return sorted(columns[:count])
     return sorted(columns)

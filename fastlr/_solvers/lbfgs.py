@@ -8,6 +8,7 @@ from scipy.linalg.blas import ddot
 
 from fastlr._data import Curvature
 from fastlr._kernels import Floats, rules
+from fastlr._solvers import optimality
 from fastlr._solvers.diagnose import SeparationTest
 from fastlr._solvers.factors import Blocks, Diagonal, Factor, Heavy, Whole
 from fastlr._solvers.line_search import search
@@ -126,7 +127,7 @@ def minimise(
     schedule, forecast, separation = _Schedule(ladder), _Forecast(), SeparationTest(objective)
     memory, measured = _Memory(theta.shape, objective.data.cost(Curvature.NONE)), False
     point = objective.start(theta, schedule.rung.curvature, schedule.rung.every)
-    solution, data, ridge = Solution(theta, False, []), objective.data, objective.ridge
+    solution, data, ridge, tol = Solution(theta, False, []), objective.data, objective.ridge, settings.tol
     heavy = (
         Heavy.find(data, point.hessian, ridge) if schedule.rung.curvature is Curvature.MOMENTS and not enough else None
     )
@@ -144,11 +145,16 @@ def minimise(
         direction = memory.step(point.gradient)
         decrement = max(0.0, -ddot(point.gradient.ravel(), direction.ravel()))
         forecast.sizes.append(size := math.sqrt(decrement / max(point.value, 1e-300)))
-        if size == 0 or decrement < 2 * enough or (measured and forecast.error() <= settings.tol):
+        near = size == 0 or (measured and forecast.error() <= tol)
+        if decrement < 2 * enough or (near and optimality.holds(objective, point, settings.tol)):
             solution.theta, solution.converged = point.theta + direction, True
             break
-        rung = schedule.next_pass(forecast, settings.tol)
-        measured = not enough and forecast.error(1) <= 8 * settings.tol  # it slows a pass, so only near the end
+        if size == 0:
+            break
+        if near:  # the forecast was wrong, so ask more of the next
+            tol = forecast.error() / 10
+        rung = schedule.next_pass(forecast, tol)
+        measured = not enough and forecast.error(1) <= 8 * tol  # it slows a pass, so only near the end
         found = search(functools.partial(_trial, objective, rung, measured), point, direction)
         if found is None:
             break
@@ -159,8 +165,8 @@ def minimise(
         point, solution.theta = trial, trial.theta
         solution.history.append(point.value)
         settings.report(1)
-        if separation.complete(point):
-            solution.separation = point.theta.copy()
+        solution.separation = separation.complete(point)
+        if solution.separation is not None:
             break
     return solution
 

@@ -1,137 +1,200 @@
-"""Newton's method with exact Hessians, for any data. It is the route that diagnoses, and the last resort."""
+"""Newton's method with exact Hessians, for any data. It is the route that diagnoses, and the last resort.
+
+Whether an optimum exists depends on neither the weights nor the offsets, but those can bury the evidence in rounding.
+So a run that meets trouble or separation gives way to one on the same rows, evenly weighted and with no offsets.
+"""
 
 import functools
+from collections.abc import Callable
+from enum import Enum, auto
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
-from fastlr._data import Curvature, stacked_triangle
+from fastlr._data import Curvature, measures
 from fastlr._kernels import Floats, rules
-from fastlr._solvers import diagnose
+from fastlr._solvers import diagnose, optimality
+from fastlr._solvers.coordinates import Columns, Coordinates
 from fastlr._solvers.factors import Whole
 from fastlr._solvers.line_search import search
 from fastlr._solvers.objective import Objective, Point, Settings, Solution
 
-_STEERING_PIVOT = 1e-12
 _FRESH = 5e-7  # a Hessian from before a movement this small still serves for standard errors
+_WARY_STEPS = 60
+_LEAST_FLOOR = 1e-15
+_FAILED_PIVOT = 1e-15
 
 
-class _Basis:
-    """The columns that Newton's equations are written in: the independent ones, made orthogonal if need be."""
+class _Optimum(Enum):
+    """What a run knows of the optimum."""
 
-    def __init__(self, objective: Objective) -> None:
-        self.objective = objective
-        self.kept = np.arange(objective.data.width)
-        self.dependent: dict[int, list[int]] | None = None  # until the rank has been in doubt
-        self.matrix: Floats | None = None  # from orthogonal columns to the data's
-        self.sound = False  # whether the Gram matrix has shown the rank, in far less time than a QR of every row
-
-    def factor(self, point: Point, damping: float = 0.0) -> Whole:
-        ridge, outputs = self.objective.ridge, len(point.theta)
-        if self.matrix is not None:
-            return Whole(point.hessian, self.matrix.T @ (ridge[:, None] * self.matrix), damping)
-        if not self.dependent:
-            return Whole(point.hessian, ridge, damping)
-        flat = (np.arange(outputs)[:, None] * ridge.size + self.kept).ravel()
-        return Whole(point.hessian[np.ix_(flat, flat)], ridge[self.kept], damping)
-
-    def find_dependent(self) -> None:
-        data = self.objective.data
-        self.sound = Whole(data.gram(), self.objective.ridge).pivot > 100 * rules.TRUSTED_PIVOT
-        if self.sound:
-            self.dependent = {}
-            return
-        self.dependent = diagnose.dependent_columns(self._triangle(None), data.shift, data.intercept)
-        self.kept = np.setdiff1d(self.kept, list(self.dependent))
-
-    def orthogonalise(self, theta: Floats) -> None:
-        triangle = stacked_triangle([self._triangle(theta)[:, self.kept]])
-        # A column can lose all of its curvature, when its rows' probabilities round to 0 or 1.
-        floor = 1e-15 * np.linalg.norm(triangle, axis=0)
-        pivots = triangle.diagonal()
-        np.fill_diagonal(triangle, np.where(np.abs(pivots) > floor, pivots, np.where(floor > 0, floor, 1)))
-        self.matrix = np.zeros((theta.shape[1], self.kept.size))
-        self.matrix[self.kept] = solve_triangular(triangle, np.eye(self.kept.size), check_finite=False)
-
-    def _triangle(self, theta: Floats | None) -> Floats:
-        return stacked_triangle([self.objective.data.triangle(theta), np.diag(np.sqrt(self.objective.ridge))])
-
-    def step(self, factor: Whole, gradient: Floats) -> Floats:
-        if self.matrix is not None:
-            return -factor.solve(gradient @ self.matrix) @ self.matrix.T
-        if not self.dependent:
-            return -factor.solve(gradient)
-        step = np.zeros_like(gradient)
-        step[:, self.kept] = -factor.solve(gradient[:, self.kept])
-        return step
-
-    def root(self, factor: Whole) -> Floats:
-        data, root = self.objective.data, factor.root()
-        matrix = np.eye(data.width)[:, self.kept] if self.matrix is None else self.matrix
-        return (matrix @ root.reshape(data.outputs, self.kept.size, -1)).reshape(self.objective.size, -1)
+    EXISTS = auto()
+    SHOWS = auto()  # the run will show whether there is one, since its rows are even and it starts from no slopes
+    IN_DOUBT = auto()  # the run shows it only if no Hessian loses its digits, and otherwise gives up
 
 
-def minimise(objective: Objective, theta: Floats, settings: Settings, near: bool = False) -> Solution:
+def minimise(
+    objective: Objective,
+    theta: Floats,
+    settings: Settings,
+    near: bool = False,
+    coordinates: Callable[[Objective], Coordinates] = Columns,
+) -> Solution:
     """Run from `theta`, which may be known to be `near` the optimum."""
-    basis, separation = _Basis(objective), diagnose.SeparationTest(objective)
-    point, factor = _factored(basis, objective.start(theta, Curvature.FULL), first=True)
-    solution = Solution(point.theta, False, [])
-
-    def settles(trial: Point) -> bool:
-        return rules.settled(trial.movement, settings.tol)
-
-    while basis.kept.size and len(solution.history) < settings.max_iter:
-        direction = basis.step(factor, point.gradient)
-        decrement = -float(np.vdot(point.gradient, direction))
-        # The step that is likely to be the last needs no Hessian.
-        curvature = Curvature.NONE if near else Curvature.FULL
-        found = search(
-            functools.partial(objective.at, curvature=curvature, basis=basis.matrix), point, direction, settles
-        )
-        if found is None:
-            break
-        point, length = found
-        solution.theta = point.theta
-        solution.history.append(point.value)
-        settings.report(1)
-        solution.converged = length == 1 and settles(point)
-        if not solution.converged:
-            solution.separation = separation.proof(point, step := length * direction, decrement)
-            if solution.separation is step:
-                solution.theta = point.theta + separation.steps_left(decrement) * step
-            if solution.separation is not None:
-                break
-        for_errors = solution.converged and settings.precise
-        if not solution.converged or (for_errors and (point.movement > _FRESH or factor.pivot < rules.TRUSTED_PIVOT)):
-            near = rules.settled(point.movement**2, settings.tol) and not settings.precise
-            if not point.hessian.size:
-                point = objective.at(point.theta, None, Curvature.FULL, basis=basis.matrix)
-            point, factor = _factored(basis, point, for_errors)
-        if solution.converged:
-            solution.theta = point.theta + basis.step(factor, point.gradient)
-            break
-    solution.converged |= not basis.kept.size
-    solution.dependent = basis.dependent or {}
-    if settings.precise and basis.kept.size:
-        solution.root = basis.root(factor)
+    own = coordinates(objective)
+    if objective.penalised:
+        return _Run(objective, own, theta, settings, _Optimum.EXISTS).finish(near)
+    settings = settings._replace(tol=min(settings.tol, rules.PROVING_TOL))
+    first = _Run(objective, own, theta, settings, _Optimum.IN_DOUBT).finish(near)
+    if first.converged or (first.separation is not None and objective.even) or len(first.history) == settings.max_iter:
+        return first
+    settings = settings._replace(max_iter=settings.max_iter - len(first.history))
+    if objective.even:
+        solution = _Run(objective, own, objective.null(), settings, _Optimum.SHOWS).finish()
+    else:
+        solution = _after_even_rows(objective, own, coordinates, settings)
+    solution.history[:0] = first.history
     return solution
 
 
-def _factored(basis: _Basis, point: Point, for_errors: bool = False, first: bool = False) -> tuple[Point, Whole]:
-    """A usable factor of the Hessian, by ever stronger means, and the point that it belongs to."""
-    objective, factor = basis.objective, basis.factor(point)
-    if factor.pivot < rules.TRUSTED_PIVOT and basis.dependent is None:
-        basis.find_dependent()
-        too_far = first and basis.sound and factor.pivot < _STEERING_PIVOT  # along a separating direction
-        if too_far or point.theta[:, list(basis.dependent or ())].any():
-            point = objective.at(objective.null(), None, Curvature.FULL)
-        factor = basis.factor(point)
-    # With sound columns the cause is rows near certainty, as under separation, and a few digits are enough for a step.
-    if factor.pivot < (_STEERING_PIVOT if basis.sound and not for_errors else rules.TRUSTED_PIVOT):
-        basis.orthogonalise(point.theta)
-        point = objective.at(point.theta, None, Curvature.FULL, basis=basis.matrix)
-        factor = basis.factor(point)
-    for damping in (1e-13, 1e-9, 1e-5, 1.0):
-        if factor.pivot < 1e-15:
-            factor = basis.factor(point, damping)
-    return point, factor
+def _after_even_rows(
+    objective: Objective, own: Coordinates, coordinates: Callable[[Objective], Coordinates], settings: Settings
+) -> Solution:
+    data, free = objective.data, np.flatnonzero(objective.ridge == 0)
+    rows = (data.subset(free[free < data.n_columns]) if objective.ridge.any() else data).reweighted(measures.evened)
+    even = Objective(rows, np.zeros(rows.width))
+    found = _Run(even, coordinates(even), even.null(), Settings(), _Optimum.SHOWS).finish()
+    if found.separation is not None and not objective.ridge.any():
+        found.history = []
+        settings.finish(data, found)
+        return found
+    solution = _Run(objective, own, objective.null(), settings, _Optimum.EXISTS).finish()
+    solution.converged &= found.converged
+    if found.separation is not None:
+        solution.separation = np.zeros(solution.theta.shape)
+        solution.separation[:, free] = found.separation
+    return solution
+
+
+class _Run:
+    """Newton's steps. Once one has been far too long, every row's curvature gets a floor, which then fades away.
+
+    Cutting the whole step would hold back every parameter for the sake of the few that have next to no curvature.
+    """
+
+    def __init__(
+        self, objective: Objective, coordinates: Coordinates, theta: Floats, settings: Settings, optimum: _Optimum
+    ) -> None:
+        self.objective, self.coordinates, self.settings, self.optimum = objective, coordinates, settings, optimum
+        self.point, self.floor = objective.start(theta, Curvature.FULL, basis=coordinates.basis), 0.0
+        self.separation = diagnose.SeparationTest(objective)
+
+    def finish(self, near: bool = False) -> Solution:
+        settings, coordinates = self.settings, self.coordinates
+        solution = Solution(self.point.theta, False, [])
+        most_steps = min(settings.max_iter, _WARY_STEPS) if self.optimum is _Optimum.IN_DOUBT else settings.max_iter
+        factor = self._factor()
+        while factor and len(solution.history) < most_steps:
+            direction = coordinates.step(factor, self.point.gradient)
+            decrement = -float(np.vdot(self.point.gradient, direction))
+            # The step that is likely to be the last needs no Hessian.
+            curvature = Curvature.NONE if near else Curvature.FULL
+            at = functools.partial(self.objective.at, curvature=curvature, basis=coordinates.basis)
+            found = search(at, self.point, direction, self._settles)
+            if found is None:
+                solution.converged = self._is_flat(decrement) and self._is_optimal()
+                break
+            self.point, length = found
+            solution.theta = self.point.theta
+            solution.history.append(self.point.value)
+            settings.report(1)
+            if length == 1 and self._settles(self.point) and self._is_optimal():
+                factor = self._last_step(factor, solution)
+                break
+            if self._separates(length * direction, decrement, solution):
+                break
+            if self.optimum is _Optimum.IN_DOUBT and self._is_buried(decrement):
+                break
+            if self._is_flat(decrement) and self._is_optimal():
+                solution.converged, factor = True, self._factor(for_errors=settings.precise)
+                break
+            self._adjust_floor(direction, length, decrement)
+            near = rules.settled(self.point.movement**2, settings.tol) and not settings.precise
+            factor = self._factor()
+        solution.dependent = coordinates.dependent
+        if settings.precise and factor:
+            solution.root = coordinates.root(factor)
+        return solution
+
+    def _settles(self, trial: Point) -> bool:
+        return not self.floor and rules.settled(trial.movement, self.settings.tol)
+
+    def _is_optimal(self) -> bool:
+        return optimality.holds(self.objective, self.point, self.settings.tol)
+
+    def _is_buried(self, decrement: float) -> bool:
+        """Whether some rows are still moving that the rounding of heavier ones could soon hide."""
+        return rules.escaping(self.point.movement, decrement, self.objective.mean_weight) and not self.objective.even
+
+    def _is_flat(self, decrement: float) -> bool:
+        """Whether no probability has far to go, although rounding keeps moving margins that are far from zero."""
+        if self.optimum is not _Optimum.EXISTS or self.floor > 1e-12 or decrement > 1e-13 * self.objective.mean_weight:
+            return False
+        return decrement <= 1e-13 * self.objective.light_weight
+
+    def _last_step(self, factor: Whole, solution: Solution) -> Whole | None:
+        """It costs no pass, unless the errors need a newer Hessian. Return the factor that it used."""
+        last: Whole | None = factor
+        if self.settings.precise and (self.point.movement > _FRESH or factor.pivot < rules.TRUSTED_PIVOT):
+            self.optimum = _Optimum.EXISTS
+            last = self._factor(for_errors=True)
+        if last:
+            solution.theta, solution.converged = (
+                self.point.theta + self.coordinates.step(last, self.point.gradient),
+                True,
+            )
+        return last
+
+    def _separates(self, step: Floats, decrement: float, solution: Solution) -> bool:
+        if self.optimum is _Optimum.EXISTS:
+            return False
+        solution.separation = self.separation.complete(self.point)
+        if solution.separation is None and (found := self.separation.proof(self.point, step, decrement)) is not None:
+            solution.separation, solution.theta = found, self.separation.followed(self.point, found)
+        return solution.separation is not None
+
+    def _adjust_floor(self, direction: Floats, length: float, decrement: float) -> None:
+        """Aim at the floor under which a whole step moves the margins by what a long one is cut to."""
+        if length < 0.25 or (self.floor and length < 1):
+            moves = (direction - direction.mean(axis=0) * (len(direction) > 1)) @ self.coordinates.triangle.T
+            curvature = decrement / float(np.vdot(moves, moves))  # along the step, floor included
+            self.floor = min(self.floor + curvature * (1 / length - 1), 1.0)
+        else:
+            self.floor *= min(self.point.movement / rules.CUT_MOVEMENT, 0.7) * (self.point.movement > 0.1)
+        self.floor *= self.floor >= _LEAST_FLOOR
+
+    def _factor(self, for_errors: bool = False) -> Whole | None:
+        """A usable factor of the Hessian, by ever stronger means, or None if the run must end."""
+        objective, coordinates = self.objective, self.coordinates
+        if not self.point.hessian.size:
+            self._evaluate(self.point.theta)
+        if (factor := coordinates.factor(self.point, self.floor)).pivot >= rules.TRUSTED_PIVOT:
+            return factor
+        known = len(coordinates.dependent)
+        coordinates.examine()
+        if len(coordinates.dependent) > known:
+            if self.point.theta[:, list(coordinates.dependent)].any():
+                self._evaluate(objective.null())
+            factor = coordinates.factor(self.point, self.floor)
+        if factor.pivot < coordinates.least_pivot(for_errors):
+            if self.optimum is _Optimum.IN_DOUBT:
+                return None
+            if coordinates.orthogonalise(self.point.theta):
+                self._evaluate(self.point.theta)
+                factor = coordinates.factor(self.point, self.floor)
+        while factor.pivot < _FAILED_PIVOT and self.floor < 1:
+            self.floor = max(100 * self.floor, _LEAST_FLOOR)
+            factor = coordinates.factor(self.point, self.floor)
+        return factor if factor.pivot else None
+
+    def _evaluate(self, theta: Floats) -> None:
+        self.point = self.objective.at(theta, None, Curvature.FULL, basis=self.coordinates.basis)

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from fastlr._data import Curvature, Data, NotFiniteError
+from fastlr._data import Curvature, Data, NotFiniteError, measures
 from fastlr._kernels import Floats
 from fastlr._solvers.shifts import shifted, shifted_root
 
@@ -17,6 +18,8 @@ class Settings(NamedTuple):
     max_iter: int = 1000
     precise: bool = False  # whether the solution needs its covariance
     report: Callable[[int], object] = lambda steps: None  # told of steps as they are taken
+    # Separation that was found on even rows says nothing of the others' fit. This completes it, for those who need it.
+    finish: Callable[[Data, "Solution"], None] = lambda data, solution: None
 
 
 ROUGH = Settings(tol=1e-2, max_iter=25)  # a sample's optimum is no nearer than this to the real one
@@ -71,6 +74,20 @@ class Objective:
     def mean_weight(self) -> float:
         return self.data.totals.weight / self.data.totals.rows
 
+    @property
+    def light_weight(self) -> float:
+        """The harmonic mean of the weights. However heavy some rows are, it stays near the weight of the light ones."""
+        return self.data.totals.rows / self._unevenness[0]
+
+    @property
+    def even(self) -> bool:
+        """Whether the rows have about the same weight, and no offsets."""
+        return self.mean_weight < 100 * self.light_weight and not self._unevenness[1]
+
+    @cached_property
+    def _unevenness(self) -> list[float]:
+        return self.data.subset(np.arange(self.data.n_columns)[:1]).sum_blocks(measures.unevenness).tolist()
+
     def at(
         self,
         theta: Floats,
@@ -85,9 +102,9 @@ class Objective:
         gradient += pull
         return Point(theta, loss + float(np.vdot(pull, theta)) / 2, gradient, *rest)  # type: ignore[arg-type]
 
-    def start(self, theta: Floats, curvature: Curvature, every: int = 1) -> Point:
+    def start(self, theta: Floats, curvature: Curvature, every: int = 1, basis: Floats | None = None) -> Point:
         """The first point. Its sums are also the check that X is finite."""
-        point = self.at(theta, None, curvature, every=every)
+        point = self.at(theta, None, curvature, every=every, basis=basis)
         if not math.isfinite(point.value + point.gradient.sum() + point.hessian.sum()):
             raise NotFiniteError
         return point
@@ -96,6 +113,10 @@ class Objective:
         """No slopes, and intercepts at the log-odds less the mean offset."""
         data, totals = self.data, self.data.totals
         theta = np.zeros((data.outputs, data.width))
+        if (
+            data.outputs > 1 and totals.offset.min() < 1e-20 * measures.NEVER * totals.weight
+        ):  # some rows have ruled out a class
+            return theta
         if data.intercept and data.outputs == 1:
             theta[0, -1] = math.log(totals.classes[1] / totals.classes[0]) - totals.offset[0] / totals.weight
         elif data.intercept:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastlr._data import Data
 from fastlr._data.local import LocalData
-from fastlr._kernels import Floats
+from fastlr._kernels import Floats, rules
 from fastlr._kernels.centring import centre
 from fastlr._kernels.small import newton
 from fastlr._solvers.objective import Objective, Settings, Solution
@@ -45,8 +45,9 @@ def minimise(objective: Objective, start: Floats | None, settings: Settings) -> 
     theta = objective.null() if start is None else shifted(start, shift)
     history, work = np.empty(min(settings.max_iter, _MOST_STEPS)), newton.workspace(data.n_rows, data.width)
     mean_weight = 0.0 if objective.penalised else objective.mean_weight
+    tol = settings.tol if objective.penalised else min(settings.tol, rules.PROVING_TOL)
     problem = (columns, data.y, data.weights, data.offset, objective.ridge, mean_weight)
-    outcome, steps = newton.minimise(*problem, settings.tol, settings.precise, theta[0], history, work)
+    outcome, steps = newton.minimise(*problem, tol, settings.precise, theta[0], history, work)
     if outcome == newton.SEPARATED:
         return Solution(theta, False, history[:steps].tolist()).unshift(shift)
     if outcome != newton.CONVERGED:

@@ -54,7 +54,7 @@ class Reduction:
             whole, scales = self._block(slice(None)), np.ones(data.n_columns)
             if not objective.penalised:  # then the units do not matter, and even ones show which rows are dependent
                 scales = np.where(whole.any(axis=0), np.abs(whole).max(axis=0), 1)
-                whole /= scales
+                whole = whole / scales
             order = np.argsort(-np.abs(whole).max(axis=0))  # largest first, so that each keeps its own digits
             factor, triangle, pivots = qr(whole.T[order], mode="economic", pivoting=True, check_finite=False)
             real = objective.penalised | (np.abs(triangle.diagonal()) >= 1e-12 * abs(triangle[0, 0]))

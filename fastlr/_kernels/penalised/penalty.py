@@ -6,6 +6,7 @@ A `table` has a column for each parameter, and these rows. A `strength` multipli
 import math
 
 from fastlr._kernels import Floats
+from fastlr._kernels.optimality import demand, ridge_pull
 from fastlr._machine.jit import inner, kernel
 
 L1, RIDGE, LOWER, UPPER = range(4)
@@ -51,3 +52,17 @@ def compare(
         rise += table[L1, j] * (abs(z) - abs(x)) + 0.5 * table[RIDGE, j] * (z - x) * (z + x)
         slope += gradient[j] * (z - x)
     return strength * value, strength * rise, slope
+
+
+@kernel
+def demands(table: Floats, strength: float, theta: Floats, gradient: Floats, tol: float, out: Floats) -> None:
+    """Those of `optimality`, from the loss's `gradient`. What counts is the steepest way down that is open."""
+    typical = 0.0
+    for j in range(theta.size):
+        typical += strength * table[RIDGE, j] * theta[j] * theta[j] / theta.size
+    for j in range(theta.size):
+        x, l1, ridge = theta[j], strength * table[L1, j], strength * table[RIDGE, j]
+        slope = gradient[j] + ridge * x
+        up = -(slope + (l1 if x >= 0.0 else -l1)) if x < table[UPPER, j] else 0.0
+        down = slope + (l1 if x > 0.0 else -l1) if x > table[LOWER, j] else 0.0
+        out[j] = demand(max(up, down, 0.0), l1 + ridge_pull(ridge, x, typical), tol)

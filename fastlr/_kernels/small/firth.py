@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from fastlr._kernels import Floats, aligned, rules
+from fastlr._kernels import Floats, aligned, optimality, rules
 from fastlr._kernels.binary import sweep
 from fastlr._kernels.gram import add_upper, fill_tile
 from fastlr._kernels.linear import add_scores, margins
@@ -27,6 +27,7 @@ from fastlr._machine.lanes import WIDTH, Lanes, item, load, load_square, splat, 
 
 TOL = 1e-8  # in standard errors
 GRADIENT, DIRECTION, TANGENT = range(3)  # rows of the first array in Newton's workspace
+LONG_STEP = 4.0  # a decrement beyond which it is worth measuring how far a step moves the margins
 _MOST_STEPS = 200
 _SLOW = 1e-2  # a step that leaves more than this share of the decrement
 _STRONG_PULL = 0.5  # in standard errors: second minima were seen only beyond 0.65
@@ -165,8 +166,10 @@ def iterate(
     steps, trials, slow, length, decrement, objective = -1, 0, 0, 0.0, math.inf, math.inf
     while steps < _MOST_STEPS and trials < rules.MOST_TRIALS:
         for j in range(width):
-            trial[j], gradient[j] = theta[j] - length * direction[j], 0.0
-        loss, _, _ = sweep(X, None, 0, y, weights, offset, trial, absent, gradient, curvature)
+            sums[j] = -length * direction[j]
+            trial[j], gradient[j] = theta[j] + sums[j], 0.0
+        step = sums if length * decrement > LONG_STEP else absent
+        loss, movement, _ = sweep(X, None, 0, y, weights, offset, trial, step, gradient, curvature)
         _gram(X, curvature, tile, factor)
         if steps < 0:
             for j in range(width):
@@ -180,8 +183,9 @@ def iterate(
         if steps >= 0:
             # The rules expect a positive objective, whose size tells its rounding.
             before, slope = loss + width, -length * short_dot(gradient, direction)
-            if not (usable and rules.accepts(before, before + (value - objective), -length * decrement, slope)):
-                length *= rules.shorter(objective, value, -length * decrement, slope)
+            after = before + (value - objective)
+            if not (usable and rules.accepts(before, after, -length * decrement, slope, movement)):
+                length *= rules.shorter(before, after, -length * decrement, slope, movement)
                 trials += 1
                 continue
         steps, trials, objective = steps + 1, 0, value
@@ -231,6 +235,14 @@ def _pull(X: Floats, work: newton.Work, extra: Work) -> float:
     return math.sqrt(short_dot(sums, sums))
 
 
+@inner
+def _at_optimum(X: Floats, weights: Floats, tol: float, work: newton.Work) -> bool:
+    """The test of optimality, after `iterate`. The penalty's pull is in the curvatures."""
+    vectors = work[0]
+    fill(vectors[3], 0.0)
+    return optimality.holds(X, work[3][: len(X)], weights, vectors[GRADIENT], vectors[3], tol, vectors[4])
+
+
 @kernel
 def minimise(
     columns: Floats,
@@ -256,6 +268,8 @@ def minimise(
             columns, y, weights, offset, penalised and not plain, held, _NEAR if plain else tol, theta, work, extra
         )
         converged, value = found[0] == CONVERGED, found[2]
+        if converged and not (plain or held.size or _at_optimum(columns.T, weights, tol, work)):
+            converged, found = False, (UNDECIDED, found[1], value)
         if stage == 0:
             if held.size or not (penalised and converged) or _pull(columns.T, work, extra) < _STRONG_PULL:
                 return found

@@ -8,13 +8,13 @@ import math
 
 import numpy as np
 
-from fastlr._kernels import Floats, aligned, rules
+from fastlr._kernels import Floats, aligned, optimality, rules
 from fastlr._kernels.binary import sweep
 from fastlr._kernels.gram import add_magnitudes, add_upper
 from fastlr._kernels.small.triangles import cholesky, solve
 from fastlr._kernels.vectors import fill
 from fastlr._machine.jit import inner, kernel
-from fastlr._machine.lanes import STRIDE
+from fastlr._machine.lanes import STRIDE, item
 
 CONVERGED, SEPARATED, COLLINEAR, UNDECIDED = range(4)
 
@@ -38,6 +38,14 @@ def _typical_move(columns: Floats, weights: Floats, step: Floats, logs: Floats, 
 
 
 @inner
+def _any_certain(curvature: Floats, weights: Floats) -> bool:
+    certain = False
+    for i in range(curvature.size):
+        certain |= item(curvature, i) < 1e-11 * (item(weights, i) if weights.size else 1.0)
+    return certain
+
+
+@inner
 def iterate(
     columns: Floats,
     y: Floats,
@@ -58,7 +66,7 @@ def iterate(
     """
     vectors, factor, tile, curvature = work
     gradient, direction, step, trial = vectors[0], vectors[1], vectors[2], vectors[3]
-    X, width = columns.T, theta.size
+    X, width, escaped = columns.T, theta.size, False
     fill(direction, 0.0)
     steps, trials, length, decrement, objective, pivot = -1, 0, 0.0, 0.0, math.inf, 1.0
     while steps < history.size and trials < rules.MOST_TRIALS:
@@ -73,8 +81,8 @@ def iterate(
             gradient[j] += ridge[j] * trial[j]
             slope += gradient[j] * step[j]
         done = length == 1.0 and rules.settled(movement, tol) and value < math.inf
-        if not (done or rules.accepts(objective, value, -length * decrement, slope)):
-            length *= rules.shorter(objective, value, -length * decrement, slope)
+        if not (done or rules.accepts(objective, value, -length * decrement, slope, movement)):
+            length *= rules.shorter(objective, value, -length * decrement, slope, movement)
             trials += 1 if steps >= 0 else rules.MOST_TRIALS
             continue
         if steps >= 0:
@@ -82,10 +90,10 @@ def iterate(
         steps, trials, objective = steps + 1, 0, value
         for j in range(width):
             theta[j], direction[j] = trial[j], gradient[j]
-        if rules.escaping(movement, decrement, mean_weight) and rules.separates(
-            movement, setback, _typical_move(columns, weights, step, vectors[4], vectors[5])
-        ):
-            return SEPARATED, steps
+        if rules.escaping(movement, decrement, mean_weight):
+            if rules.separates(movement, setback, _typical_move(columns, weights, step, vectors[4], vectors[5])):
+                return SEPARATED, steps
+            escaped = True
         if precise or not done:
             fill(factor, 0.0)
             add_upper(X, None, 0, curvature, tile, factor)
@@ -102,7 +110,13 @@ def iterate(
             decrement += gradient[j] * direction[j]
             theta[j] -= direction[j] if done else 0.0
         if done:
-            return (CONVERGED if pivot > rules.TRUSTED_PIVOT else UNDECIDED), steps
+            # Heavy rows, or an offset, can bury the evidence of separation in rounding.
+            if mean_weight and ((escaped and weights.size) or (offset.size and _any_certain(curvature, weights))):
+                break
+            for j in range(width):
+                step[j] = optimality.ridge_pull(ridge[j], trial[j], 0.0)
+            proved = pivot > rules.TRUSTED_PIVOT and optimality.holds(X, curvature, weights, gradient, step, tol, trial)
+            return (CONVERGED if proved else UNDECIDED), steps
         length = rules.first_length(objective, decrement)
     return UNDECIDED, steps
 

@@ -7,9 +7,10 @@ import numpy as np
 from fastlr._data import Data
 from fastlr._data.local import LocalData
 from fastlr._kernels import ABSENT, Floats
+from fastlr._kernels.optimality import demand
 from fastlr._kernels.small import firth, newton
 from fastlr._machine.threads import serial_blas
-from fastlr._solvers import small
+from fastlr._solvers import optimality, small
 from fastlr._solvers.choose import solve
 from fastlr._solvers.estimate import Estimate, maximum_likelihood
 from fastlr._solvers.likelihood import surface
@@ -74,8 +75,11 @@ def _general(data: Data) -> Estimate:
     spot, back = optimum.spot, undone(data.shift)
     root = np.full(basis.shape, np.nan) if spot.root is None else shifted_root(spot.root, back)
     penalty = spot.value - spot.loss + np.log(np.abs(basis[kept].diagonal())).sum()  # for X's own columns
+    # The gradient is for the basis, and `triangle.T @ triangle @ basis` leads back to the columns.
+    demands = demand(triangle.T @ (triangle @ (basis @ spot.gradient)), 0.0, firth.TOL)
+    converged = optimum.converged and optimality.met(data, problem.theta(spot.position), demands[None])
     theta = shifted(problem.theta(optimum.position), back)
-    return Estimate(theta, root, spot.loss, optimum.converged, dependent, float(penalty))
+    return Estimate(theta, root, spot.loss, converged, dependent, float(penalty))
 
 
 def _triangle(data: Data) -> Floats:

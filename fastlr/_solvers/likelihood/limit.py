@@ -12,15 +12,14 @@ import numpy as np
 
 from fastlr._data import Curvature, Data, Indices, measures
 from fastlr._kernels import Floats
-from fastlr._solvers import diagnose
+from fastlr._solvers import diagnose, newton
 from fastlr._solvers.choose import solve
+from fastlr._solvers.coordinates import Contrasts
 from fastlr._solvers.estimate import PRECISE, Estimate, contrasts, for_outputs
-from fastlr._solvers.line_search import search
 from fastlr._solvers.objective import Objective, Solution
 from fastlr._solvers.shifts import shifted, shifted_root, undone
 
 _NEGLIGIBLE = 1e-7  # a parameter with less than this share in a direction takes no part in it
-_SETTLED = 1e-5  # a Newton step that moves no margin by more than this leaves an error of about its square
 
 
 class _Fit(NamedTuple):
@@ -128,28 +127,21 @@ def _orthonormal(data: Data, kept: Indices) -> Floats:
 
 
 def _refit_softmax(basis: Floats, data: Data) -> _Fit:
-    """What is free may now mix the classes, which the solvers do not foresee. This is Newton's method on the rest."""
     zero, after_first = np.zeros((data.outputs, data.width)), slice(basis.shape[1], None)
     # With the open classes equally likely, an eigenvalue is about the share of a direction's rows that remain.
     even = data.reweighted(measures.evened).evaluate(zero, None, Curvature.FULL, basis=basis)
     shares, directions = np.linalg.eigh(even.hessian[after_first, after_first])
-    whole, fixed = np.kron(np.eye(data.outputs - 1), basis), directions[:, shares >= 1e-12]
-    objective = Objective(data, zero[0])
-    test, at = diagnose.SeparationTest(objective), partial(objective.at, curvature=Curvature.FULL, basis=basis)
-    point, proof, converged = at(zero), None, False
-    for _ in range(PRECISE.max_iter):
-        values, vectors = np.linalg.eigh(fixed.T @ point.hessian[after_first, after_first] @ fixed)
-        root = whole @ fixed @ (vectors / np.sqrt(np.maximum(values, 1e-16 * values.max())))
-        whitened = point.gradient[1:].ravel() @ root
-        step = for_outputs(-(root @ whitened).reshape(-1, data.width))
-        if converged or not (found := search(at, point, step, lambda trial: trial.movement < _SETTLED)):
-            break
-        point, length = found
-        converged = length == 1 and point.movement < _SETTLED
-        if not converged and (proof := test.proof(point, length * step, whitened @ whitened)) is not None:
-            break
-    free = whole @ directions[:, shares < 1e-12]
-    return _Fit(point.theta[1:], None if proof is None else proof[1:], converged, root, free)
+    fixed, free = (
+        directions[:, shares >= 1e-12],
+        np.kron(np.eye(data.outputs - 1), basis) @ directions[:, shares < 1e-12],
+    )
+    if not fixed.size:
+        return _Fit(zero[1:], None, True, free[:, :0], free)
+    coordinates = partial(Contrasts, basis=basis, combinations=fixed)
+    found = newton.minimise(Objective(data, zero[0]), zero, PRECISE, coordinates=coordinates)
+    separation = None if found.separation is None else contrasts(found.separation)
+    root = free[:, :0] if found.root is None else found.root[data.width :]
+    return _Fit(contrasts(found.theta), separation, found.converged, root, free)
 
 
 def _taking_part(directions: Floats, typical: Floats, back: Floats | None) -> Indices:

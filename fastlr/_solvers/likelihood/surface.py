@@ -12,6 +12,7 @@ import numpy as np
 
 from fastlr._data import Curvature, Data, measures
 from fastlr._kernels import Floats, rules
+from fastlr._kernels.small.firth import LONG_STEP
 from fastlr._solvers.estimate import for_outputs
 from fastlr._solvers.line_search import backtrack
 from fastlr._solvers.secants import Secants
@@ -24,6 +25,7 @@ class Spot(NamedTuple):
     loss: float
     value: float  # with the penalty
     gradient: Floats
+    movement: float  # of the step that led here, if that was measured
     bound: Floats | None = None  # under Firth's penalty, a Hessian that is never too small
     root: Floats | None = None  # and the root of the inverse information, for the parameters
 
@@ -56,25 +58,26 @@ class Surface:
         plain = replace(self, penalised=False)
         return replace(plain, slope=-plain.at(np.zeros(self.basis.shape[1])).gradient)
 
-    def at(self, position: Floats) -> Spot:
+    def at(self, position: Floats, step: Floats | None = None) -> Spot:
         theta = self.theta(position)
+        step = None if step is None else for_outputs((self.basis @ step).reshape(theta.shape))
         if not self.penalised:
-            loss, gradient, *_ = self.data.evaluate(for_outputs(theta))
+            loss, gradient, movement, *_ = self.data.evaluate(for_outputs(theta), step)
             slope = np.zeros(position.size) if self.slope is None else self.slope
             value = loss + float(slope @ position)
-            return Spot(position, loss, value, gradient[-len(theta) :].ravel() @ self.basis + slope)
+            return Spot(position, loss, value, gradient[-len(theta) :].ravel() @ self.basis + slope, movement)
         basis = None if self._well_conditioned else self.basis
-        loss, gradient, _, _, information = self.data.evaluate(theta, None, Curvature.FULL, basis=basis)
+        loss, gradient, movement, _, information = self.data.evaluate(theta, step, Curvature.FULL, basis=basis)
         if basis is None:
             information = self.basis.T @ information @ self.basis
         try:
             lower = np.linalg.cholesky(information)
         except np.linalg.LinAlgError:
-            return Spot(position, loss, math.inf, np.full(position.size, np.nan))
+            return Spot(position, loss, math.inf, np.full(position.size, np.nan), movement)
         root = self.basis @ np.linalg.inv(lower.T)
         terms = self.data.sum_blocks(partial(measures.firth_terms, theta=theta, root=root))
         value, bound = loss - np.log(lower.diagonal()).sum(), information + lower @ terms[:-1] @ lower.T
-        return Spot(position, loss, value, gradient[0] @ self.basis + lower @ terms[-1], bound, root)
+        return Spot(position, loss, value, gradient[0] @ self.basis + lower @ terms[-1], movement, bound, root)
 
 
 class Optimum(NamedTuple):
@@ -114,8 +117,8 @@ def minimise(surface: Surface, start: Floats, held: Floats, tol: float) -> Optim
 def _search(surface: Surface, spot: Spot, step: Floats, decrement: float) -> tuple[Spot, float] | None:
     scale = spot.loss + step.size  # the rules expect a positive objective, whose size tells its rounding
 
-    def attempt(length: float) -> tuple[Spot, float, float]:
-        trial = surface.at(spot.position + length * step)
-        return trial, scale + (trial.value - spot.value), length * float(trial.gradient @ step)
+    def attempt(length: float) -> tuple[Spot, float, float, float]:
+        trial = surface.at(spot.position + length * step, length * step if length * decrement > LONG_STEP else None)
+        return trial, scale + (trial.value - spot.value), length * float(trial.gradient @ step), trial.movement
 
     return backtrack(attempt, scale, decrement)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastlr._data import Curvature, Data, Evaluation, NotFiniteError
 from fastlr._kernels import Floats, rules
-from fastlr._kernels.penalised.penalty import compare
+from fastlr._kernels.penalised.penalty import compare, demands
 from fastlr._solvers.line_search import backtrack
 from fastlr._solvers.objective import Settings, Solution
 from fastlr._solvers.penalised.models import Dense, Limited
@@ -21,7 +21,9 @@ _STALE = 0.15  # a typical margin's drift at which the curvature no longer fits
 _GOOD_RATE = 0.01  # what a step on a fresh Hessian leaves of the error, roughly
 
 
-_Attempt = tuple[tuple[Floats, Floats, Evaluation], float, float]  # as `backtrack` asks, with the point and its step
+_Attempt = tuple[
+    tuple[Floats, Floats, Evaluation], float, float, float
+]  # as `backtrack` asks, with the point and its step
 
 
 class _Step(NamedTuple):
@@ -45,6 +47,7 @@ class ProxNewton:
         self.theta = theta.ravel()
         self.reach = math.inf  # the most that a margin moves, for a step of unit size
         self.rates = deque([0.5], maxlen=2)  # at which the latest steps shrank
+        self.sums, self.moved = np.zeros(theta.shape), 0.0  # of the last test of optimality, and the movement since
         self._begin(Dense(penalty) if self.price <= CHEAP_HESSIAN + _SHARED_HESSIAN * (fits - 1) else Limited(penalty))
 
     def _begin(self, model: Dense | Limited) -> None:
@@ -58,7 +61,7 @@ class ProxNewton:
 
     def minimise(self, strength: float, settings: Settings) -> Solution:
         """Go on from the last point to the optimum at this strength."""
-        shape, stalls = self.penalty.l1.shape, 0.0
+        shape, stalls, tol = self.penalty.l1.shape, 0.0, settings.tol
         history: list[float] = []
         sizes: list[float] = []
         while True:
@@ -77,12 +80,14 @@ class ProxNewton:
                 self._note_rate(size / sizes[-1])
             # Under this, the gradient is rounding, whatever the margins do.
             error = self._error(size)
-            if size * size <= 1e-28 * value or (history and error <= settings.tol):
-                return Solution(target.reshape(shape), True, [*history, value - max(decrement, 0.0) / 2])
+            if size * size <= 1e-28 * value or (history and error <= tol):
+                if self._is_optimal(strength, settings.tol):
+                    return Solution(target.reshape(shape), True, [*history, value - max(decrement, 0.0) / 2])
+                tol = tol if self.exact else min(tol, error) / 10
             if len(history) >= settings.max_iter or stalls > 2:
                 return Solution(theta.reshape(shape).copy(), False, history)
             # Measuring the movement slows a pass, so among many short steps only some are measured.
-            measured = self.exact or self.may_escape or len(history) % 8 < 1 or error <= 4 * settings.tol
+            measured = self.exact or self.may_escape or len(history) % 8 < 1 or error <= 4 * tol
             length = self._search(_Step(target, step, size, penalty, rise, decrement), bool(history), measured)
             if length == 0:  # only a fresh model's failure counts for much
                 stalls += 1 if self.drift == 0 and (self.exact or self.price == math.inf) else 0.5
@@ -95,6 +100,16 @@ class ProxNewton:
                 self.patience = 0 if self._steps_left(sizes, settings.tol) > self.price + 5 else self.patience - 1
             if self.may_escape and (direction := self._escape(length * step, decrement)) is not None:
                 return Solution(self.theta.reshape(shape).copy(), False, history, direction)
+
+    def _is_optimal(self, strength: float, tol: float) -> bool:
+        """The test of optimality. Along a path, the sums of one point serve the next few."""
+        asked = np.empty(self.penalty.l1.shape)
+        demands(self.penalty.table, strength, self.theta, self.point.gradient.ravel(), tol, asked.reshape(-1))
+        # A row's curvature falls by no more than the exponential of its move.
+        if (self.sums * math.exp(-self.moved) >= asked).all():
+            return True
+        self.sums, self.moved = self.data.term_sums(self.theta.reshape(asked.shape), asked), 0.0
+        return bool((self.sums >= asked).all())
 
     def _note_rate(self, rate: float) -> None:
         self.rates.append(rate := min(0.97, max(1e-3, rate)))
@@ -133,7 +148,7 @@ class ProxNewton:
             curvature = self.curvature if renews else Curvature.NONE
             trial = self.data.evaluate(theta.reshape(shape), taken.reshape(shape) if measured else None, curvature)
             slope = float(np.dot(trial.gradient.ravel(), taken)) + length * rise
-            return (theta, taken, trial), trial.loss + penalty + length * rise, slope
+            return (theta, taken, trial), trial.loss + penalty + length * rise, slope, trial.movement
 
         found = backtrack(
             attempt, start.loss + penalty, decrement, lambda each, _: self.exact and each[2].movement < 1e-7
@@ -142,6 +157,7 @@ class ProxNewton:
             return 0.0
         (theta, taken, trial), length = found
         self.theta, self.point, self.drift = theta, trial, drift
+        self.moved += trial.movement if measured else math.inf
         if measured:
             self.reach = trial.movement / (length * size)
         if not (renews and self.exact):

@@ -19,6 +19,7 @@ from fastlr._solvers.penalised import working_set
 from fastlr._solvers.penalised.penalty import Penalty
 from fastlr._solvers.penalised.prox_newton import ProxNewton
 from fastlr._solvers.shifts import shifted
+from fastlr._solvers.smooth import solve as solve_smooth
 
 _LEAST_TOL = 1e-11
 _SAMPLED_WORK = 2e6  # a pass that is worth saving by a fit to a sample
@@ -30,9 +31,9 @@ def solve(data: Data, penalty: Penalty, strength: float, settings: Settings, sta
     if strength == 0:
         penalty, strength = penalty.bounds_alone(), 1.0
     if not penalty.l1.any():
-        smooth = choose.solve(data, strength * penalty.ridge[0], settings, start)
-        if not penalty.bounded.any() or (smooth.converged and (penalty.clip(smooth.theta) == smooth.theta).all()):
-            return smooth
+        found = solve_smooth(data, strength * penalty.ridge[0], settings, start)
+        if not penalty.bounded.any() or (found.converged and (penalty.clip(found.theta) == found.theta).all()):
+            return found
     with serial_blas(), np.errstate(all="ignore"):
         problem = _Problem(data, penalty)
         return next(problem.follow(np.array([strength]), problem.start(strength, start), settings))

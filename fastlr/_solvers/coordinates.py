@@ -1,0 +1,159 @@
+"""The coordinates that Newton's equations are written in. They leave out the directions that change no probability."""
+
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from fastlr._data import Indices, stacked_triangle
+from fastlr._kernels import Floats, rules
+from fastlr._solvers import diagnose
+from fastlr._solvers.factors import Whole
+from fastlr._solvers.objective import Objective, Point
+
+_STEERING_PIVOT = 1e-12
+
+
+class Coordinates(Protocol):
+    """`floor` is a curvature that is added to every row's, for each unit of its weight."""
+
+    basis: Floats | None  # as `Data.evaluate` takes it
+    dependent: dict[int, list[int]]
+
+    @property
+    def triangle(self) -> Floats:
+        """R from the QR of the weighted columns and the ridge."""
+
+    def factor(self, point: Point, floor: float) -> Whole: ...
+
+    def step(self, factor: Whole, gradient: Floats) -> Floats: ...
+
+    def root(self, factor: Whole) -> Floats:
+        """A root of the covariance of the flattened parameters."""
+
+    def examine(self) -> None:
+        """Leave out any columns that depend on others. It is called once a factor has lost digits."""
+
+    def least_pivot(self, for_errors: bool) -> float:
+        """That a factor needs, for a step or `for_errors`."""
+
+    def orthogonalise(self, theta: Floats) -> bool:
+        """Choose a `basis` that suits the curvature at `theta`, and return whether there is a new one."""
+
+
+class Columns:
+    """The independent columns, made orthogonal if need be."""
+
+    def __init__(self, objective: Objective) -> None:
+        self.objective = objective
+        self.kept: Indices = np.arange(objective.data.width)
+        self.basis: Floats | None = None
+        self.dependent: dict[int, list[int]] = {}
+        self._examined = False
+
+    @cached_property
+    def _gram(self) -> Whole:
+        return Whole(self.objective.data.gram(), self.objective.ridge)
+
+    @property
+    def _sound(self) -> bool:
+        """Whether the Gram matrix shows the rank, which it does in far less time than a QR of every row."""
+        return self._gram.pivot > 100 * rules.TRUSTED_PIVOT
+
+    @cached_property
+    def triangle(self) -> Floats:
+        return np.triu(self._gram.lower.T) if self._sound else self._weighted_triangle(None)
+
+    def factor(self, point: Point, floor: float) -> Whole:
+        hessian, penalty = point.hessian, self.objective.ridge
+        if self.basis is not None:
+            penalty = self.basis.T @ (penalty[:, None] * self.basis)
+        elif self.dependent:
+            flat = (np.arange(len(point.theta))[:, None] * penalty.size + self.kept).ravel()
+            hessian, penalty = hessian[np.ix_(flat, flat)], penalty[self.kept]
+        if floor:
+            columns = self.triangle[:, self.kept] if self.basis is None else self.triangle @ self.basis
+            penalty = (np.diag(penalty) if penalty.ndim == 1 else penalty) + floor * (columns.T @ columns)
+        return Whole(hessian, penalty)
+
+    def step(self, factor: Whole, gradient: Floats) -> Floats:
+        if self.basis is not None:
+            return -factor.solve(gradient @ self.basis) @ self.basis.T
+        if not self.dependent:
+            return -factor.solve(gradient)
+        step = np.zeros_like(gradient)
+        if self.kept.size:
+            step[:, self.kept] = -factor.solve(gradient[:, self.kept])
+        return step
+
+    def root(self, factor: Whole) -> Floats:
+        if not self.kept.size:
+            return np.zeros((self.objective.size, 0))
+        data, root = self.objective.data, factor.root()
+        basis = np.eye(data.width)[:, self.kept] if self.basis is None else self.basis
+        return (basis @ root.reshape(data.outputs, self.kept.size, -1)).reshape(self.objective.size, -1)
+
+    def examine(self) -> None:
+        if not (self._examined or self._sound):
+            data = self.objective.data
+            self.dependent = diagnose.dependent_columns(self.triangle, data.shift, data.intercept)
+            self.kept = np.setdiff1d(self.kept, list(self.dependent))
+        self._examined = True
+
+    def least_pivot(self, for_errors: bool) -> float:
+        # With sound columns, the cause of a small pivot is rows near certainty, and a few digits are enough for a step.
+        return _STEERING_PIVOT if self._sound and not for_errors else rules.TRUSTED_PIVOT
+
+    def orthogonalise(self, theta: Floats) -> bool:
+        # A column can lose all of its curvature, when its rows' probabilities round to 0 or 1.
+        triangle = stacked_triangle([self._weighted_triangle(theta)[:, self.kept], 1e-14 * self.triangle[:, self.kept]])
+        self.basis = np.zeros((theta.shape[1], self.kept.size))
+        self.basis[self.kept] = solve_triangular(triangle, np.eye(self.kept.size), check_finite=False)
+        return True
+
+    def _weighted_triangle(self, theta: Floats | None) -> Floats:
+        return stacked_triangle([self.objective.data.triangle(theta), np.diag(np.sqrt(self.objective.ridge))])
+
+
+class Contrasts:
+    """Some combinations of the contrasts with the first class, for softmax rows that have ruled out some classes.
+
+    What such rows leave undetermined can mix the classes, so no set of columns describes it. Each of `combinations`
+    is a column, with an entry for each contrast and column of the `basis`. There is no penalty.
+    """
+
+    def __init__(self, objective: Objective, basis: Floats, combinations: Floats) -> None:
+        self.objective, self.basis, self.combinations = objective, basis, combinations
+        self.dependent: dict[int, list[int]] = {}
+        data = objective.data
+        self._parameters = np.zeros((objective.size, combinations.shape[1]))
+        self._parameters[data.width :] = np.kron(np.eye(data.outputs - 1), basis) @ combinations
+
+    @cached_property
+    def triangle(self) -> Floats:
+        return self.objective.data.triangle()
+
+    def factor(self, point: Point, floor: float) -> Whole:
+        after_first = slice(self.basis.shape[1], None)
+        hessian = point.hessian[after_first, after_first]
+        if floor:
+            columns, classes = self.triangle @ self.basis, len(point.theta)
+            hessian = hessian + floor * np.kron(np.eye(classes - 1) - 1 / classes, columns.T @ columns)
+        return Whole(self.combinations.T @ hessian @ self.combinations, np.zeros(self.combinations.shape[1]))
+
+    def step(self, factor: Whole, gradient: Floats) -> Floats:
+        solved = factor.solve(gradient.reshape(1, -1) @ self._parameters)
+        return -(solved @ self._parameters.T).reshape(gradient.shape)
+
+    def root(self, factor: Whole) -> Floats:
+        return self._parameters @ factor.root()
+
+    def examine(self) -> None:
+        pass
+
+    def least_pivot(self, for_errors: bool) -> float:
+        return _STEERING_PIVOT
+
+    def orthogonalise(self, theta: Floats) -> bool:
+        return False
