@@ -32,7 +32,7 @@ def install(tmp_path):
 
 def test_import_leaves_the_heavy_libraries_alone():
     modules = run("import sys, fastlr; fastlr.save, fastlr.load; print(*sys.modules)").split()
-    assert not {"sklearn", "matplotlib", "pandas", "polars", "dask", "formulaic"} & set(modules)
+    assert not {"sklearn", "matplotlib", "pandas", "polars", "dask", "formulaic", "joblib"} & set(modules)
 
 
 def test_plot_without_matplotlib_says_what_to_install():
@@ -60,6 +60,28 @@ def test_compiled_code_is_cached_until_a_callee_changes(install):
         with (install / edited).open("a") as source:
             source.write("# An edit, which Numba alone would miss.\n")
         assert "data loaded" not in cache_log()
+
+
+def test_damaged_cache_entries_are_compiled_again(tmp_path):
+    def cache_log():
+        return run(SIGMOID, NUMBA_DEBUG_CACHE="1", NUMBA_CACHE_DIR=str(tmp_path))
+
+    def zeroed(content):
+        return content[: len(content) // 4] + bytes(len(content) // 2) + content[len(content) * 3 // 4 :]
+
+    cache_log()
+    for damage in (lambda content: b"", lambda content: content[:-9], zeroed):
+        for file in tmp_path.rglob("*.nbc"):
+            file.write_bytes(damage(file.read_bytes()))
+        assert "data loaded" not in cache_log()
+    assert "data saved" not in cache_log()
+
+
+def test_an_upgrade_under_a_running_process_leaves_the_cache_alone(install):
+    """Its code may be part old and part new, so it belongs under neither version's key."""
+    upgrade = "import fastlr; open('fastlr/_kernels/scalar.py', 'a').write('# The next version.\\n')\n"
+    assert str(install) in run(upgrade + SIGMOID, install.parent, NUMBA_CACHE_DIR="")
+    assert not list(install.rglob("*.nbc"))
 
 
 @posix_only
@@ -117,6 +139,39 @@ def test_children_forked_while_the_pool_is_busy_get_the_same_answers():
             done.set()
     """
     assert run(code).strip() == "6"
+
+
+@posix_only
+@pytest.mark.parametrize("moment", ["numba.core.caching", "scipy.linalg", "fastlr._solvers.large"])
+def test_a_child_forked_during_another_threads_first_fit_can_fit(moment):
+    """That thread is held up as it loads a kernel or imports a module, and so holds a lock."""
+    code = f"""
+        import faulthandler, os, sys, threading, time
+        import numpy as np
+        import fastlr
+
+        X = np.random.default_rng(0).normal(size=(300, 3))
+
+        def fit():
+            return fastlr.logistic_path(X, np.arange(300) % 3, Cs=[np.inf])
+
+        def hold_up(frame, event, argument):
+            if frame.f_globals.get("__name__") == {moment!r} and frame.f_code.co_name in ("<module>", "_load_overload"):
+                sys.settrace(None)
+                reached.set()
+                time.sleep(0.3)
+
+        reached = threading.Event()
+        threading.settrace(hold_up)
+        threading.Thread(target=fit).start()
+        assert reached.wait(200)
+        threading.settrace(None)
+        if not (child := os.fork()):
+            faulthandler.dump_traceback_later(200, exit=True)
+            os._exit(not fit().converged.all())
+        print(os.waitpid(child, 0)[1])
+    """
+    assert run(code).strip() == "0"
 
 
 @posix_only
@@ -201,7 +256,7 @@ def test_processes_can_start_together_on_an_empty_cache(install):
 
 def test_one_job_starts_no_thread():
     code = """
-        import threading, numpy as np, pandas as pd, fastlr
+        import sys, numpy as np, pandas as pd, fastlr
         from scipy import sparse
 
         fastlr.set_num_threads(2)
@@ -210,26 +265,111 @@ def test_one_job_starts_no_thread():
         for form in (X, sparse.csr_array(X), pd.DataFrame(X).astype({0: "f4"})):
             for model in (fastlr.LogisticRegression(n_jobs=1), fastlr.LogisticRegressionCV(2, cv=2, n_jobs=1)):
                 model.fit(form, y).predict(form)
-        print(threading.active_count())
+        print(len(sys._current_frames()))
     """
     assert run(code).strip() == "1"
 
 
-def test_blas_gets_its_threads_back_from_whichever_caller_leaves_last():
+def test_blas_is_limited_for_each_caller_and_restored_whichever_leaves_last():
+    """OpenBLAS as NumPy's wheels have it shares one limit. With MKL or OpenMP, each thread has its own."""
     code = """
+        import threading
         from concurrent.futures import ThreadPoolExecutor
         import scipy.linalg, threadpoolctl
-        from fastlr._machine.threads import serial_blas
+        from fastlr._machine.threads import parallel_map, serial_blas, set_num_threads
 
         def counts():
             return {each["num_threads"] for each in threadpoolctl.threadpool_info() if each["user_api"] == "blas"}
+
+        def on_both_threads(_):
+            both_at_work.wait()
+            return counts()
 
         before, blocks, callers = counts(), [serial_blas() for _ in "ab"], [ThreadPoolExecutor(1) for _ in "ab"]
         for block, caller in zip(blocks, callers):
             caller.submit(block.__enter__).result()
         for block, caller in zip(blocks, callers):
-            print(counts() == {1})
+            assert caller.submit(counts).result() <= {1}
             caller.submit(block.__exit__, None, None, None).result()
-        print(counts() == before)
+        assert [counts(), *(caller.submit(counts).result() for caller in callers)] == [before] * 3
+
+        set_num_threads(2)
+        both_at_work = threading.Barrier(2, timeout=60)
+        with serial_blas():
+            assert all(found <= {1} for found in parallel_map(on_both_threads, range(2)))
+        assert parallel_map(on_both_threads, range(2)) == [before] * 2
     """
-    assert run(code, OPENBLAS_NUM_THREADS="2").split() == ["True"] * 3
+    run(code, OPENBLAS_NUM_THREADS="2", MKL_NUM_THREADS="2", OMP_NUM_THREADS="2")
+
+
+def test_blas_limits_that_belong_to_a_thread_reach_the_helpers():
+    """A stand-in for MKL, so that any installation tests its kind of limit."""
+    code = """
+        import threading
+        from fastlr._machine import blas, threads
+
+        class Library(threading.local):
+            num_threads = 4
+
+            def set_num_threads(self, count):
+                self.num_threads = count
+
+        def count(_):
+            both_at_work.wait()
+            return library.num_threads
+
+        blas._libraries()[1].append(library := Library())
+        threads.set_num_threads(2)
+        both_at_work = threading.Barrier(2, timeout=60)
+        with threads.serial_blas():
+            print(*threads.parallel_map(count, range(2)))
+        print(*threads.parallel_map(count, range(2)))
+    """
+    assert run(code).split() == ["1", "1", "4", "4"]
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ({}, 6),
+        ({"OMP_NUM_THREADS": "3"}, 3),
+        ({"OMP_NUM_THREADS": "4,2"}, 4),
+        ({"OMP_NUM_THREADS": "64"}, 6),
+        ({"OMP_NUM_THREADS": "0"}, 6),
+        ({"OMP_NUM_THREADS": "many"}, 6),
+        ({"OMP_NUM_THREADS": "3", "NUMBA_NUM_THREADS": "9"}, 9),
+    ],
+)
+def test_default_thread_count(monkeypatch, variables, expected):
+    for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"):
+        monkeypatch.delenv(name, raising=False)
+    code = """
+        import fastlr, joblib
+        joblib.cpu_count = lambda: 6  # as under a container's quota
+        print(fastlr.get_num_threads())
+    """
+    assert int(run(code, **variables)) == expected
+
+
+def test_disabling_the_compiler_is_refused_plainly():
+    code = """
+        import fastlr, numpy
+        try:
+            fastlr.sigmoid(numpy.zeros(9))
+        except RuntimeError as error:
+            print(error)
+    """
+    assert "does not support NUMBA_DISABLE_JIT" in run(code, NUMBA_DISABLE_JIT="1")
+
+
+@pytest.mark.parametrize("patch_before", range(3))
+def test_gevent_may_patch_at_any_time(patch_before):
+    pytest.importorskip("gevent")
+    steps = [
+        "import fastlr; from tests import oracle; problem = oracle.problem(400_000, 20); fastlr.set_num_threads(2)",
+        "first = fastlr.hessian(*problem)",
+        "fastlr.set_num_threads(4); jobs = [gevent.spawn(fastlr.hessian, *problem) for _ in range(3)]",
+        "print(all((job.get() == first).all() for job in jobs))",
+    ]
+    steps.insert(patch_before, "import gevent.monkey; gevent.monkey.patch_all()")
+    assert run("\n".join(steps)).strip() == "True"

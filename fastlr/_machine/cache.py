@@ -1,5 +1,7 @@
-"""Numba's disk cache, changed to load sooner and to read a folder that another user filled."""
+"""Numba's disk cache, changed to verify its entries, to load sooner and to read a folder that another user filled."""
 
+import hashlib
+import pickle
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,7 @@ def _also_read_only(locator: Any) -> Any:
     class Locator(locator):
         def __init__(self, function: Any, source: str) -> None:
             super().__init__(function, source)
-            self.pattern = f"*.{function.__qualname__}-*.nbi"
+            self.pattern = f"*.{function.__qualname__}-*.nbc"
 
         def ensure_cache_path(self) -> None:
             try:
@@ -33,8 +35,38 @@ class _Files(caching.CompileResultCacheImpl):
     ]
 
 
+class _Entry(caching.IndexDataCacheFile):
+    """One kernel's file, which begins with a digest of the rest, since damaged machine code would crash the process.
+
+    It needs no index beside it. A file that fails the check counts as absent, and is compiled and written again.
+    """
+
+    def __init__(self, folder: str, name: str) -> None:
+        super().__init__(folder, name, None)
+        self.path = Path(folder, f"{name}.nbc")
+
+    def save(self, key: Any, data: Any) -> None:
+        content = self._dump((key, data))
+        with self._open_for_write(self.path) as file:
+            file.write(hashlib.sha256(content).digest() + content)
+        caching._cache_log("[cache] data saved to %r", str(self.path))
+
+    def load(self, key: Any) -> Any:
+        stored = self.path.read_bytes()
+        digest, content = stored[:32], stored[32:]
+        if digest != hashlib.sha256(content).digest():
+            return None
+        saved_key, data = pickle.loads(content)
+        caching._cache_log("[cache] data loaded from %r", str(self.path))
+        return data if saved_key == key else None
+
+
 class Cache(caching.FunctionCache):
     _impl_class = _Files
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        self._cache_file = _Entry(self.cache_path, self._impl.filename_base)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Numba would first import all of its compiler's tables, which a cached kernel does not need."""

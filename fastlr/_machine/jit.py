@@ -104,21 +104,32 @@ def _writable(given: Any) -> Any:
 
 @functools.cache
 def specialise(function: FunctionType, signature: tuple[types.Type, ...]) -> Any:
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        raise RuntimeError(
+            "fastlr does not support NUMBA_DISABLE_JIT, since its kernels use vector instructions that plain Python "
+            "lacks. Unset that environment variable, or set it to 0."
+        )
     # Numba names cache files after the function. It does not notice a changed callee, and processes that add different
     # entries to one file at the same time can swap them, so the name holds everything that the code depends on.
     processor = CPUDispatcher.targetdescr.target_context.codegen().magic_tuple()
-    key = hashlib.sha256(repr((_sources(), signature, processor)).encode()).hexdigest()[:16]
+    key = hashlib.sha256(repr((_IMPORTED_SOURCES, numba.__version__, signature, processor)).encode()).hexdigest()[:16]
     renamed = FunctionType(function.__code__, function.__globals__)
     renamed.__qualname__ = f"{function.__name__}_{key}"
     dispatcher: Any = numba.njit(nogil=True, **_FLAGS)(renamed)
-    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
-        dispatcher._cache = Cache(renamed)
+    # A process compiles for itself if no folder is writable, or if the package has changed under it. Some modules are
+    # imported late, so its code may then be a mixture that matches neither the old key nor the new.
+    with suppress(RuntimeError, OSError):
+        if _sources() == _IMPORTED_SOURCES:
+            dispatcher._cache = Cache(renamed)
     dispatcher.compile(signature)
     return dispatcher.overloads[signature]
 
 
-@functools.cache
 def _sources() -> str:
+    """A digest of the files from which kernels are compiled, as they are on disk now."""
     package = Path(__file__).parents[1]
-    files = sorted([*package.glob("_machine/*.py"), *package.glob("_kernels/**/*.py")])
+    files = sorted([*package.glob("_machine/*.py"), *package.glob("_kernels/**/*.py")], key=str)
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+_IMPORTED_SOURCES = _sources()

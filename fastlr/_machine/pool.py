@@ -1,11 +1,15 @@
-"""The helper threads."""
+"""The helper threads.
+
+Threads, locks and queues are all bound at import, so that they are of one kind whenever gevent patches them. A
+`threading.Thread` would follow a later patch, and as a greenlet would block the whole process on a real queue.
+"""
 
 import operator
-import threading
+from _thread import allocate_lock, start_new_thread
 from collections import deque
 from collections.abc import Callable
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,8 +22,15 @@ class _Helper:
     def __init__(self, pool: "Pool") -> None:
         self.bell: SimpleQueue[bool] = SimpleQueue()  # True to wake it, False to end it
         self.awake = self.busy = False
-        self.thread = threading.Thread(target=self._live, args=[pool], name="fastlr", daemon=True)
-        self.thread.start()
+        self.alive = allocate_lock()
+        self.alive.acquire()
+        start_new_thread(self._run, (pool,))
+
+    def _run(self, pool: "Pool") -> None:
+        try:
+            self._live(pool)
+        finally:
+            self.alive.release()
 
     def _live(self, pool: "Pool") -> None:
         while self.bell.get():
@@ -47,9 +58,7 @@ class Pool:
         self.helpers: list[_Helper] = []
         self.closing = False
         self.last_post = 0.0
-        self.lock = threading.Lock()  # for the helpers' number, and for BLAS
-        self.blas_users: set[object] = set()
-        self.blas_limit: Any = None
+        self.lock = allocate_lock()  # for the helpers' number
 
     def wake(self, count: int, most: int) -> None:
         """Have so many helpers awake that are free of Python's jobs, if a pool of the `most` has them."""
@@ -73,7 +82,7 @@ class Pool:
         self.calls[0] += 1
         for helper in self.helpers:
             helper.bell.put(False)
-            helper.thread.join()
+            helper.alive.acquire()
 
 
 def drain(queue: deque[Item], take: Callable[[Item], object]) -> None:

@@ -1,3 +1,4 @@
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -5,7 +6,7 @@ import numpy as np
 import pytest
 
 import fastlr
-from fastlr._machine.threads import parallel_map
+from fastlr._machine.threads import Cancelled, parallel_map
 from tests import oracle
 
 
@@ -81,3 +82,53 @@ def test_maps_nest_and_pass_on_an_error_from_any_thread():
 
     with pytest.raises(KeyError, match="from a helper"):
         parallel_map(fail_on_a_helper, range(2))
+
+
+def pass_until_cancelled(problem, stopped):
+    try:
+        for _ in range(100_000):
+            fastlr.gradient(*problem)
+    except Cancelled:
+        stopped.set()
+        raise
+
+
+@pytest.mark.parametrize(("error", "on_helper"), [(KeyboardInterrupt, False), (KeyError, False), (KeyError, True)])
+@pytest.mark.parametrize("rows", [40_000, 700_000])
+def test_an_error_stops_the_other_threads_at_their_next_pass(error, on_helper, rows):
+    fastlr.set_num_threads(2)
+    problem, stopped, both_at_work = oracle.problem(rows, 9), threading.Event(), threading.Barrier(2, timeout=60)
+    expected = fastlr.gradient(*problem)
+
+    def work(_):
+        both_at_work.wait()
+        if on_helper == (threading.current_thread() is not threading.main_thread()):
+            raise error
+        pass_until_cancelled(problem, stopped)
+
+    with pytest.raises(error):
+        parallel_map(work, range(2))
+    assert stopped.wait(60)
+    assert (fastlr.gradient(*problem) == expected).all()
+
+
+@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
+def test_ctrl_c_ends_the_wait_for_a_helper_and_stops_it():
+    fastlr.set_num_threads(2)
+    problem, both_at_work = oracle.problem(40_000, 9), threading.Barrier(2, timeout=60)
+    answered, stopped = threading.Event(), threading.Event()
+
+    def work(_):
+        both_at_work.wait()
+        if threading.current_thread() is not threading.main_thread():
+            answered.wait(0.2)  # the caller has nothing left to do but wait
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            if answered.wait(60):  # as if in one long step
+                pass_until_cancelled(problem, stopped)
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        parallel_map(work, range(2))
+    signal.signal(signal.SIGINT, before)
+    answered.set()
+    assert stopped.wait(60)
