@@ -12,6 +12,10 @@ from fastlr._kernels import Floats
 
 Labels = NDArray[Any]
 
+# Time and memory grow with the rows times the classes, so IDs passed as y would exhaust the machine.
+MOST_CLASSES = 100_000
+MOST_LONE_CLASSES = 10_000  # where they average under two rows each
+
 
 def label_vector(y: Any, rows: int, column_warning: type[Warning] | None = None) -> Labels:
     if y is None:
@@ -67,6 +71,21 @@ def encode(y: Labels) -> tuple[Labels, Floats]:
         return classes, second.astype(np.float64)
     classes = np.unique(y)
     return classes, np.searchsorted(classes, y).astype(np.float64)
+
+
+def require_few_classes(count: int, rows: float = np.inf) -> None:
+    """Refuse a y that has more classes than a model can take. The `rows` may not be known yet."""
+    if count > MOST_CLASSES:
+        found = f"over {MOST_CLASSES:,} classes, which is the limit"
+    elif count > max(MOST_LONE_CLASSES, rows / 2):
+        found = (
+            f"{count:,} classes in {rows:,} rows, but over {MOST_LONE_CLASSES:,} classes need 2 rows each on average"
+        )
+    else:
+        return
+    raise ValueError(
+        f"y has {found}. If it holds IDs or amounts, pass the column of class labels. Otherwise merge the rare classes."
+    )
 
 
 def _require_whole(values: Labels, y: Labels) -> None:
@@ -130,9 +149,9 @@ def with_class_weights(weights: Floats, class_weight: Any, classes: Labels, code
         sums = np.bincount(whole, weights if weights.size else None, classes.size)
         factors = np.divide(sums.sum() / np.count_nonzero(sums), sums, out=np.zeros(sums.size), where=sums > 0)
     elif isinstance(class_weight, Mapping):
-        names = classes.tolist()
+        known = set(names := classes.tolist())
         # A fold may lack a class, so a stray key is an error only if some class went without.
-        if (strays := [key for key in class_weight if key not in names]) and any(n not in class_weight for n in names):
+        if (strays := [key for key in class_weight if key not in known]) and any(n not in class_weight for n in names):
             raise ValueError(f"class_weight names {strays}, which y does not hold. Its classes are {names}.")
         factors = np.array([numbers.positive_number(class_weight.get(n, 1), "class_weight", zero=True) for n in names])
     else:

@@ -11,6 +11,7 @@ from fastlr._inputs.features import feature_names
 from fastlr._kernels import Floats
 
 _NEVER = -1e30  # the intercept of a class with no weight, whose optimum is minus infinity
+MOST_COEFFICIENTS = 10**9  # 8 GB, and a fit holds many arrays of their size
 
 Rows = TypeVar("Rows", bound=Data)
 
@@ -41,14 +42,23 @@ def training(
     class_weight: Any = None,
     intercept: bool = True,
     column_warning: type[Warning] | None = None,
+    whole_shape: tuple[int, int] | None = None,
 ) -> Training[LocalData]:
+    """Check the arguments and code the labels. Where X only stands for larger data, `whole_shape` is that data's."""
     design = matrices.design(X)
     classes, codes = labels.encode(labels.label_vector(y, design.n, column_warning))
     if classes.size < 2:
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}. A fit needs rows of at least 2 classes.")
+    outputs = 1 if classes.size == 2 else classes.size
+    rows, columns = whole_shape or (design.n, design.p)
+    labels.require_few_classes(classes.size, rows)
+    if outputs * columns > MOST_COEFFICIENTS:
+        raise ValueError(
+            f"The {columns:,} columns of X and the {classes.size:,} classes of y need {outputs * columns:,} "
+            f"coefficients, but the limit is {MOST_COEFFICIENTS:,}. Use fewer columns or classes."
+        )
     weights = numbers.row_weights(sample_weight, "sample_weight", design.n)
     weights = labels.with_class_weights(weights, class_weight, classes, codes)
-    outputs = 1 if classes.size == 2 else classes.size
     offset = numbers.row_offsets(offset, design.n, outputs)
     data = LocalData(design, codes, weights, offset, outputs=outputs, intercept=intercept)
     names = None if type(X) is np.ndarray else feature_names(X)

@@ -47,7 +47,10 @@ class Drawn(NamedTuple):
         n = codes.size
         rows = int(max(values / (self.X.size / n + 3), _LEAST_ROWS * values / SAMPLE_VALUES, 1))
         chosen, weights = np.empty(0, np.intp), ABSENT
-        if counted := int(tally[:, 0].sum()):
+        if 2 * len(tally) > n:  # most rows would be drawn, by a search for each class that takes long if y holds IDs
+            chosen = np.flatnonzero(given := self.weights if self.weights.size else np.ones(n))
+            weights = given[chosen]
+        elif counted := int(tally[:, 0].sum()):
             # Equal weights are spelled out where a draw that ignores the classes might miss one.
             given = self.weights if self.weights.size or rows > 200 * len(tally) else np.ones(n)
             chosen, weights = sample_rows(codes, given, Totals(counted, tally[:, 1], ABSENT), rows)
@@ -112,6 +115,7 @@ def _visit(read: Callable[..., Reading], n_rows: int, share: float, X: Any, *blo
     design = matrices.design(native(X))
     y, weights, carried, sums, groups = read(design.n, *blocks)
     classes, codes = labels.encode(y)
+    labels.require_few_classes(classes.size)  # before their tallies travel
     tally = _tally(codes, classes.size, weights, carried)
     shiftable = np.ones(design.p)
     if design.sparse and tally[:, 0].any():
@@ -135,6 +139,7 @@ def _tally(codes: Floats, classes: int, weights: Floats, carried: Floats) -> Flo
 def _merged(surveys: Sequence[Survey]) -> Survey:
     seen, tallies, sums, groups, shiftables, samples = zip(*surveys, strict=True)
     classes, codes = labels.encode(np.concatenate(seen))
+    labels.require_few_classes(classes.size)
     np.add.at(tally := np.zeros((classes.size, tallies[0].shape[1])), codes.astype(np.intp), np.vstack(tallies))
     blocks, *vectors = zip(*samples, strict=True)
     X = sparse.vstack(list(map(sparse.csr_array, blocks))) if any(map(sparse.issparse, blocks)) else np.vstack(blocks)

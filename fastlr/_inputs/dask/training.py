@@ -35,7 +35,9 @@ def training(
     # With each class as one row, the checks and the class weights of an in-memory fit apply as they are.
     classes, counts, sums = found.classes, found.tally[:, 0], found.tally[:, 1]
     as_rows = np.zeros((classes.size, 1)), classes, sums, found.mean_offsets(table.n_rows)
-    per_class, _, _, present = in_memory.training(*as_rows, class_weight=class_weight, intercept=intercept)
+    per_class, _, _, present = in_memory.training(
+        *as_rows, class_weight=class_weight, intercept=intercept, whole_shape=(table.n_rows, table.n_columns)
+    )
     totals = per_class.totals._replace(rows=int(counts[per_class.weights > 0].sum()))
     per_class.weights = ABSENT if class_weight is None else per_class.weights / np.where(sums > 0, sums, 1)
 
