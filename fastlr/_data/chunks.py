@@ -2,17 +2,20 @@
 
 import uuid
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple, TypeVar
 
 import dask
 import dask.threaded
 import numpy as np
 from dask.base import get_scheduler
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import DataNode, List, Task, TaskRef
 
 from fastlr._machine import threads
 
 Result = TypeVar("Result")
+Annotations = dict[str, dict[Any, Any]]  # from `dask.annotate`: for each kind, such as retries, its value by task
 
 _MOST_MERGED = 32  # results at one node of the tree
 _MERGED_FLOATS = 2**23  # and the most that they should hold between them
@@ -24,6 +27,7 @@ class Chunks(NamedTuple):
 
     graph: dict[Any, Any]
     blocks: list[tuple[Any, ...]]
+    annotations: Annotations | None = None
 
     def reduce(
         self, visit: Callable[..., Result], merge: Callable[[Sequence[Result]], Result], floats: int = 0
@@ -42,7 +46,7 @@ class Chunks(NamedTuple):
         while len(keys) > fan:
             groups = [List(*map(TaskRef, keys[i : i + fan])) for i in range(0, len(keys), fan)]
             keys = _add(graph, "merge", [(merge, group) for group in groups])
-        results = _get(graph, keys)
+        results = _get(annotated(graph, self.annotations), keys)
         with np.errstate(all="ignore"):
             return merge(results)
 
@@ -51,16 +55,27 @@ class Chunks(NamedTuple):
         graph = dict(self.graph)
         keys = _add(graph, "code", [(code, *blocks) for blocks in self.blocks])
         if keep:
-            results = _get(graph, keys, sync=False)  # a cluster gives futures at once, and a local scheduler values
+            # A cluster gives futures at once, and a local scheduler values.
+            results = _get(annotated(graph, self.annotations), keys, sync=False)
             graph = {key: node for key, node in graph.items() if not isinstance(node, Task)}  # X needs no task
             for key, result in zip(keys, results, strict=True):
                 graph[key] = result if isinstance(result, TaskRef) else DataNode(key, result)
-        return Chunks(graph, [(blocks[0], TaskRef(key)) for blocks, key in zip(self.blocks, keys, strict=True)])
+        pairs = zip(self.blocks, keys, strict=True)
+        return Chunks(graph, [(blocks[0], TaskRef(key)) for blocks, key in pairs], self.annotations)
 
     def beside(self, other: "Chunks") -> "Chunks":
-        """With the last block of each of the other's chunks too."""
+        """With the last block of each of the other's chunks too, which come from the same table or from memory."""
         pairs = zip(self.blocks, other.blocks, strict=True)
-        return Chunks(self.graph | other.graph, [(*own, theirs[-1]) for own, theirs in pairs])
+        return Chunks(self.graph | other.graph, [(*own, theirs[-1]) for own, theirs in pairs], self.annotations)
+
+
+def annotated(graph: dict[Any, Any], annotations: Annotations | None) -> Any:
+    """The graph in a form that carries its annotations to the scheduler, which a plain dict cannot."""
+    if not annotations:
+        return graph
+    lookups = {kind: values.get for kind, values in annotations.items()}
+    name = f"fastlr-{uuid.uuid4().hex}"
+    return HighLevelGraph({name: MaterializedLayer(graph, dask.get_annotations() | lookups)}, {name: set()})
 
 
 def _add(graph: dict[Any, Any], name: str, tasks: Sequence[tuple[Any, ...]]) -> list[Any]:
@@ -70,9 +85,11 @@ def _add(graph: dict[Any, Any], name: str, tasks: Sequence[tuple[Any, ...]]) -> 
     return keys
 
 
-def _get(graph: dict[Any, Any], keys: list[Any], **options: Any) -> Any:
+def _get(graph: Any, keys: list[Any], **options: Any) -> Any:
     get = get_scheduler() or dask.threaded.get
-    return get(graph, keys, num_workers=dask.config.get("num_workers", threads.get_num_threads()), **options)
+    # Dask's own threads would finish their chunks after Ctrl-C. A cluster's are not this call's to stop.
+    with threads.stop_together() if get is dask.threaded.get else nullcontext():
+        return get(graph, keys, num_workers=dask.config.get("num_workers", threads.get_num_threads()), **options)
 
 
 def run_alone(function: Callable[..., Result], *arguments: Any) -> Result:

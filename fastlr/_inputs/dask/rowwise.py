@@ -12,7 +12,7 @@ import numpy as np
 from dask.task_spec import Task
 from numpy.typing import NDArray
 
-from fastlr._data.chunks import run_alone
+from fastlr._data.chunks import annotated, run_alone
 from fastlr._data.dask import added
 from fastlr._inputs import numbers
 from fastlr._inputs.dask.table import Table, made_up_row, native, relocated
@@ -20,19 +20,27 @@ from fastlr._kernels import Floats
 
 Rowwise = Callable[..., NDArray[Any]]
 
+_PLANS_QUERIES = hasattr(dask.array.Array, "expr")  # Dask's setting `array.query-planning` replaces the class
+
 
 def lazily(function: Rowwise, X: Any, offset: Any, empty: NDArray[Any] | None = None) -> dask.array.Array:
     """`function(X, offset)` as a lazy array, with X's chunks of rows. `empty` is what it would give for no rows."""
     table = Table(X, offset=offset)
     if empty is None:  # a made-up row shows it, and raises now whatever the columns alone would raise later
         empty = function(made_up_row(X), None)[:0]
-    name, (graph, blocks) = f"fastlr-predict-{uuid.uuid4().hex}", table.chunks(keep_empty=True)
+    if _PLANS_QUERIES and table.lengths is None:  # Dask could not then compute the result
+        table.measure()
+    name, (graph, blocks, annotations) = f"fastlr-predict-{uuid.uuid4().hex}", table.chunks(keep_empty=True)
     tops = [None] * len(blocks) if table.lengths is None else itertools.accumulate(table.lengths, initial=0)
-    for i, (top, arguments) in enumerate(zip(tops, blocks, strict=False)):
-        key = (name, i, *[0] * (empty.ndim - 1))
+    keys = [(name, i, *[0] * (empty.ndim - 1)) for i in range(len(blocks))]
+    for i, (key, top, arguments) in enumerate(zip(keys, tops, blocks, strict=False)):
         graph[key] = Task(key, run_alone, _apply, function, empty, i, top, *arguments)
-    lengths = table.lengths or (math.nan,) * len(blocks)
-    return dask.array.Array(graph, name, (lengths, *((size,) for size in empty.shape[1:])), meta=empty)
+    chunks = (table.lengths or (math.nan,) * len(blocks), *((size,) for size in empty.shape[1:]))
+    if _PLANS_QUERIES:  # its arrays are not built straight from a graph
+        from dask.array._array_expr._collection import from_graph
+
+        return from_graph(graph, empty, chunks, keys, name)
+    return dask.array.Array(annotated(graph, annotations), name, chunks, meta=empty)
 
 
 def mean(function: Rowwise, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:

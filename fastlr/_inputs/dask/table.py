@@ -16,9 +16,8 @@ import numpy as np
 from dask.base import collections_to_expr
 from dask.core import flatten
 from dask.task_spec import Alias, List, Task, TaskRef
-from distributed import futures_of
 
-from fastlr._data.chunks import Chunks
+from fastlr._data.chunks import Annotations, Chunks
 from fastlr._inputs import matrices, numbers
 
 Result = TypeVar("Result")
@@ -52,6 +51,7 @@ class Table:
         self.n_columns = len(X.columns) if _is_frame(X) else X.shape[1]
         self._arguments = {"X": X, **companions}
         self._graph: dict[Any, Any] = {}
+        self._annotations: Annotations = {}
         self._realigned = False
         self._columns: dict[str, _Column] = {}
         self._add({name: value for name, value in self._arguments.items() if numbers.is_dask(value)})
@@ -65,8 +65,7 @@ class Table:
         if all(column.lengths for column in columns):
             self._align()
         elif self._local or len({len(column.keys) for column in columns}) > 1:
-            self._measure()
-            self._align()
+            self.measure()
 
     @property
     def lengths(self) -> tuple[int, ...] | None:
@@ -85,7 +84,7 @@ class Table:
             for name, value in self._arguments.items()
         ]
         wanted = [True] * count if keep_empty or self.lengths is None else self.lengths
-        return Chunks(self._graph, list(itertools.compress(zip(*blocks, strict=True), wanted)))
+        return Chunks(self._graph, list(itertools.compress(zip(*blocks, strict=True), wanted)), self._annotations)
 
     def reduce(self, visit: Callable[..., Result], merge: Callable[[Sequence[Result]], Result], floats: int) -> Result:
         """A round that may be the first: it learns the chunks' lengths, and reports bad input as if it were whole."""
@@ -115,19 +114,24 @@ class Table:
             with dask.config.set({"optimization.tune.active": False}):  # it would merge the user's partitions
                 expression = collections_to_expr(whole_rows).optimize()
             self._graph.update(expression.__dask_graph__())
+            for kind, values in expression.__dask_annotations__().items():
+                self._annotations.setdefault(kind, {}).update(values)
             # Optimising leaves persisted blocks out, and it is their futures that keep them on the workers.
-            self._graph.update({future.key: future for future in futures_of(whole_rows)})
+            for value in whole_rows:
+                nodes = value.__dask_graph__().values()
+                self._graph.update({node.key: node for node in nodes if isinstance(node, TaskRef)})
             for name, value, keys in zip(group, whole_rows, expression.__dask_keys__(), strict=True):
                 known = not frames and not math.isnan(value.shape[0])
                 self._columns[name] = _Column(list(flatten(keys)), value.chunks[0] if known else None)
 
-    def _measure(self) -> None:
-        """Learn every unknown length, in one round."""
+    def measure(self) -> None:
+        """Learn every unknown length, in one round, and cut the companions to match."""
         unknown = {name: column for name, column in self._columns.items() if column.lengths is None}
         blocks = itertools.zip_longest(*(map(TaskRef, column.keys) for column in unknown.values()))
-        found = Chunks(self._graph, list(blocks)).reduce(_lengths, _joined_lists)
+        found = Chunks(self._graph, list(blocks), self._annotations).reduce(_lengths, _joined_lists)
         for (name, column), lengths in zip(unknown.items(), zip(*found, strict=True), strict=True):
             self._columns[name] = column._replace(lengths=lengths[: len(column.keys)])
+        self._align()
 
     def _align(self) -> None:
         """Cut the companions as X is cut. X itself never moves."""
@@ -200,7 +204,7 @@ def _is_held(graph: dict[Any, Any], key: Any) -> bool:
 def _whole_rows(array: Any, name: str) -> Any:
     if not getattr(array, "ndim", 0):
         raise TypeError(f"{name} is a lazy value with no rows. Pass a Dask array or frame, or {name}.compute().")
-    return array.rechunk(dict.fromkeys(range(1, array.ndim), -1)) if array.npartitions > array.numblocks[0] else array
+    return array.rechunk(dict.fromkeys(range(1, array.ndim), -1)) if math.prod(array.numblocks[1:]) > 1 else array
 
 
 def _local_array(value: Any, name: str) -> Any:
