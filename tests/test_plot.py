@@ -57,6 +57,35 @@ def test_boundary_of_theta_is_where_the_margin_is_zero(theta, rows):
     assert_regions_hold_their_rows(ax)
 
 
+@pytest.mark.parametrize("steps", [None, [], [PolynomialFeatures(1, include_bias=False)]])
+@pytest.mark.parametrize("labels", [y, np.digitize(X[:, 0], [-0.5, 0.5])])
+def test_an_offset_is_taken_as_zero(steps, labels):
+    offset = np.random.default_rng(1).normal(size=80 if labels.max() == 1 else (80, 3))
+    model = fastlr.LogisticRegression().fit(X, labels, offset=offset)
+    drawn = model if steps is None else make_pipeline(*(step.fit(X) for step in steps), model)
+    margins = boundary(plot.decision_boundary(drawn, X, labels)) @ model.coef_.T + model.intercept_
+    gaps = margins if labels.max() == 1 else np.diff(np.sort(margins)[:, -2:])
+    np.testing.assert_allclose(gaps, 0, atol=0.02)
+
+
+def test_the_gap_between_separated_classes_is_blank():
+    corners = np.array([[across, up] for across in (-2, -1, 1, 2) for up in (-1, 1)])
+    with pytest.warns(fastlr.SeparationWarning):
+        fit = fastlr.logit(corners, corners[:, 0] > 0)
+    regions = [c.get_paths()[0] for c in contours(plot.decision_boundary(fit, corners), filled=True)]
+    inside = [region.contains_points([[-1.5, 0], [-0.5, 0], [0.5, 0], [1.5, 0]]).tolist() for region in regions]
+    assert inside == [[True, False, False, False], [False, False, False, True]]
+
+
+def test_collinear_columns_leave_no_region():
+    line = X[:, [0, 0]] * [1, np.pi]
+    with pytest.warns(fastlr.CollinearityWarning):
+        fit = fastlr.logit(line, y)
+    ax = plot.decision_boundary(fit, line + [0, 0.1] * X, y)
+    assert not any(path.vertices.size for region in contours(ax, filled=True) for path in region.get_paths())
+    assert len(groups(ax)) == 2
+
+
 def test_vertical_boundary():
     np.testing.assert_allclose(boundary(plot.decision_boundary([-1, 2, 0], X))[:, 0], 0.5)
 

@@ -1,6 +1,5 @@
 """y: class labels of any type, and class weights."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,7 +16,7 @@ MOST_CLASSES = 100_000
 MOST_LONE_CLASSES = 10_000  # where they average under two rows each
 
 
-def label_vector(y: Any, rows: int, column_warning: type[Warning] | None = None) -> Labels:
+def label_vector(y: Any, rows: int) -> Labels:
     if y is None:
         raise ValueError("Fitting requires y to be passed, but the target y is None. Pass one label for each row of X.")
     if numbers.is_sparse(y):
@@ -28,9 +27,6 @@ def label_vector(y: Any, rows: int, column_warning: type[Warning] | None = None)
     if y.dtype.kind == "U" and given is not y and (y == "nan").any():  # NumPy spells out a NaN that is among text
         y = np.asarray(given, object)
     if y.ndim == 2 and y.shape[1] == 1:
-        if column_warning:
-            message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel(), of shape (n,)."
-            warnings.warn(message, column_warning, stacklevel=4)
         y = y[:, 0]
     if y.ndim != 1:
         raise ValueError(f"y should be a 1d array of labels, but has shape {y.shape}. For one-hot y, pass y.argmax(1).")

@@ -41,12 +41,11 @@ def training(
     *,
     class_weight: Any = None,
     intercept: bool = True,
-    column_warning: type[Warning] | None = None,
     whole_shape: tuple[int, int] | None = None,
 ) -> Training[LocalData]:
     """Check the arguments and code the labels. Where X only stands for larger data, `whole_shape` is that data's."""
     design = matrices.design(X)
-    classes, codes = labels.encode(labels.label_vector(y, design.n, column_warning))
+    classes, codes = labels.encode(labels.label_vector(y, design.n))
     if classes.size < 2:
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}. A fit needs rows of at least 2 classes.")
     outputs = 1 if classes.size == 2 else classes.size

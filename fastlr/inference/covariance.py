@@ -65,7 +65,8 @@ def roots(cov: str, estimate: Estimate, rows: Sample, remaining: Data) -> Roots:
     """For any `cov` but "model". `remaining` holds the rows that are not separated."""
     from fastlr._solvers.likelihood import sandwich
 
-    response, layout, middle = rows.response, rows.clusters, sandwich.Middle(remaining.centred(), estimate)
+    data = remaining.centred() if remaining.totals.rows else remaining  # complete separation leaves none to centre on
+    response, layout, middle = rows.response, rows.clusters, sandwich.Middle(data, estimate)
     n, k = response.n_obs, estimate.rank
     if layout and layout.ways:
         return middle.clustered(rows.groups, rows.group_numbers, layout.ways, layout.strata)

@@ -21,7 +21,6 @@ from fastlr.inference.prediction import predictor
 from fastlr.inference.source import Source
 
 Variables = changes.Variables  # where the pickles of version 0.1.0 look for it
-tangled = changes.kept_variables
 
 DIFFERENCE, DERIVATIVE = "difference", "derivative"
 
@@ -82,6 +81,7 @@ class _Finder:
 
     @cached_property
     def rows(self) -> Counterfactuals:
+        # A fit that version 0.1.0 pickled has its rows, but no estimability.
         return Counterfactuals(self.source, self.coding.estimability or estimability(self.source))
 
     def effects(self) -> Iterator[Effect]:

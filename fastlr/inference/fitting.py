@@ -1,7 +1,6 @@
 """`logit`: from the user's arguments to a result, with a warning for whatever has no single finite estimate."""
 
 import sys
-import warnings
 from collections import ChainMap
 from typing import Any
 
@@ -9,12 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlr._data import NotFiniteError
-from fastlr._inputs import numbers, pairing
+from fastlr._inputs import caller, numbers, pairing
 from fastlr._outputs import messages
 from fastlr._solvers.estimate import Estimate, maximum_likelihood
 from fastlr.exceptions import CollinearityWarning, ConvergenceWarning, SeparationWarning
 from fastlr.inference import blas, clusters, covariance, outcomes, source, zeros
 from fastlr.inference.coding import Coding, from_matrix
+from fastlr.inference.estimability import estimability
 from fastlr.inference.options import Options
 from fastlr.inference.result import LogitResult
 from fastlr.inference.sample import Sample, sample
@@ -92,7 +92,7 @@ def logit(
     options = Options(cov, weight_type, groups is not None, strata is not None, firth, event, reference).checked()
     given, reading = {"weights": weights, "trials": trials, "offset": offset, "groups": groups, "strata": strata}, None
     if isinstance(X, str):
-        from fastlr.inference import effects, formula
+        from fastlr.inference import changes, formula
 
         if y is not None and data is not None:
             raise TypeError("A formula names its own response. Pass the frame as data=, and no y.")
@@ -100,8 +100,8 @@ def logit(
             raise TypeError("A formula needs its frame in memory. For a Dask frame, pass numeric columns as X, and y.")
         if isinstance(groups, np.ndarray) and groups.ndim == 2:
             given["groups"] = [*clusters.named(groups, None).values()]
-        caller = sys._getframe(1)
-        scope = ChainMap(dict(caller.f_locals), caller.f_globals)
+        outer = sys._getframe(1)
+        scope = ChainMap(dict(outer.f_locals), outer.f_globals)
         reading = formula.read(X, y if data is None else data, intercept, given, scope)
         design, coding, borrowed = reading.design, reading.coding, False
         rows = sample(design, coding.intercept, options, **reading.vectors)
@@ -126,7 +126,8 @@ def logit(
         messages.raise_not_finite(rows.data, names)
     origin = source.Source(rows, remaining, estimate, borrowed)
     if reading:
-        origin.variables = effects.tangled(reading, y if data is None else data)
+        origin.variables = changes.kept_variables(reading, y if data is None else data)
+    coding.estimability = estimability(origin)  # now, since predictions must not need the fitted rows
     robust = unseen = excess = None
     if cov != "model":
         with blas.one_thread(size, rows.data.n_rows):
@@ -179,17 +180,17 @@ def _warn(result: LogitResult, estimate: Estimate, names: messages.Names, n_colu
     if estimate.dependent:
         remedy = "Such a term is left out of the fit, and reads NaN. Drop it, or one of its partners."
         message = messages.collinearity(estimate.dependent, names, n_columns, remedy)
-        warnings.warn(message, CollinearityWarning, stacklevel=3)
+        caller.warn(message, CollinearityWarning)
     if estimate.direction is not None:
         remedy = "Use firth=True for finite estimates." if len(estimate.theta) == 1 else "Merge rare levels or classes."
         infinite = f"Infinite, with no p-value: {messages.listed(result.infinite_terms)}. {remedy}"
-        warnings.warn(messages.separation(estimate.blamed, names, infinite), SeparationWarning, stacklevel=3)
+        caller.warn(messages.separation(estimate.blamed, names, infinite), SeparationWarning)
     if not estimate.converged:
         message = (
             "The fit did not converge: rounding hid any further progress, so its estimates and errors are in doubt. "
             "Some columns are nearly collinear, or nearly separate the classes. Drop some."
         )
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        caller.warn(message, ConvergenceWarning)
     if result._lacks_errors and (terms := result._without_errors()):
         unit = "cluster" if result.cov_type == "cluster" else "row"
         negative = ", or the variance of several ways of clustering is negative" * (result._excess_root is not None)
@@ -198,4 +199,4 @@ def _warn(result: LogitResult, estimate: Estimate, names: messages.Names, n_colu
             f"fit leaves no residual to measure it by, as when a term rests on a single {unit}{negative}. For such "
             f"terms, use cov='model' or more {unit}s."
         )
-        warnings.warn(message, stacklevel=3)
+        caller.warn(message)

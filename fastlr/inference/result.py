@@ -2,14 +2,13 @@
 
 import math
 import sys
-import warnings
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastlr._inputs import numbers
+from fastlr._inputs import caller, numbers
 from fastlr._kernels import Floats
 from fastlr._solvers.estimate import Estimate
 from fastlr.exceptions import ConvergenceWarning
@@ -250,9 +249,10 @@ class LogitResult:
     def marginal_effects(self, discrete: bool = True, level: float = 0.95) -> "Table":
         """The average change in probability for each predictor, with errors by the delta method.
 
-        A number's effect is a derivative, and a level's is the difference from its category's reference. Where a
-        formula uses a variable in several terms, its effect goes through all of them. `discrete=False` instead
-        differentiates each column of the design alone. With three or more classes, every class has its rows.
+        An effect belongs to a column of the data, in its own units, and goes through every term that uses that column.
+        A number's is a derivative. That of a level, or of a column of 0 and 1, is a difference from the reference.
+        `discrete=False` instead differentiates each column of the design alone. With three or more classes, every
+        class has its rows. An effect that the data do not determine reads NaN.
         """
         from fastlr.inference.effect_table import effect_table
 
@@ -284,6 +284,8 @@ class LogitResult:
 
         `X_new` is a frame, whose columns are found by name and coded as in the fit, or a design with a column for each
         term after the intercept. `offset` stands for the fit's own, and is read from the frame if that named a column.
+        A row reads NaN if the data do not determine it: if it is in an empty cell of an interaction, breaks a relation
+        between collinear columns, or lies in the gap between separated classes.
         """
         from fastlr.inference import prediction
 
@@ -292,7 +294,7 @@ class LogitResult:
     def predict_interval(self, X_new: Any, offset: ArrayLike | None = None, level: float = 0.95) -> Floats:
         """Confidence limits for `predict`, along a new last axis: Wald's for the log-odds, as probabilities.
 
-        They are NaN where separation makes a probability exactly 0 or 1.
+        They are NaN where `predict` is, and where separation makes a probability exactly 0 or 1.
         """
         from fastlr.inference import prediction
 
@@ -337,7 +339,7 @@ class LogitResult:
         if self._source or level is None or level in (self._profile_limits or ()):
             return "profile"
         message = f"A loaded fit holds no profile intervals at level={level}, so these are Wald's. Fit the model again."
-        warnings.warn(message, stacklevel=3)
+        caller.warn(message)
         return "wald"
 
     def _signed_roots(self, method: str) -> Floats:
@@ -407,5 +409,5 @@ def reached(values: Floats) -> Floats:
     """Results of profiles, with a warning if any is missing."""
     if np.isnan(values).any():
         message = "Some profiles could not be followed as far as needed, so their results are NaN. Use Wald's there."
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        caller.warn(message, ConvergenceWarning)
     return values

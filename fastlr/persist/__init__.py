@@ -76,6 +76,7 @@ _KINDS = {
     "Response": _Kind("fastlr.inference.sample:Response", _checks.checked_by_owner),
     "Coding": _Kind("fastlr.inference.coding:Coding", _checks.checked_by_owner),
     "Variable": _Kind("fastlr.inference.coding:Variable", _checks.checked_by_owner),
+    "Estimability": _Kind("fastlr.inference.estimability:Estimability", _checks.checked_by_owner),
     "LogisticRegressionCV": _Kind("fastlr.cv:LogisticRegressionCV", _checks.check_cross_validated),
     "LogisticPath": _Kind("fastlr.path:LogisticPath", _checks.check_path),
 }

@@ -52,6 +52,18 @@ def check_logit(fit: Any) -> None:
     ):
         raise ValueError("the separated or collinear terms are not the model's")
     coding.check()
+    if coding.estimability is not None:
+        _check_estimability(coding.estimability, estimate)
+
+
+def _check_estimability(found: Any, estimate: Any) -> None:
+    contrasts, width = estimate.theta.shape
+    _require_array(found, "aliases", width, 2)
+    if found.free is None and found.edges is None:
+        return
+    _require_array(found, "edges", None, _require_array(found, "free", contrasts, len(found.columns), None)[-1])
+    if estimate.direction is None or not set(found.columns) <= set(range(width)):
+        raise ValueError("the separated terms are not the model's")
 
 
 def _require_limits(by_level: Any, *shape: int) -> None:

@@ -26,6 +26,8 @@ def decision_boundary(
 ) -> Axes:
     """Draw the rows of X, the region where each class is predicted, and the boundaries between the regions.
 
+    Any offset is taken as zero. Where the data do not determine a ``logit`` result's prediction, the plot is blank.
+
     Parameters
     ----------
     model : array or fitted classifier
@@ -59,7 +61,7 @@ def decision_boundary(
     if hasattr(model, "decision_function"):
         if names is not None and features is None and hasattr(model, "feature_names_in_"):
             grid = nw.from_numpy(grid, schema=names, backend=frame.implementation).to_native()
-        scores, classes = np.asarray(model.decision_function(grid)), np.asarray(model.classes_)
+        scores, classes = _scores(model, grid), np.asarray(model.classes_)
     elif is_logit:
         if names is not None and features is None:
             grid = dict(zip(names, grid.T, strict=True)) if model._coding.variables else grid
@@ -99,6 +101,15 @@ def _span(column: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.linspace(column.min() - border, column.max() + border, _GRID_SIDE)
 
 
+def _scores(model: Any, grid: Any) -> NDArray[np.float64]:
+    """Return a classifier's decision function, at an offset of zero if it needs one."""
+    steps = getattr(model, "steps", None)
+    if steps and getattr(model[-1], "has_offset_", False):  # a pipeline passes an offset on only with metadata routing
+        model, grid = model[-1], model[:-1].transform(grid) if len(steps) > 1 else grid
+    options = {"offset": 0} if getattr(model, "has_offset_", False) else {}
+    return np.asarray(model.decision_function(grid, **options))
+
+
 def _margins(theta: ArrayLike, design: NDArray[np.float64]) -> NDArray[np.float64]:
     """Return the log-odds of each row, whether or not the design has its own column of ones."""
     theta = np.asarray(theta, dtype=float).ravel()
@@ -129,7 +140,7 @@ def _draw_regions(ax: Axes, across: NDArray[np.float64], up: NDArray[np.float64]
     second, best = np.partition(scores, -2, axis=1)[:, -2:].T
     for k, score in enumerate(scores.T):
         # A class's lead over its best rival crosses zero smoothly, where the winning class would draw a staircase.
-        lead = (score - np.where(score == best, second, best)).reshape(across.shape)
+        lead = np.ma.masked_invalid(score - np.where(score == best, second, best)).reshape(across.shape)
         if lead.max() > 0:
             ax.contourf(across, up, lead, levels=[0, lead.max()], colors=[f"C{k}"], alpha=0.15)
         if lead.max() > 0 > lead.min():

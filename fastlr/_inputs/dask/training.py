@@ -24,13 +24,10 @@ def training(
     *,
     class_weight: Any = None,
     intercept: bool = True,
-    column_warning: type[Warning] | None = None,
 ) -> Training[DaskData]:
     names = feature_names(X)
     table = Table(X, y=y, sample_weight=sample_weight, offset=offset)
     found = survey(table, _read)
-    if getattr(y, "ndim", 1) == 2:
-        labels.label_vector(np.empty((1, 1)), 1, column_warning)
 
     # With each class as one row, the checks and the class weights of an in-memory fit apply as they are.
     classes, counts, sums = found.classes, found.tally[:, 0], found.tally[:, 1]
