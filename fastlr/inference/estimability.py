@@ -28,6 +28,7 @@ _NEGLIGIBLE = 1e-6  # of a typical row
 _ROUNDING = 1e-13  # of a column's level, which for a timestamp is far above its spread
 _SPARE_EDGES = 500  # beyond twice the cone's dimensions. They bound the size of a saved fit, and the time to predict.
 _ELEMENTS = 2**18
+_SHARED_SOLUTIONS = 16  # each costs a pass over the leads, and in few dimensions settles a large share of them
 
 
 @dataclass
@@ -144,7 +145,8 @@ def _edges(found: Estimability, estimate: Estimate, most: int, data: LocalData) 
     X = data.design.X[data.weights > 0] if data.weights.size else data.design.X
     edges = np.empty((0, 1 + found.free.shape[2]))
     for _, leads, steepness, _ in found._leads(X, estimate):
-        edges = _least_steep(most, [edges, np.column_stack([steepness, leads])])
+        near = steepness < (edges[-1, 0] if len(edges) == most else math.inf)
+        edges = _least_steep(most, [edges, np.column_stack([steepness[near], leads[near]])])
     return edges
 
 
@@ -164,8 +166,14 @@ def _outside(edges: Floats, leads: Floats, slack: Floats) -> NDArray[np.bool_]:
     from scipy.optimize import nnls
 
     first, places = _distinct(leads)
-    distances = np.zeros(first.size)
-    for k, lead in enumerate(leads[first]):
-        if (edges @ lead).max(initial=0) < 1 - _NEGLIGIBLE**2 / 2:  # most are one of the edges
-            distances[k] = nnls(edges.T, lead, maxiter=30 * len(edges))[1] if len(edges) else 1
+    leads, distances, solved = leads[first], np.ones(first.size), 0
+    for k, lead in enumerate(leads if len(edges) else leads[:0]):
+        if distances[k] == 0 or (edges @ lead).max() >= 1 - _NEGLIGIBLE**2 / 2:  # most are one of the edges
+            distances[k] = 0
+            continue
+        shares, distances[k] = nnls(edges.T, lead, maxiter=30 * len(edges))
+        if distances[k] < _NEGLIGIBLE and (solved := solved + 1) <= _SHARED_SOLUTIONS:
+            used = edges[shares > 0]  # other leads may be positive combinations of the same few
+            missed = leads - np.maximum(leads @ np.linalg.pinv(used), 0) @ used
+            distances[np.linalg.norm(missed, axis=1) < _NEGLIGIBLE] = 0
     return np.asarray(distances[places] > slack)
