@@ -83,6 +83,7 @@ def _readers(design: Design, y: Floats) -> None:
             data.evaluate(np.zeros((outputs, data.width)), curvature=curvature)
         data.evaluate(*np.zeros((2, outputs, data.width)))
         data.magnitudes()
+        data.term_sums(*np.zeros((2, outputs, data.width)))
         predictions(design, np.zeros((outputs, design.p)), np.zeros(outputs), ABSENT, MARGINS)
         gradients(data, data.subset(np.arange(2)), np.array([0, 1, design.p]), [np.zeros((outputs, 3))])
 

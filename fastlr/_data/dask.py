@@ -26,7 +26,7 @@ Result = TypeVar("Result")
 _ROUND_WORK = 1e8  # the trips to the scheduler and back
 _TASK_WORK = 5e6  # to schedule a chunk
 _MAKING_WORK = 20  # to read or compute an element that is not held in memory
-
+_SAMPLE_MARGIN = 4
 
 Step = Callable[[LocalData], LocalData]
 
@@ -85,6 +85,11 @@ class DaskData:
     ) -> Evaluation:
         ask = methodcaller("evaluate", theta, step, curvature, every=every, basis=basis)
         return self.reduce(ask, Evaluation.merge, self._floats(curvature, self.width))
+
+    def term_sums(self, theta: Floats, demands: Floats) -> Floats:
+        """The sample stands for the rows, with a margin for its error. A round is spent only if that falls short."""
+        sums = self.drawn.term_sums(theta, _SAMPLE_MARGIN * demands) / _SAMPLE_MARGIN
+        return sums if (sums >= demands).all() else self.total(methodcaller("term_sums", theta, demands), theta.size)
 
     def gram(self) -> Floats:
         return self.total(LocalData.gram, self.width**2)

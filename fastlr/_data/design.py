@@ -14,7 +14,7 @@ from fastlr._kernels import Floats, Matrix, aligned, columns, gram
 from fastlr._kernels.parts import SHARED_WORK, team_for
 from fastlr._machine.board import Team
 from fastlr._machine.lanes import STRIDE, WIDTH
-from fastlr._machine.threads import parallel_map, serial_blas
+from fastlr._machine.threads import parallel_map, serial_blas, stop_if_cancelled
 
 Result = TypeVar("Result")
 
@@ -155,6 +155,7 @@ class Design:
         size = max(size, min(_TILE_ROWS, 4 * _PIECE_ELEMENTS // per_row))
         size += WIDTH - size % WIDTH
         for top in range(begin, end, size):
+            stop_if_cancelled()
             rows = slice(top, min(top + size, end))
             if self.matrix is None:
                 yield Piece(self.converted(rows), 0, rows)

@@ -87,7 +87,7 @@ class SeparationTest:
         """The parameters at which a separating step, repeated, has taken its rows to certainty."""
         for _ in range(_MOST_REPEATS):
             fall = -float(np.vdot(point.gradient, direction)) / self.objective.light_weight
-            if not fall > 1e-10:
+            if not fall > 1e-10 or point.value <= 1e-7 * self.objective.light_weight:
                 break
             # Each repeat leaves about 1 / e of the nearest rows' loss.
             point = self.objective.at(point.theta + math.log(1e11 * fall) * direction)

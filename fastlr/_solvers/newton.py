@@ -120,6 +120,8 @@ class _Run:
             self._adjust_floor(direction, length, decrement)
             near = rules.settled(self.point.movement**2, settings.tol) and not settings.precise
             factor = self._factor()
+        if solution.separation is not None:
+            solution.converged, solution.theta = False, self.separation.followed(self.point, solution.separation)
         solution.dependent = coordinates.dependent
         if settings.precise and factor:
             solution.root = coordinates.root(factor)
@@ -155,12 +157,18 @@ class _Run:
         return last
 
     def _separates(self, step: Floats, decrement: float, solution: Solution) -> bool:
+        """Record any proof of separation, and return whether the run may end on it.
+
+        One step need not move every separated row, so the run goes on while the others may have something to gain.
+        """
         if self.optimum is _Optimum.EXISTS:
             return False
-        solution.separation = self.separation.complete(self.point)
-        if solution.separation is None and (found := self.separation.proof(self.point, step, decrement)) is not None:
-            solution.separation, solution.theta = found, self.separation.followed(self.point, found)
-        return solution.separation is not None
+        if (found := self.separation.complete(self.point)) is not None:
+            solution.separation = found
+            return True
+        if (found := self.separation.proof(self.point, step, decrement)) is not None:
+            solution.separation = found
+        return solution.separation is not None and (found is None or decrement < 1e-7 * self.objective.light_weight)
 
     def _adjust_floor(self, direction: Floats, length: float, decrement: float) -> None:
         """Aim at the floor under which a whole step moves the margins by what a long one is cut to."""

@@ -80,7 +80,7 @@ class Covariates:
         return LocalData(Design(np.column_stack([data.design.X, column])), data.y, weights, data.offset, intercept=True)
 
     def blocks(self, columns: int) -> list[range]:
-        least = _LEAST_BLOCK if self.whitened else 1
+        least = _LEAST_BLOCK if self.whitened and not self.correction else 1  # Ctrl-C waits for a block
         return batched.even_blocks(columns, self.data.n_rows, self.data.width + 1, least)
 
     def block(self, columns: Floats, has_nan: bool, fits: batched.Fits) -> batched.Block:
