@@ -30,7 +30,7 @@ from benchmarks.harness import best_time
 from benchmarks.peers import installed_version
 from benchmarks.results import OURS, Job, Target
 from fastlr._data import Curvature
-from fastlr._data.chunks import Chunks
+from fastlr._inputs.dask.chunks import Chunks
 from fastlr._inputs.dask.training import training
 
 pytestmark = pytest.mark.long

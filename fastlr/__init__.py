@@ -9,27 +9,30 @@ from fastlr.functional import gradient, gradient_descent, hessian, log_loss, log
 
 if TYPE_CHECKING:
     from fastlr import plot as plot  # Not in __all__, since `import *` must work without matplotlib.
-    from fastlr.batch.bootstrap import Bootstrap
+    from fastlr._results.bootstrap import Bootstrap
+    from fastlr._results.logit import LogitResult
+    from fastlr._results.many import ManyFits, Status
+    from fastlr._results.table import Table
     from fastlr.batch.groups import logit_by
     from fastlr.batch.responses import logit_many
-    from fastlr.batch.result import ManyFits, Status
     from fastlr.batch.scanning import scan
     from fastlr.cv import LogisticRegressionCV
     from fastlr.estimator import LogisticRegression
-    from fastlr.inference import LogitResult, logit
+    from fastlr.inference import logit
     from fastlr.path import LogisticPath, logistic_path
     from fastlr.persist import load, save
     from fastlr.rehearsal import precompile
 
 # These load on first use, since some of them import scikit-learn or matplotlib.
 _LAZY = {
-    "Bootstrap": "batch.bootstrap",
+    "Bootstrap": "_results.bootstrap",
     "LogisticPath": "path",
     "LogisticRegression": "estimator",
     "LogisticRegressionCV": "cv",
-    "LogitResult": "inference",
-    "ManyFits": "batch.result",
-    "Status": "batch.result",
+    "LogitResult": "_results.logit",
+    "ManyFits": "_results.many",
+    "Status": "_results.many",
+    "Table": "_results.table",
     "load": "persist",
     "logistic_path": "path",
     "logit": "inference",
@@ -52,6 +55,7 @@ __all__ = [
     "ManyFits",
     "SeparationWarning",
     "Status",
+    "Table",
     "get_num_threads",
     "gradient",
     "gradient_descent",

@@ -7,18 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import MetadataRouter
 
-from fastlr._classifier import ConvergenceWarning, LinearClassifier
 from fastlr._data import NotFiniteError
+from fastlr._estimators import routing
+from fastlr._estimators.classifier import ConvergenceWarning, LinearClassifier
+from fastlr._estimators.folds import rows_of, split
+from fastlr._estimators.paths import Paths, checked_Cs, checked_min_ratio, count_or_values
+from fastlr._estimators.scoring import Candidate, Scorer, checked_scoring, general_scorer
+from fastlr._estimators.search import Search, choice
 from fastlr._inputs import numbers, pairing, penalties
 from fastlr._kernels import Floats
 from fastlr._machine import threads
-from fastlr._outputs import messages
+from fastlr._results import messages
 from fastlr._solvers.objective import Settings
-from fastlr._tuning import routing
-from fastlr._tuning.folds import rows_of, split
-from fastlr._tuning.paths import Paths, checked_Cs, checked_min_ratio, count_or_values
-from fastlr._tuning.scoring import Candidate, Scorer, checked_scoring, general_scorer
-from fastlr._tuning.search import Search, choice
 from fastlr.estimator import EXACT_SOLVERS
 from fastlr.path import path_of
 

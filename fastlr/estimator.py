@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from fastlr._classifier import ConvergenceWarning, LinearClassifier
 from fastlr._data import NotFiniteError
+from fastlr._estimators.classifier import ConvergenceWarning, LinearClassifier
 from fastlr._inputs import numbers, penalties
 from fastlr._inputs.training import Training
 from fastlr._kernels import Floats
-from fastlr._outputs import messages
-from fastlr._outputs.findings import Finding, findings_of
+from fastlr._results import messages
+from fastlr._results.findings import Finding, findings_of
 from fastlr._solvers import descent
 from fastlr._solvers.objective import Settings, Solution, beats_null
 from fastlr._solvers.smooth import solve
@@ -228,9 +228,7 @@ class LogisticRegression(LinearClassifier):
         if start is not None and (getattr(self, "_separated", False) or not beats_null(data, start)):
             start = None
         if ratio or self.bounds is not None:
-            from fastlr._solvers.penalised import (
-                routes,  # it imports SciPy's LAPACK, which a small fit should not wait for
-            )
+            from fastlr._solvers.proximal import routes
 
             solution = routes.solve(data, shape.penalty(data, ratio), strength, settings, start)
         else:

@@ -12,16 +12,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastlr._data import Curvature, Evaluation, NotFiniteError
-from fastlr._data.design import ROW_WORK
-from fastlr._data.forms import FrameColumns, SparseColumns
-from fastlr._data.gradients import by_columns
-from fastlr._data.local import LocalData
+from fastlr._data.local.data import LocalData
+from fastlr._data.local.design import ROW_WORK
+from fastlr._data.local.forms import FrameColumns, SparseColumns
+from fastlr._data.local.gradients import by_columns
 from fastlr._inputs import matrices, numbers
 from fastlr._kernels import ABSENT, Floats, aligned, scalar
 from fastlr._kernels.parts import SHARED_WORK, team_if_any
 from fastlr._kernels.small import means
 from fastlr._machine.lanes import STRIDE
-from fastlr._outputs import messages
+from fastlr._results import messages
 from fastlr._solvers.descent import descend
 from fastlr.exceptions import ConvergenceWarning
 

@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastlr._data import NotFiniteError
-from fastlr._data.prediction import PROBABILITIES, binary_predictions, predictions
+from fastlr._data.local.prediction import PROBABILITIES, binary_predictions, predictions
+from fastlr._estimators.paths import Paths, checked_Cs, checked_min_ratio
 from fastlr._inputs import features, matrices, numbers, pairing, penalties
 from fastlr._inputs.training import training
 from fastlr._kernels import Floats
-from fastlr._outputs import messages
+from fastlr._models.families import Softmax
+from fastlr._results import messages
 from fastlr._solvers.objective import Settings, Solution
-from fastlr._tuning.paths import Paths, checked_Cs, checked_min_ratio
 from fastlr.exceptions import ConvergenceWarning
 
 
@@ -74,7 +75,9 @@ class LogisticPath:
             if coefs.shape[1] == 1:
                 return binary_predictions(design, coefs[:, 0], intercepts[:, 0], offsets, PROBABILITIES, 2)
             models = zip(coefs, intercepts, strict=True)
-            return np.array([predictions(design, *model, offsets, PROBABILITIES) for model in models])
+            return np.array(
+                [predictions(Softmax(len(model[0])), design, *model, offsets, PROBABILITIES) for model in models]
+            )
         except NotFiniteError:
             messages.raise_not_finite(design, self.feature_names)
 

@@ -10,15 +10,16 @@ from scipy import sparse
 
 import fastlr
 from fastlr._data import Curvature
-from fastlr._data.compact import centred_for
-from fastlr._data.compress import compressed
-from fastlr._data.design import Design
-from fastlr._data.forms import FrameColumns
-from fastlr._data.gradients import gradients
-from fastlr._data.local import LocalData
-from fastlr._data.prediction import MARGINS, binary_predictions, predictions
+from fastlr._data.local.compact import centred_for
+from fastlr._data.local.compress import compressed
+from fastlr._data.local.data import LocalData
+from fastlr._data.local.design import Design
+from fastlr._data.local.forms import FrameColumns
+from fastlr._data.local.gradients import gradients
+from fastlr._data.local.prediction import MARGINS, binary_predictions, predictions
 from fastlr._inputs import matrices
 from fastlr._kernels import ABSENT, Floats
+from fastlr._models.families import family_for
 from fastlr.batch.columns import READ_IN_PLACE
 
 _ROWS = 240
@@ -77,14 +78,15 @@ def _readers(design: Design, y: Floats) -> None:
     """The kernels that make passes over the user's X."""
     theta = np.zeros(design.p)
     binary_predictions(design, np.zeros((2, design.p)), np.zeros(2), ABSENT, MARGINS, 1)
-    for shift, outputs in itertools.product((None, theta), (1, 2)):
-        data = LocalData(design, y, outputs=outputs, intercept=True, shift=shift)
+    for shift, family in itertools.product((None, theta), map(family_for, (2, 3))):
+        outputs = family.outputs
+        data = LocalData(design, y, family=family, intercept=True, shift=shift)
         for curvature in (Curvature.MOMENTS, Curvature.BLOCKS):
             data.evaluate(np.zeros((outputs, data.width)), curvature=curvature)
         data.evaluate(*np.zeros((2, outputs, data.width)))
         data.magnitudes()
         data.term_sums(*np.zeros((2, outputs, data.width)))
-        predictions(design, np.zeros((outputs, design.p)), np.zeros(outputs), ABSENT, MARGINS)
+        predictions(family, design, np.zeros((outputs, design.p)), np.zeros(outputs), ABSENT, MARGINS)
         gradients(data, data.subset(np.arange(2)), np.array([0, 1, design.p]), [np.zeros((outputs, 3))])
 
 

@@ -11,7 +11,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastlr
 from fastlr import LogisticRegression, LogisticRegressionCV, plot
-from tests.lasso_oracle import problem
+from tests.oracles.lasso import problem
 
 CS = [0.3, 0.02, 5.0]
 

@@ -23,9 +23,9 @@ from sklearn.utils.estimator_checks import check_dataframe_column_names_consiste
 
 import fastlr
 from fastlr import LogisticRegression
-from tests import optimum, oracle
-from tests.kinds import KINDS, Draw
-from tests.optimum import Problem
+from tests.oracles import definitions, optimum
+from tests.oracles.kinds import KINDS, Draw
+from tests.oracles.optimum import Problem
 
 each_number_of_classes = pytest.mark.parametrize("classes", [2, 3])
 
@@ -320,7 +320,9 @@ def test_tolerance_and_loss_curve(classes, n, tol):
 def test_gradient_descent_takes_the_plain_steps(seed):
     X, y = plain()
     start = np.zeros(5) if seed is None else np.random.RandomState(seed).standard_normal(5)
-    theta, costs = oracle.descent(start, np.column_stack([X, np.ones(200)]), y, 30, 0.1, l2=np.r_[[1 / 400] * 4, 0])
+    theta, costs = definitions.descent(
+        start, np.column_stack([X, np.ones(200)]), y, 30, 0.1, l2=np.r_[[1 / 400] * 4, 0]
+    )
     with pytest.warns(fastlr.ConvergenceWarning, match="Descent did not converge"):
         model = LogisticRegression(2.0, solver="gd", learning_rate=0.1, max_iter=30, random_state=seed).fit(X, y)
     assert_allclose(np.append(model.coef_, model.intercept_), theta, rtol=1e-12)

@@ -9,7 +9,7 @@ from scipy import sparse
 
 import fastlr
 from fastlr import logistic_path, plot
-from tests.lasso_oracle import chances, problem, violation
+from tests.oracles.lasso import chances, problem, violation
 
 
 def test_every_glmnet_model(shared_data):

@@ -10,6 +10,7 @@ from scipy import sparse
 
 import fastlr
 
+__name__ = "fastlr.unchanged"  # so that warnings pass over these frames, as they do the library's own
 CALL = compile("_function(*_arguments, **_options)", "", "eval")
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._kernels import ABSENT, Floats
+from fastlr._models.families import Family
 
 Indices = NDArray[np.intp]
 
@@ -92,6 +93,7 @@ class Block(NamedTuple):
     weights: Floats
     offset: Floats  # a row for each output; one column of zeros if there is none
     extra: Floats  # a vector that the caller sent along, or empty
+    family: Family
 
 
 Measure = Callable[[Block], Floats]  # see `measures`
@@ -109,7 +111,8 @@ class Data(Values, Protocol):
 
     n_rows: int
     n_columns: int
-    outputs: int
+    family: Family
+    outputs: int  # the family's
     intercept: bool
     width: int
     shift: Floats | None

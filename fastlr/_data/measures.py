@@ -9,8 +9,8 @@ import numpy as np
 from fastlr._data import Block
 from fastlr._kernels import Floats
 from fastlr._kernels.small import firth
+from fastlr._models.families import NEVER
 
-NEVER = -1e30  # the offset that rules a class out for a row
 _CERTAIN = 22.0  # a lead that leaves its rival a probability under 1e-9
 _CLEAR_MOVE = 1e-3  # a separating Newton step moves the nearest rows by about 1, and the unseparated ones by rounding
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._data.design import Design
-from fastlr._data.forms import SparseColumns
+from fastlr._data.local.design import Design
+from fastlr._data.local.forms import SparseColumns
 from fastlr._inputs.numbers import real_array
 from fastlr._kernels import indices
 from fastlr._kernels.parts import team_for

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastlr._data import Values
-from fastlr._data.design import Design
-from fastlr._data.forms import FrameColumns
+from fastlr._data.local.design import Design
+from fastlr._data.local.forms import FrameColumns
 from fastlr._inputs import frames
 from fastlr._inputs.compressed import sparse_design
 from fastlr._inputs.numbers import is_sparse, real_array, require_in_memory, spelled

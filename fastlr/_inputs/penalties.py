@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._data import Data, NotFiniteError
-from fastlr._data.local import LocalData
+from fastlr._data.local.data import LocalData
 from fastlr._inputs import numbers
 from fastlr._inputs.training import Training
 from fastlr._kernels import Floats
-from fastlr._solvers.penalised.penalty import Penalty
+from fastlr._models.penalty import Penalty
 
 MOST_STRENGTH = 1e250
 
@@ -58,7 +58,14 @@ class Shape(NamedTuple):
     def penalty(self, data: Data, l1_ratio: float, scales: Floats | float = 1.0) -> Penalty:
         """At a strength of 1, on the coefficients times `scales`."""
         sized = self.factors * scales
-        return Penalty.on(data, l1_ratio * sized, (1 - l1_ratio) * sized * scales, self.lower, self.upper)
+        return Penalty.on(
+            (data.outputs, data.width),
+            data.n_columns,
+            l1_ratio * sized,
+            (1 - l1_ratio) * sized * scales,
+            self.lower,
+            self.upper,
+        )
 
 
 def shape(fitted_on: Training, penalty_factor: Any, bounds: Any) -> Shape:
@@ -144,7 +151,7 @@ def deviations(data: LocalData) -> Floats:
     """The columns' weighted standard deviations, with divisor `sum(w)` as in glmnet; 1 for a constant column."""
     design = data.design.canonical()
     with np.errstate(all="ignore"):
-        centred = LocalData(design, data.y, data.weights, outputs=data.outputs, intercept=True).centred()
+        centred = LocalData(design, data.y, data.weights, family=data.family, intercept=True).centred()
         means, squares = centred.moments()[:, :-1] / data.totals.weight
         if not np.isfinite(squares.sum()):
             raise NotFiniteError

@@ -5,10 +5,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from fastlr._data import Data
-from fastlr._data.local import LocalData
+from fastlr._data.local.data import LocalData
 from fastlr._inputs import labels, matrices, numbers
 from fastlr._inputs.features import feature_names
 from fastlr._kernels import Floats
+from fastlr._models.families import Softmax, family_for
 
 _NEVER = -1e30  # the intercept of a class with no weight, whose optimum is minus infinity
 MOST_COEFFICIENTS = 10**9  # 8 GB, and a fit holds many arrays of their size
@@ -59,7 +60,7 @@ def training(
     weights = numbers.row_weights(sample_weight, "sample_weight", design.n)
     weights = labels.with_class_weights(weights, class_weight, classes, codes)
     offset = numbers.row_offsets(offset, design.n, outputs)
-    data = LocalData(design, codes, weights, offset, outputs=outputs, intercept=intercept)
+    data = LocalData(design, codes, weights, offset, family=family_for(max(outputs, 2)), intercept=intercept)
     names = None if type(X) is np.ndarray else feature_names(X)
     if not weights.size or (present := data.totals.classes > 0).all():
         return Training(data, classes, names)
@@ -72,5 +73,5 @@ def training(
         return Training(data, classes, names)
     codes = np.maximum(np.cumsum(present) - 1.0, 0)[codes.astype(np.intp)]
     offset = offset.reshape(-1, outputs)[:, present].ravel()
-    data = LocalData(design, codes, weights, offset, outputs=int(present.sum()), intercept=True)
+    data = LocalData(design, codes, weights, offset, family=Softmax(int(present.sum())), intercept=True)
     return Training(data, classes, names, present)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 
 from fastlr._data import Data, Indices, NotFiniteError, stacked_triangle
-from fastlr._data.design import Design
+from fastlr._data.local.design import Design
 from fastlr._kernels import Floats, aligned, rules
 from fastlr._kernels.centring import centre
 from fastlr._kernels.small import batched, newton
@@ -16,12 +16,12 @@ from fastlr._kernels.small import firth as firth_kernel
 from fastlr._kernels.small.batched import ONE_CLASS, TOO_FEW_ROWS
 from fastlr._kernels.small.newton import COLLINEAR, CONVERGED, SEPARATED, UNDECIDED
 from fastlr._machine.threads import parallel_map, serial_blas
-from fastlr._solvers import diagnose
+from fastlr._solvers import diagnose, firth
 from fastlr._solvers.choose import solve
 from fastlr._solvers.estimate import PRECISE, Estimate, from_solution
 from fastlr._solvers.factors import Whole
-from fastlr._solvers.likelihood import batch_sandwich, firth
 from fastlr._solvers.small import hessian_work
+from fastlr._statistics import batch_sandwich
 
 NONE: Floats = np.empty((1, 0))  # an absent array of a batch
 FALLBACK = "fallback"

@@ -1,7 +1,7 @@
 """The coordinates that Newton's equations are written in. They leave out the directions that change no probability."""
 
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -124,7 +124,8 @@ class Contrasts:
     """
 
     def __init__(self, objective: Objective, basis: Floats, combinations: Floats) -> None:
-        self.objective, self.basis, self.combinations = objective, basis, combinations
+        self.objective, self.combinations = objective, combinations
+        self.basis: Any = basis
         self.dependent: dict[int, list[int]] = {}
         data = objective.data
         self._parameters = np.zeros((objective.size, combinations.shape[1]))

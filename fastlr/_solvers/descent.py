@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlr._data import Data, NotFiniteError
-from fastlr._data.forms import FrameColumns
-from fastlr._data.local import LocalData
+from fastlr._data.local.data import LocalData
+from fastlr._data.local.forms import FrameColumns
 from fastlr._kernels import Floats, descent
 from fastlr._kernels.parts import SHARED_WORK, team_if_any
+from fastlr._models.families import BINARY
 
 _SLICE_WORK = 5e7  # a few hundredths of a second, after which Python can answer Ctrl-C
 _NARROW = 16  # with fewer columns than this, the lanes are better spent on rows
@@ -74,7 +75,7 @@ def descend(
 
 def _fits_one_call(data: LocalData) -> bool:
     """Whether Python's share of a step would show. A frame that is read in place is too long for that."""
-    return data.outputs == 1 and data.design.work < SHARED_WORK and not isinstance(data.design, FrameColumns)
+    return data.family == BINARY and data.design.work < SHARED_WORK and not isinstance(data.design, FrameColumns)
 
 
 def _safe_rate(data: Data, l2: Floats) -> float:
@@ -84,5 +85,5 @@ def _safe_rate(data: Data, l2: Floats) -> float:
         if not np.isfinite(squares.sum()):
             raise NotFiniteError
     largest = np.linalg.eigvalsh(squares)[-1] if squares.ndim == 2 else squares.sum()
-    steepest = largest / data.totals.weight / (4 if data.outputs == 1 else 2) + l2.max()
+    steepest = largest / data.totals.weight * data.family.most_curvature + l2.max()
     return float(1 / steepest) if steepest > 1e-300 else 1.0

@@ -109,7 +109,7 @@ class SeparationTest:
     def columns(self, direction: Floats) -> list[int]:
         """The columns of X that a direction uses, those that it relies on most coming first."""
         data, sizes = self.objective.data, self.typical
-        slopes = np.ptp(direction, axis=0) if len(direction) > 1 else np.abs(direction[0])
+        slopes = np.ptp(data.family.by_class(direction), axis=0)
         shares = slopes * sizes
         if data.intercept:  # sparse columns may not have been centred, and their level separates nothing
             means, squares = data.moments() / data.totals.weight
@@ -127,10 +127,10 @@ def lone_separators(objective: Objective) -> Floats | None:
     zero = np.zeros((data.outputs, data.width))
     sums, squares = data.moments()
     # At zero all classes are equally likely, so the gradient gives each column's sum over the rows of each class.
-    own = sums / max(data.outputs, 2) - objective.at(zero).gradient
-    own = np.vstack([sums - own, own]) if data.outputs == 1 else own
+    own = data.family.by_class(sums / data.family.classes - objective.at(zero).gradient)
+    own[0] = sums - own[1:].sum(axis=0)
     absent = (np.abs(own) <= 1e-12 * np.abs(sums)) & (sums != 0) & (objective.ridge == 0)
     direction = -np.divide(sums, squares, out=zero[0].copy(), where=squares > 0) * absent
-    direction = np.diff(direction, axis=0) if data.outputs == 1 else direction
+    direction = data.family.by_output(direction)
     along = objective.at(zero, direction)
     return direction if along.movement > 0 and along.setback == 0 else None

@@ -42,7 +42,7 @@ def maximum_likelihood(data: Data) -> tuple[Estimate, Data]:
     solution = solve(data, np.zeros(data.width), PRECISE)
     if solution.separation is None:
         return from_solution(solution, data), data
-    from fastlr._solvers.likelihood import limit  # it imports SciPy's LAPACK
+    from fastlr._solvers import limit  # it imports SciPy's LAPACK
 
     with serial_blas():
         return limit.follow(data.centred(), solution)

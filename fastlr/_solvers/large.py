@@ -3,8 +3,8 @@
 import numpy as np
 
 from fastlr._data import Data, measures
-from fastlr._data.compact import centred_for
-from fastlr._data.compress import compressed
+from fastlr._data.local.compact import centred_for
+from fastlr._data.local.compress import compressed
 from fastlr._kernels import Floats, gram
 from fastlr._machine.threads import serial_blas
 from fastlr._solvers import diagnose, lbfgs, newton, plan, small, suspects, wide
@@ -35,8 +35,7 @@ def _route(objective: Objective, settings: Settings, start: Floats | None) -> So
     data = objective.data
     if wide.suits(objective) and not settings.precise:
         return _through_rows(objective, settings)
-    if start is not None and data.outputs > 1:
-        start = start - start.mean(axis=0)
+    start = None if start is None else data.family.centred(start)
     if plan.is_small(data):
         return newton.minimise(objective, objective.null() if start is None else start, settings)
 

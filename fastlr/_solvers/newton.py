@@ -173,7 +173,7 @@ class _Run:
     def _adjust_floor(self, direction: Floats, length: float, decrement: float) -> None:
         """Aim at the floor under which a whole step moves the margins by what a long one is cut to."""
         if length < 0.25 or (self.floor and length < 1):
-            moves = (direction - direction.mean(axis=0) * (len(direction) > 1)) @ self.coordinates.triangle.T
+            moves = self.objective.data.family.centred(direction) @ self.coordinates.triangle.T
             curvature = decrement / float(np.vdot(moves, moves))  # along the step, floor included
             self.floor = min(self.floor + curvature * (1 / length - 1), 1.0)
         else:

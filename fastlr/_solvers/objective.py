@@ -113,15 +113,8 @@ class Objective:
         """No slopes, and intercepts at the log-odds less the mean offset."""
         data, totals = self.data, self.data.totals
         theta = np.zeros((data.outputs, data.width))
-        if (
-            data.outputs > 1 and totals.offset.min() < 1e-20 * measures.NEVER * totals.weight
-        ):  # some rows have ruled out a class
-            return theta
-        if data.intercept and data.outputs == 1:
-            theta[0, -1] = math.log(totals.classes[1] / totals.classes[0]) - totals.offset[0] / totals.weight
-        elif data.intercept:
-            levels = np.log(totals.classes) - totals.offset / totals.weight
-            theta[:, -1] = levels - levels.mean()
+        if data.intercept:
+            theta[:, -1] = data.family.null_intercepts(totals.classes, totals.offset / totals.weight)
         return theta
 
 

@@ -3,14 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._data.design import Design
-from fastlr._data.local import LocalData
+from fastlr._data.local.data import LocalData
+from fastlr._data.local.design import Design
 from fastlr._kernels import Floats, aligned, scalar
 from fastlr._kernels.small import scan
 from fastlr._kernels.small.newton import SEPARATED
-from fastlr._solvers import batched
+from fastlr._solvers import batched, firth
 from fastlr._solvers.estimate import maximum_likelihood
-from fastlr._solvers.likelihood import firth
 
 _MOST_ELEMENTS = 2**24  # any route needs the covariates beside the column, so a copy for the kernels costs no more
 _LEAST_BLOCK = 8  # to repay that copy

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from fastlr._data import Data
-from fastlr._data.local import LocalData
+from fastlr._data.local.data import LocalData
 from fastlr._kernels import Floats, rules
 from fastlr._kernels.centring import centre
 from fastlr._kernels.small import newton
+from fastlr._models.families import BINARY
 from fastlr._solvers.objective import Objective, Settings, Solution
 from fastlr._solvers.shifts import shifted
 
@@ -24,7 +25,7 @@ def hessian_work(rows: Any, width: int) -> Any:
 def suits(data: Data, allowance: float = 1) -> bool:
     """A fit that needs fewer steps than usual can be given a larger `allowance` of work."""
     work = max(hessian_work(data.n_rows, data.width) + 150 * data.n_rows, data.width**3)
-    return isinstance(data, LocalData) and data.outputs == 1 and work < _MOST_WORK * allowance
+    return isinstance(data, LocalData) and data.family == BINARY and work < _MOST_WORK * allowance
 
 
 def centred_columns(data: LocalData) -> tuple[Floats, Floats | None]:

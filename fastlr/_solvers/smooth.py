@@ -18,7 +18,7 @@ def solve(data: Data, ridge: Floats, settings: Settings, start: Floats | None = 
 
 def _finish(data: Data, solution: Solution) -> None:
     """Fit the rows that remain in doubt, and go along the separating direction until the others are certain."""
-    from fastlr._solvers.likelihood import limit  # it imports SciPy's LAPACK, which a small fit should not wait for
+    from fastlr._solvers import limit  # it imports SciPy's LAPACK, which a small fit should not wait for
 
     estimate, _ = limit.follow(data, replace(solution).unshift(data.shift))
     assert estimate.direction is not None
@@ -27,5 +27,5 @@ def _finish(data: Data, solution: Solution) -> None:
         partial(measures.distances, theta=theta, direction=direction, tolerance=estimate.tolerance)
     )
     theta = for_outputs(theta + powers ** (1 / 16) * direction)
-    solution.theta = theta - theta.mean(axis=0) * (data.outputs > 1)
+    solution.theta = data.family.centred(theta)
     solution.history.append(data.evaluate(theta).loss)

@@ -8,8 +8,8 @@ from scipy.linalg import qr, solve_triangular
 from scipy.linalg.lapack import dpstrf
 
 from fastlr._data import Data, NotFiniteError
-from fastlr._data.design import Design
-from fastlr._data.local import LocalData
+from fastlr._data.local.data import LocalData
+from fastlr._data.local.design import Design
 from fastlr._kernels import Floats
 from fastlr._machine.threads import parallel_map
 from fastlr._solvers.objective import Objective
@@ -62,9 +62,7 @@ class Reduction:
             X = triangle[real].T[np.argsort(pivots)]
         offset = data.offset.reshape(data.n_rows, -1)[self.rows].ravel() if data.offset.size else data.offset
         weights = data.weights[self.rows] if data.weights.size else data.weights
-        reduced = LocalData(
-            Design(X), data.y[self.rows], weights, offset, outputs=data.outputs, intercept=data.intercept
-        )
+        reduced = LocalData(Design(X), data.y[self.rows], weights, offset, family=data.family, intercept=data.intercept)
         ridge = np.append(np.full(X.shape[1], objective.ridge[0]), objective.ridge[data.n_columns :])
         self.objective = Objective(reduced, ridge)
 

@@ -7,16 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlr._data import Indices, NotFiniteError
-from fastlr._data.design import Design
-from fastlr._inputs import labels, matrices, numbers, pairing
+from fastlr._data.local.design import Design
+from fastlr._inputs import clusters, labels, matrices, numbers, outcomes, pairing, zeros
+from fastlr._inputs.formula.coding import from_matrix
+from fastlr._inputs.options import Options
 from fastlr._kernels import ABSENT, Floats
-from fastlr._outputs import messages
+from fastlr._results import messages
+from fastlr._results.many import ManyFits, Status, tally
 from fastlr._solvers import batched
-from fastlr.batch.result import ManyFits, Status, tally
 from fastlr.exceptions import CollinearityWarning, ConvergenceWarning, SeparationWarning
-from fastlr.inference import clusters, outcomes, zeros
-from fastlr.inference.coding import from_matrix
-from fastlr.inference.options import Options
 
 
 class Predictors(NamedTuple):

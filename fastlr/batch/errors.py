@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from fastlr._data import Data, Indices
-from fastlr._data.local import LocalData
-from fastlr._inputs import numbers
+from fastlr._data.local.data import LocalData
+from fastlr._inputs import clusters, numbers
+from fastlr._inputs.columns import Categories
+from fastlr._inputs.options import Options, scale, tally
+from fastlr._inputs.sample import Response, Sample
 from fastlr._kernels import ABSENT, Floats
 from fastlr._solvers import batched
 from fastlr._solvers.estimate import Estimate
-from fastlr.inference import clusters, covariance
-from fastlr.inference.columns import Categories
-from fastlr.inference.options import Options, scale, tally
-from fastlr.inference.sample import Response, Sample
+from fastlr._statistics import covariance
 
 
 class Errors:

@@ -9,17 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastlr._data import Indices
-from fastlr._data.design import Design
-from fastlr._data.local import LocalData
-from fastlr._inputs import numbers
+from fastlr._data.local.data import LocalData
+from fastlr._data.local.design import Design
+from fastlr._inputs import columns, numbers
 from fastlr._kernels import Floats, aligned
 from fastlr._kernels.small.batched import pack_groups
+from fastlr._results.many import ManyFits
 from fastlr._solvers import batched
+from fastlr._statistics.many_profiles import FirthFits
 from fastlr.batch import common
 from fastlr.batch.errors import Errors
-from fastlr.batch.profiles import FirthFits
-from fastlr.batch.result import ManyFits
-from fastlr.inference import columns
 
 _SHORT = 2**16  # NumPy sorts integers below this in linear time
 

@@ -6,16 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastlr._data import NotFiniteError
-from fastlr._data.design import Design
-from fastlr._data.local import LocalData
-from fastlr._inputs import matrices, numbers
-from fastlr._outputs import messages
+from fastlr._data.local.data import LocalData
+from fastlr._data.local.design import Design
+from fastlr._inputs import columns, matrices, numbers
+from fastlr._results import messages
+from fastlr._results.many import ManyFits, Status
 from fastlr._solvers import batched
+from fastlr._statistics.many_profiles import FirthFits
 from fastlr.batch import common
 from fastlr.batch.errors import Errors
-from fastlr.batch.profiles import FirthFits
-from fastlr.batch.result import ManyFits, Status
-from fastlr.inference import columns
 
 
 def logit_many(

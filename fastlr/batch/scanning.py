@@ -6,18 +6,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlr._data import NotFiniteError
-from fastlr._data.design import Design
-from fastlr._data.local import LocalData
+from fastlr._data.local.data import LocalData
+from fastlr._data.local.design import Design
 from fastlr._inputs import numbers
 from fastlr._kernels import Floats
-from fastlr._outputs import messages
+from fastlr._results import messages
+from fastlr._results.many import ManyFits
 from fastlr._solvers import batched
 from fastlr._solvers.scan import Covariates
+from fastlr._statistics.many_profiles import FirthFits
 from fastlr.batch import common
 from fastlr.batch.columns import Columns
 from fastlr.batch.errors import Errors
-from fastlr.batch.profiles import FirthFits
-from fastlr.batch.result import ManyFits
 
 
 def scan(

@@ -68,15 +68,15 @@ class _Kind(NamedTuple):
 
 
 _KINDS = {
-    "ManyFits": _Kind("fastlr.batch.result:ManyFits", _checks.check_many),
-    "Bootstrap": _Kind("fastlr.batch.bootstrap:Bootstrap", _checks.check_bootstrap),
+    "ManyFits": _Kind("fastlr._results.many:ManyFits", _checks.check_many),
+    "Bootstrap": _Kind("fastlr._results.bootstrap:Bootstrap", _checks.check_bootstrap),
     "LogisticRegression": _Kind("fastlr.estimator:LogisticRegression", _checks.check_classifier),
-    "LogitResult": _Kind("fastlr.inference.result:LogitResult", _checks.check_logit),
+    "LogitResult": _Kind("fastlr._results.logit:LogitResult", _checks.check_logit),
     "Estimate": _Kind("fastlr._solvers.estimate:Estimate", _checks.checked_by_owner),
-    "Response": _Kind("fastlr.inference.sample:Response", _checks.checked_by_owner),
-    "Coding": _Kind("fastlr.inference.coding:Coding", _checks.checked_by_owner),
-    "Variable": _Kind("fastlr.inference.coding:Variable", _checks.checked_by_owner),
-    "Estimability": _Kind("fastlr.inference.estimability:Estimability", _checks.checked_by_owner),
+    "Response": _Kind("fastlr._inputs.sample:Response", _checks.checked_by_owner),
+    "Coding": _Kind("fastlr._inputs.formula.coding:Coding", _checks.checked_by_owner),
+    "Variable": _Kind("fastlr._inputs.formula.coding:Variable", _checks.checked_by_owner),
+    "Estimability": _Kind("fastlr._statistics.estimability:Estimability", _checks.checked_by_owner),
     "LogisticRegressionCV": _Kind("fastlr.cv:LogisticRegressionCV", _checks.check_cross_validated),
     "LogisticPath": _Kind("fastlr.path:LogisticPath", _checks.check_path),
 }

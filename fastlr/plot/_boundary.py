@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike, NDArray
 
 from fastlr._inputs import numbers, pairing
+from fastlr._inputs.columns import as_levels
 from fastlr.inference import LogitResult
-from fastlr.inference.columns import as_levels
 from fastlr.plot._style import MARKERS, add_legend, axes_or_new
 
 _GRID_SIDE = 300

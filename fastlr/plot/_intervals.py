@@ -9,10 +9,11 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from numpy.typing import ArrayLike, NDArray
 
 from fastlr._inputs import numbers, pairing
+from fastlr._inputs.columns import as_levels
 from fastlr._inputs.labels import label_vector, positions
-from fastlr._outputs import wald
-from fastlr.inference import LogitResult, reports
-from fastlr.inference.columns import as_levels
+from fastlr._results import reports
+from fastlr._statistics import wald
+from fastlr.inference import LogitResult
 from fastlr.plot._style import MARKERS, add_legend, axes_or_new
 
 _LARGEST_RATIO = 1e100  # A log axis overflows not far beyond.

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import fastlr
 from benchmarks import naive
-from tests import oracle
+from tests.oracles import definitions
 
 
 @pytest.fixture(params=["synthetic", "tutorial"])
@@ -49,16 +49,16 @@ def test_too_large_a_rate_stays_finite_and_a_safe_one_is_offered(exams):
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("shape", [(1, 1), (7, 2), (101, 9), (13, 70), (3001, 18), (150_001, 5)])
 def test_matches_the_oracle(shape, order, dtype):
-    theta, X, y = oracle.problem(*shape, dtype, order)
+    theta, X, y = definitions.problem(*shape, dtype, order)
     for options in [{}, {"weights": np.linspace(3, 0, len(y)), "l2": np.linspace(0, 0.5, len(theta))}]:
         ours = fastlr.gradient_descent(theta, X, y, 3, 0.1, **options)
-        for result, expected in zip(ours, oracle.descent(theta, X, y, 3, 0.1, **options), strict=True):
+        for result, expected in zip(ours, definitions.descent(theta, X, y, 3, 0.1, **options), strict=True):
             np.testing.assert_allclose(result, expected, rtol=1e-11, atol=1e-14, strict=True)
 
 
 def test_long_run_equals_its_parts():
     """A long run is cut into slices so that Ctrl-C is heard, and the cuts must not show."""
-    theta, X, y = oracle.problem(2000, 8)
+    theta, X, y = definitions.problem(2000, 8)
     whole_theta, whole_costs = fastlr.gradient_descent(theta, X, y, 30_000, 1e-4)
     parts = []
     for _ in range(30):
@@ -70,7 +70,7 @@ def test_long_run_equals_its_parts():
 
 @pytest.mark.parametrize("n", [200, 300_000])
 def test_tol_stops_early_with_the_history_so_far(n):
-    start, X, y = oracle.problem(n, 4)
+    start, X, y = definitions.problem(n, 4)
     theta, costs = fastlr.gradient_descent(start, X, y, 10_000, 2.0, tol=1e-8)
     assert 1 < len(costs) < 1000
     fixed_theta, fixed_costs = fastlr.gradient_descent(start, X, y, len(costs), 2.0)
@@ -80,7 +80,7 @@ def test_tol_stops_early_with_the_history_so_far(n):
 
 
 def test_rounding_noise_at_the_optimum_does_not_warn():
-    theta, X, y = oracle.problem(200, 4)
+    theta, X, y = definitions.problem(200, 4)
     with warnings.catch_warnings(action="error"):
         theta, costs = fastlr.gradient_descent(theta, X, y, 5000, 1.0)
     assert len(costs) == 5000
@@ -95,7 +95,7 @@ def test_rounding_noise_at_the_optimum_does_not_warn():
     weighted=st.booleans(),
 )
 def test_default_rate_never_raises_the_cost(n, exponents, shift, l2, weighted):
-    _, X, y = oracle.problem(n, len(exponents))
+    _, X, y = definitions.problem(n, len(exponents))
     X, start = (X + shift) * 10.0 ** np.array(exponents), np.zeros(len(exponents))
     options = {"l2": l2, "weights": np.geomspace(1, 1e6, n) if weighted else None}
     theta, costs = fastlr.gradient_descent(start, X, y, 30, **options)
@@ -104,7 +104,7 @@ def test_default_rate_never_raises_the_cost(n, exponents, shift, l2, weighted):
 
 
 def test_default_rate_makes_headway():
-    theta, X, y = oracle.problem(500, 10)
+    theta, X, y = definitions.problem(500, 10)
     theta, _ = fastlr.gradient_descent(theta, X, y, 500)
     np.testing.assert_allclose(fastlr.gradient(theta, X, y), 0, atol=1e-6)
 

@@ -7,13 +7,13 @@ from hypothesis.extra import numpy as hnp
 
 import fastlr
 from benchmarks import naive
-from tests import oracle
+from tests.oracles import definitions
 
 LAYOUTS = [(np.float64, "C"), (np.float64, "F"), (np.float32, "C"), (np.float32, "F")]
 
 
 def assert_matches_oracle(theta, X, y, **options):
-    loss, gradient, hessian = oracle.derivatives(theta, X, y, **options)
+    loss, gradient, hessian = definitions.derivatives(theta, X, y, **options)
     fused_loss, fused_gradient = fastlr.loss_and_gradient(theta, X, y, **options)
     close = {"rtol": 1e-12, "atol": 1e-13, "strict": True, "err_msg": f"shape {X.shape}"}
     np.testing.assert_allclose([fastlr.log_loss(theta, X, y, **options), fused_loss], [loss, loss], **close)
@@ -23,7 +23,7 @@ def assert_matches_oracle(theta, X, y, **options):
 
 
 def test_matches_the_naive_version():
-    theta, X, y = oracle.problem(100, 3)
+    theta, X, y = definitions.problem(100, 3)
     assert fastlr.log_loss(theta, X, y) == pytest.approx(naive.cost(theta, X, y), rel=1e-13)
     np.testing.assert_allclose(fastlr.gradient(theta, X, y), naive.gradient(theta, X, y), rtol=1e-12)
 
@@ -32,24 +32,24 @@ def test_matches_the_naive_version():
 def test_every_remainder_of_rows_and_columns(dtype, order):
     for n in [*range(1, 19), 31, 32, 33, 63, 65, 255, 257, 1025]:
         for p in [*range(1, 11), 15, 16, 17, 31, 33, 67]:
-            assert_matches_oracle(*oracle.problem(n, p, dtype, order))
+            assert_matches_oracle(*definitions.problem(n, p, dtype, order))
 
 
 @pytest.mark.parametrize(("dtype", "order"), LAYOUTS)
 @pytest.mark.parametrize("shape", [(200_003, 3), (30_011, 37), (67, 701)])
 def test_large_data_with_weights_and_penalty(dtype, order, shape):
-    theta, X, y = oracle.problem(*shape, dtype, order)
+    theta, X, y = definitions.problem(*shape, dtype, order)
     random = np.random.default_rng(1)
     assert_matches_oracle(theta, X, y)
     assert_matches_oracle(theta, X, random.random(len(y)), weights=random.exponential(size=len(y)), l2=0.3)
 
 
 def test_penalty_for_each_coefficient():
-    assert_matches_oracle(*oracle.problem(50, 3), l2=np.array([0, 0.5, 7]))
+    assert_matches_oracle(*definitions.problem(50, 3), l2=np.array([0, 0.5, 7]))
 
 
 def test_weights_repeat_rows():
-    theta, X, y = oracle.problem(50, 3)
+    theta, X, y = definitions.problem(50, 3)
     counts = np.arange(50) % 4
     for function in (fastlr.log_loss, fastlr.gradient, fastlr.hessian):
         repeated = function(theta, X.repeat(counts, axis=0), y.repeat(counts))
@@ -58,7 +58,7 @@ def test_weights_repeat_rows():
 
 @pytest.mark.parametrize("scale", [1e-140, 1e140])
 def test_only_the_ratios_of_weights_matter(scale):
-    theta, X, y = oracle.problem(50, 3)
+    theta, X, y = definitions.problem(50, 3)
     assert_matches_oracle(theta, X, y, weights=scale * np.arange(50))
 
 

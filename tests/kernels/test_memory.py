@@ -11,7 +11,7 @@ import pytest
 from scipy import sparse
 
 import fastlr
-from tests import oracle
+from tests.oracles import definitions
 
 pytestmark = pytest.mark.parametrize("dtype", [np.float64, np.float32])
 needs_mprotect = pytest.mark.skipif(os.name != "posix", reason="guard pages need mprotect")
@@ -64,7 +64,7 @@ def test_sigmoids_stay_inside_their_arrays(dtype, side):
 def test_passes_stay_inside_their_arrays_and_write_to_none(dtype, order, side):
     small = [(n, p) for n in (1, 2, 3, 5, 9, 17, 35, 259) for p in (1, 2, 3, 7, 9, 17, 33)]
     for n, p in [*small, (150_001, 3), (20_003, 41)]:  # Small arrays may be copied first; large ones never are.
-        arrays = [*oracle.problem(n, p, dtype, order), np.linspace(1, 2, n), np.linspace(0, 1, p)]
+        arrays = [*definitions.problem(n, p, dtype, order), np.linspace(1, 2, n), np.linspace(0, 1, p)]
         results = every_result(*(guarded(array, side) for array in arrays))
         for result, expected in zip(results, every_result(*arrays), strict=True):
             np.testing.assert_allclose(result, expected, rtol=1e-12, atol=1e-15)
@@ -72,7 +72,7 @@ def test_passes_stay_inside_their_arrays_and_write_to_none(dtype, order, side):
 
 @pytest.mark.parametrize("order", "CF")
 def test_large_X_is_read_in_place(dtype, order, tmp_path):
-    theta, X, y = oracle.problem(400_000, 24, dtype, order)
+    theta, X, y = definitions.problem(400_000, 24, dtype, order)
     np.save(tmp_path / "X.npy", X)
     X, weights = np.load(tmp_path / "X.npy", mmap_mode="r"), np.ones(len(y))
     every_result(theta, X, y, weights, 0.1)  # Compiling allocates too.
@@ -89,7 +89,7 @@ def test_large_X_is_read_in_place(dtype, order, tmp_path):
 @pytest.mark.parametrize("side", ["start", "end"])
 def test_sparse_rows_and_frames_stay_inside_their_arrays(dtype, side):
     for n, p, density in [(1, 1, 1), (9, 5, 0.3), (300, 40, 0.1), (35, 90, 0.9), (30_003, 9, 0.2)]:
-        theta, X, y = oracle.problem(n, p, dtype)
+        theta, X, y = definitions.problem(n, p, dtype)
         X = X * (np.random.default_rng(0).random(X.shape) < density)
         stored = sparse.csr_array(X)
         stored.data, stored.indices, stored.indptr = (

@@ -12,9 +12,9 @@ import numpy as np
 from dask.task_spec import Task
 from numpy.typing import NDArray
 
-from fastlr._data.chunks import annotated, run_alone
-from fastlr._data.dask import added
 from fastlr._inputs import numbers
+from fastlr._inputs.dask.chunks import annotated, run_alone
+from fastlr._inputs.dask.data import added
 from fastlr._inputs.dask.table import Table, made_up_row, native, relocated
 from fastlr._kernels import Floats
 

@@ -8,14 +8,15 @@ import numpy as np
 from scipy import sparse
 
 from fastlr._data import Totals
-from fastlr._data.centring import centring
-from fastlr._data.dask import DaskData, added
-from fastlr._data.design import Design
-from fastlr._data.local import LocalData
-from fastlr._data.sampling import sample_rows
+from fastlr._data.local.centring import centring
+from fastlr._data.local.data import LocalData
+from fastlr._data.local.design import Design
+from fastlr._data.local.sampling import sample_rows
 from fastlr._inputs import labels, matrices, numbers
+from fastlr._inputs.dask.data import DaskData, added
 from fastlr._inputs.dask.table import Table, native
 from fastlr._kernels import ABSENT, Floats
+from fastlr._models.families import BINARY, Softmax
 
 SAMPLE_VALUES = 2**21  # about as many of X's values as ever leave the workers
 MOST_GROUP_VALUES = 50_000_000  # groups times columns: their scores come back in one array
@@ -107,7 +108,7 @@ def _build(n_columns: int, outputs: int, intercept: bool, X: Any, vectors: Vecto
             f"A chunk of X has shape {(design.n, design.p)}, where {(vectors[0].size, n_columns)} was expected. "
             "Give Dask the chunks' true shapes."
         )
-    return LocalData(design, *vectors, outputs=outputs, intercept=intercept)
+    return LocalData(design, *vectors, family=BINARY if outputs == 1 else Softmax(outputs), intercept=intercept)
 
 
 def _visit(read: Callable[..., Reading], n_rows: int, share: float, X: Any, *blocks: Any) -> Survey:

@@ -17,8 +17,8 @@ from dask.base import collections_to_expr
 from dask.core import flatten
 from dask.task_spec import Alias, List, Task, TaskRef
 
-from fastlr._data.chunks import Annotations, Chunks
 from fastlr._inputs import matrices, numbers
+from fastlr._inputs.dask.chunks import Annotations, Chunks
 
 Result = TypeVar("Result")
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fastlr._data.dask import DaskData
-from fastlr._data.local import LocalData
+from fastlr._data.local.data import LocalData
 from fastlr._inputs import labels, numbers
 from fastlr._inputs import training as in_memory
+from fastlr._inputs.dask.data import DaskData
 from fastlr._inputs.dask.survey import Reading, Vectors, class_numbers, offset_columns, survey
 from fastlr._inputs.dask.table import Table
 from fastlr._inputs.features import feature_names

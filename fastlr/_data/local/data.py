@@ -1,0 +1,186 @@
+"""Labelled rows in this process's memory."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property, partial
+
+import numpy as np
+
+from fastlr._data import Curvature, Evaluation, Indices, Magnitudes, Measure, Totals, stacked_triangle
+from fastlr._data.local import blocks
+from fastlr._data.local.centring import centring
+from fastlr._data.local.design import ROW_WORK, Design, Piece, read_only
+from fastlr._data.local.hessians import Hessian
+from fastlr._data.local.sampling import sample_rows
+from fastlr._data.local.subsets import take_columns
+from fastlr._data.local.terms import term_sums
+from fastlr._kernels import ABSENT, Floats, Vectors, gram
+from fastlr._models.families import BINARY, Family
+
+_NONE = np.empty((1, 0))  # an absent array that would have a row for each output
+
+
+class LocalData:
+    """`Data` over a `Design`.
+
+    The family says what `y` holds. The offset is flat, row by row. All vectors are contiguous float64, and are trusted
+    to fit the design.
+    """
+
+    def __init__(
+        self,
+        design: Design,
+        y: Floats,
+        weights: Floats = ABSENT,
+        offset: Floats = ABSENT,
+        *,
+        family: Family = BINARY,
+        intercept: bool = False,
+        shift: Floats | None = None,
+    ) -> None:
+        self.design, self.y = design.by_rows() if family.outputs > 1 else design, read_only(y)
+        self.design.protect()
+        self.weights, self.offset = (read_only(each) if each.size else each for each in (weights, offset))
+        self.family, self.outputs, self.intercept, self.shift = family, family.outputs, intercept, shift
+        self.n_rows, self.n_columns = design.n, design.p
+        self.width = design.p + intercept
+
+    @cached_property
+    def _pass_work(self) -> float:
+        return self.design.pass_work(self.outputs)
+
+    @cached_property
+    def totals(self) -> Totals:
+        weights = self.weights if self.weights.size else None
+        classes = self.family.class_weights(self.y, weights)
+        offset = np.zeros(self.outputs)
+        if self.offset.size:
+            offset = np.einsum("i,ik", self.row_weights(slice(0, self.n_rows)), self.offset.reshape(self.n_rows, -1))
+        return Totals(self.n_rows if weights is None else int(np.count_nonzero(weights)), classes, offset)
+
+    def row_weights(self, rows: slice) -> Floats:
+        return self.weights[rows] if self.weights.size else np.ones(rows.stop - rows.start)
+
+    def cost(self, curvature: Curvature, every: int = 1) -> float:
+        design, outputs = self.design, self.outputs
+        plain = self._pass_work
+        if curvature in (Curvature.NONE, Curvature.MOMENTS):
+            return plain if curvature is Curvature.NONE else plain + 1.5 * design.work * outputs
+        products = outputs * design.gram_work(self.width)
+        if curvature is Curvature.FULL and outputs > 1:
+            products += self.n_rows * outputs * self.width * (outputs * self.width + 64) / 24
+        return plain + (products if every == 1 else min(products, 1.5 * products / every))  # the rows are copied
+
+    def evaluate(
+        self,
+        theta: Floats,
+        step: Floats | None = None,
+        curvature: Curvature = Curvature.NONE,
+        *,
+        every: int = 1,
+        basis: Floats | None = None,
+        with_gradient: bool = True,
+    ) -> Evaluation:
+        hessian = None if curvature is Curvature.NONE else Hessian(self, curvature, every, basis)
+        model = self.design.laid_out(theta), _NONE if step is None else self.design.laid_out(step)
+
+        def visit(pieces: Iterator[Piece]) -> Evaluation:
+            gradient = np.zeros_like(model[0]) if with_gradient else _NONE
+            sums, loss, movement, setback = np.zeros(hessian.shape) if hessian else ABSENT, 0.0, 0.0, 0.0
+            for piece in pieces:
+                by_row = hessian.room(piece) if hessian else (_NONE, _NONE)
+                found = self._sweep(piece, model, (gradient, *by_row))
+                loss, movement, setback = loss + found[0], max(movement, found[1]), max(setback, found[2])
+                if hessian:
+                    hessian.add(piece, *by_row, sums)
+            return Evaluation(loss, np.ascontiguousarray(gradient), movement, setback, sums)
+
+        if hessian is None:
+            parts = self.design.map_chunks(visit, self._pass_work, theta.size, shares=True)
+            return Evaluation.merge(parts, in_place=True)
+        parts = self.design.map_chunks(visit, hessian.work, theta.size + math.prod(hessian.shape), hessian.shares)
+        whole = Evaluation.merge(parts, in_place=True)
+        return Evaluation(*whole[:4], hessian.completed(whole.hessian))
+
+    def _sweep(self, piece: Piece, model: Vectors, out: Vectors) -> tuple[float, float, float]:
+        """Run the loss's kernel. Each of `out` has a row for each output, and is filled unless it is empty."""
+        rows, outputs = piece.rows, self.outputs
+        offset = self.offset[rows.start * outputs : rows.stop * outputs]
+        data = (piece.X, self.shift, piece.start, (self.y[rows], self.weights[rows], offset))
+        return self.family.sweep(partial(piece.team, self._pass_work), data, model, out)
+
+    def curvatures(self, piece: Piece, theta: Floats) -> Floats:
+        """The second derivative of each of the piece's rows, by each output's margin: shape (outputs, rows)."""
+        theta, found = self.design.laid_out(theta), np.empty((self.outputs, piece.rows.stop - piece.rows.start))
+        self._sweep(piece, (theta, _NONE), (_NONE, found, _NONE))
+        return found
+
+    def term_sums(self, theta: Floats, demands: Floats) -> Floats:
+        return term_sums(self, theta, demands)
+
+    def gram(self) -> Floats:
+        def add(piece: Piece, out: Floats) -> None:
+            self.design.half_gram(piece, self.shift, self.row_weights(piece.rows), out)
+
+        return self.design.whole_gram(self.design.total(add, (self.width,) * 2, self.design.gram_work(self.width)))
+
+    def moments(self) -> Floats:
+        def add(piece: Piece, out: Floats) -> None:
+            self.design.add_moments(piece, self.shift, self.row_weights(piece.rows), out)
+
+        return self.design.total(add, (2, self.width), self.design.work)
+
+    def triangle(self, theta: Floats | None = None) -> Floats:
+        def visit(pieces: Iterator[Piece]) -> Floats:
+            factor = np.zeros((self.width, self.width))
+            for piece in pieces:
+                weights = self.row_weights(piece.rows) if theta is None else self.curvatures(piece, theta).mean(axis=0)
+                for _, tile in piece.tiles(self.shift, weights, self.width):
+                    factor = stacked_triangle([factor, tile.T])
+            return factor
+
+        work = 8 * self.n_rows * (self.width**2 / 18 + ROW_WORK)
+        return stacked_triangle(self.design.map_chunks(visit, work, self.width**2))
+
+    def magnitudes(self) -> Magnitudes:
+        def add(piece: Piece, tally: Floats) -> None:
+            for _, tile in piece.tiles(self.shift, np.sign(self.row_weights(piece.rows)), self.width):
+                gram.magnitudes(np.ascontiguousarray(tile), tile.shape[1], ABSENT, *tally)
+
+        return Magnitudes(*self.design.total(add, (2, self.width), self.n_rows * self.width, shares=False))
+
+    def sum_blocks(self, measure: Measure, extra: Floats = ABSENT) -> Floats:
+        return blocks.sum_blocks(self, measure, extra)
+
+    def sum_groups(self, measure: Measure, groups: Floats, shape: tuple[int, int]) -> Floats:
+        return blocks.sum_groups(self, measure, groups, shape)
+
+    def reweighted(self, measure: Measure) -> "LocalData":
+        found = blocks.by_row(self, measure)
+        return self._like(self.design, self.y, np.ascontiguousarray(found[0]), found[1:].T.ravel(), self.shift)
+
+    def first_non_finite(self) -> tuple[int, int, float] | None:
+        return self.design.first_non_finite()
+
+    def centred(self) -> "LocalData":
+        if not self.intercept or self.shift is not None:
+            return self
+        return self.on(*centring(self.design, self.weights))
+
+    def sample(self, rows: int) -> "LocalData":
+        chosen, weights = sample_rows(self.y, self.weights, self.totals, rows)
+        offset = self.offset.reshape(self.n_rows, -1)[chosen].ravel() if self.offset.size else ABSENT
+        return self._like(self.design.rows(chosen), self.y[chosen], weights, offset, self.shift)
+
+    def subset(self, columns: Indices) -> "LocalData":
+        shift = None if self.shift is None else self.shift[columns]
+        return self.on(take_columns(self.design, columns), shift)
+
+    def on(self, design: Design, shift: Floats | None = None) -> "LocalData":
+        """The same labelled rows with another X. Their totals are not summed again."""
+        data = self._like(design, self.y, self.weights, self.offset, shift)
+        data.totals = self.totals
+        return data
+
+    def _like(self, design: Design, y: Floats, weights: Floats, offset: Floats, shift: Floats | None) -> "LocalData":
+        return LocalData(design, y, weights, offset, family=self.family, intercept=self.intercept, shift=shift)

@@ -1,0 +1,84 @@
+"""The folds of a cross-validation. Each is trained on the one X, with no weight on its held-out rows."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.model_selection import check_cv
+
+from fastlr._data import Indices
+from fastlr._estimators.paths import Paths
+from fastlr._inputs import labels, numbers
+from fastlr._inputs.training import Training, training
+from fastlr._kernels import Floats
+
+
+class Rows(NamedTuple):
+    """All rows, with their class numbers and offsets for every class, even one that has no weight."""
+
+    fitted_on: Training
+    codes: Indices
+    offset: Floats | None  # a row for each row
+
+
+def rows_of(fitted_on: Training, y: Any, offset: Any) -> Rows:
+    n, classes = fitted_on.data.n_rows, fitted_on.classes.size
+    codes = labels.encode(labels.label_vector(y, n))[1].astype(np.intp)
+    if not numbers.is_offset(offset):
+        return Rows(fitted_on, codes, None)
+    return Rows(fitted_on, codes, numbers.row_offsets(offset, n, 1 if classes == 2 else classes).reshape(n, -1))
+
+
+class Fold(NamedTuple):
+    paths: Paths
+    test: Indices
+
+
+def split(cv: Any, metadata: dict[str, Any], rows: Rows, whole: Paths, weights: Floats) -> list[Fold | None]:
+    """The folds, with None for each that has nothing to fit or to score. `weights` are those that the scores use.
+
+    A model gives no chance to a class that it was not trained on, whatever C is. So held-out rows of such a class say
+    nothing about C, and are not scored.
+    """
+    data, codes, classes = rows.fitted_on.data, rows.codes, rows.fitted_on.classes
+    folds: list[Fold | None] = []
+    for number, pair in enumerate(check_cv(cv, codes, classifier=True).split(data.design.X, codes, **metadata)):
+        train, test = (_row_numbers(given, data.n_rows, number) for given in pair)
+        if weights.size and not weights[test].any():
+            raise ValueError(f"The held-out rows of fold {number} all have zero weight. Drop them, or use fewer folds.")
+        trained = data.row_weights(slice(0, data.n_rows)) * np.bincount(train, minlength=data.n_rows)
+        known = np.bincount(codes, trained, classes.size) > 0
+        test = test[known[codes[test]]]
+        usable = known.sum() > 1 and (weights[test].any() if weights.size else test.size)
+        folds.append(Fold(_paths_on(trained, rows, whole), test) if usable else None)
+        if not number:
+            lacking = classes[~known].tolist()
+    if not folds:
+        raise ValueError("cv gave no folds. If it is a generator, it may be used up: pass a list or a splitter.")
+    if not any(folds):
+        raise ValueError(
+            f"Fold 0 has no training rows of class {lacking[0]!r}, or none with weight, and no other fold can be "
+            "fitted and scored either. Use a stratified cv."
+        )
+    return folds
+
+
+def _paths_on(weights: Floats, rows: Rows, whole: Paths) -> Paths:
+    """The same paths under these weights, without any class that they leave out."""
+    data, shape = whole.fitted_on.data, whole.shape
+    # X was read already, so a stand-in takes its place while the rest is.
+    part = training(np.empty((data.n_rows, 1)), rows.codes, weights, rows.offset, intercept=data.intercept)
+    if isinstance(shape.lower, np.ndarray) and isinstance(shape.upper, np.ndarray) and np.ndim(part.present):
+        outputs = part.present[whole.fitted_on.present]
+        shape = shape._replace(lower=shape.lower[outputs], upper=shape.upper[outputs])
+    fitted_on = whole.fitted_on._replace(data=part.data.on(data.design), present=part.present)
+    return replace(whole, fitted_on=fitted_on, shape=shape)
+
+
+def _row_numbers(given: Any, n: int, number: int) -> Indices:
+    rows = np.asarray(given)
+    if rows.dtype == bool and rows.shape == (n,):
+        rows = np.flatnonzero(rows)
+    if rows.ndim != 1 or not rows.size or rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= n:
+        raise ValueError(f"Fold {number} of cv must be a pair (train, test), each of some row numbers under {n}.")
+    return rows.astype(np.intp, copy=False)

@@ -1,0 +1,128 @@
+"""What `logistic_path` and cross-validation share: the grid of C, and the fits along it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from fastlr._inputs import numbers, penalties
+from fastlr._inputs.training import Training
+from fastlr._kernels import Floats
+from fastlr._models.penalty import Penalty
+from fastlr._results.findings import Finding, findings_of
+from fastlr._solvers.objective import Settings, Solution
+from fastlr._solvers.proximal import routes
+
+_LEAST_L1_RATIO = 1e-3  # for the top of the grid, since no ridge zeroes a coefficient
+_DEPTH = 1e-3  # of a grid that has no `min_ratio`, for the lasso on standardised columns
+_MOST_VALUES = 10_000
+
+
+def checked_Cs(Cs: Any) -> int | Floats:
+    """A count, or the values."""
+    values = count_or_values(Cs, "Cs")
+    if not isinstance(values, int) and not (values > 0).all():
+        raise ValueError(f"Every value in Cs must be above 0, but one is {values[np.argmin(values > 0)]:g}.")
+    return values
+
+
+def count_or_values(given: Any, name: str) -> int | Floats:
+    if isinstance(given, Integral):
+        if (count := numbers.whole_number(given, name, 1)) > _MOST_VALUES:
+            raise ValueError(
+                f"{name}={count} asks for a grid of over {_MOST_VALUES:,} values. For one {name[:-1]}, pass [{count}]."
+            )
+        return count
+    values = numbers.real_array(given, name).astype(np.float64)
+    if values.ndim != 1 or not values.size:
+        raise ValueError(f"{name} must be a whole number of values or a list of them, not {given!r}.")
+    return values
+
+
+def checked_min_ratio(min_ratio: Any) -> float | None:
+    if min_ratio is not None and numbers.positive_number(min_ratio, "min_ratio") >= 1:
+        raise ValueError(f"min_ratio must be between 0 and 1, not {min_ratio}.")
+    return None if min_ratio is None else float(min_ratio)
+
+
+@dataclass(frozen=True)
+class Paths:
+    """The paths on one set of rows. `fitted_on` lacks the columns that `shape` leaves out."""
+
+    fitted_on: Training
+    shape: penalties.Shape
+    standardize: bool
+    settings: Settings
+
+    @cached_property
+    def scales(self) -> Floats | float:
+        return penalties.deviations(self.fitted_on.data) if self.standardize else 1.0
+
+    def grid(self, Cs: int | Floats, l1_ratio: float, min_ratio: float | None) -> Floats:
+        if not isinstance(Cs, int):
+            return Cs
+        data, floored = self.fitted_on.data, max(l1_ratio, _LEAST_L1_RATIO)
+        thresholds = routes.thresholds(data, self._penalty(floored))
+        first = float(thresholds.max(initial=0))
+        if not first:  # nothing is drawn away from zero, so any grid will do
+            return np.geomspace(1, 1 / (min_ratio or _DEPTH * floored), Cs)
+        if min_ratio is None:
+            # Weak enough for the columns of typical spread, whatever their units. A ridge feels the units twice.
+            spreads = penalties.deviations(data) / self.scales
+            typical = np.median(spreads)
+            last = _DEPTH * floored * (thresholds / spreads).max() / (l1_ratio / typical + (1 - l1_ratio) / typical**2)
+            min_ratio = min(last / first or 1.0, _DEPTH * floored)
+        return np.geomspace(1, 1 / min_ratio, Cs) / first
+
+    def fit(self, Cs: Floats, l1_ratio: float) -> list[Solution]:
+        """In the order of `Cs`, though they are solved from the strongest penalty down."""
+        distinct, places = np.unique(Cs, return_inverse=True)
+        solutions = routes.path(self.fitted_on.data, self._penalty(l1_ratio), _strengths(distinct), self.settings)
+        self.settings.report(Cs.size - distinct.size)
+        return [solutions[place] for place in places]
+
+    def follow(self, Cs: Floats, l1_ratio: float) -> Iterator[Solution]:
+        """Fit each of the rising, finite `Cs` when it is asked for. The caller keeps BLAS on one thread."""
+        quiet = Settings(self.settings.tol, self.settings.max_iter)
+        solutions = routes._path(self.fitted_on.data, self._penalty(l1_ratio), _strengths(Cs), quiet)
+        for _ in Cs:
+            with np.errstate(all="ignore"):
+                solution = next(solutions)
+            self.settings.report(1)
+            yield solution
+
+    def refined(self, solution: Solution, C: float, l1_ratio: float) -> Solution:
+        """The same fit to two more digits, so that weights and repeated rows agree to eight."""
+        if not solution.converged or solution.dependent:
+            return solution
+        finer, strength = Settings(self.settings.tol / 100, self.settings.max_iter), float(_strengths(np.array(C)))
+        better = routes.solve(self.fitted_on.data, self._penalty(l1_ratio), strength, finer, solution.theta)
+        return replace(solution, theta=better.theta) if better.converged else solution
+
+    def findings(self, solutions: Sequence[Solution], Cs: Floats, unconverged: type[Warning]) -> list[Finding]:
+        """One of each kind, with the first C at which it arose."""
+        found: dict[type[Warning], list[tuple[str, float]]] = {}
+        for solution, C in zip(solutions, Cs.tolist(), strict=True):
+            if solution.dependent or not solution.converged:
+                context = (self.fitted_on, self.shape, 1 / C, self.settings.max_iter, unconverged)
+                for message, category in findings_of(solution, *context):
+                    found.setdefault(category, []).append((message, C))
+        return [
+            (f"{message} This arose in {1 + len(rest)} of {len(solutions)} fits, first at C={C:g}.", category)
+            for category, ((message, C), *rest) in found.items()
+        ]
+
+    def coefficients(self, solutions: Sequence[Solution]) -> tuple[Floats, Floats]:
+        """`coef_` and `intercept_` for each solution, stacked."""
+        coefs, intercepts = zip(*(self.shape.coefficients(self.fitted_on, fit.theta) for fit in solutions), strict=True)
+        return np.array(coefs), np.array(intercepts)
+
+    def _penalty(self, l1_ratio: float) -> Penalty:
+        return self.shape.penalty(self.fitted_on.data, l1_ratio, self.scales)
+
+
+def _strengths(Cs: Floats) -> Floats:
+    return 1 / np.maximum(Cs, 1 / penalties.MOST_STRENGTH)

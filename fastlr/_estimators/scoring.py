@@ -1,0 +1,143 @@
+"""Scores of many models on a fold's held-out rows. Higher is better."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import logsumexp
+from sklearn import metrics
+from sklearn.utils import _safe_indexing
+
+from fastlr._data import Indices
+from fastlr._estimators.classifier import LinearClassifier
+from fastlr._estimators.folds import Rows
+from fastlr._inputs import numbers
+from fastlr._kernels import Floats
+from fastlr.functional import log_sigmoid
+
+_MARGINS_AT_ONCE = 2**18
+
+
+def checked_scoring(scoring: Any) -> Any:
+    if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
+        raise TypeError(f"scoring must be the name of a scikit-learn scorer, or one itself, not {scoring!r}.")
+    return "accuracy" if scoring is None else scoring
+
+
+def general_scorer(scoring: Any, metadata: dict[str, Any]) -> Callable[..., float]:
+    scorer: Callable[..., float] = metrics.get_scorer(scoring)
+    parameters = inspect.signature(scorer).parameters.values()
+    if "sample_weight" in metadata and not any(
+        p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters
+    ):
+        raise ValueError("scoring takes no sample_weight, so it would ignore the weights. Add that argument to it.")
+    return scorer
+
+
+class Scorer:
+    """`metadata` are the scorer's keyword arguments, for all rows."""
+
+    def __init__(self, scoring: Any, rows: Rows, metadata: dict[str, Any]) -> None:
+        self.scoring, self.rows, self.metadata = scoring, rows, dict(metadata)
+        self.own = _OWN.get(scoring) if isinstance(scoring, str) else None
+        self.general = None if self.own else general_scorer(scoring, metadata)
+        self.weights = numbers.row_weights(metadata.get("sample_weight"), "sample_weight", rows.codes.size)
+        if self.weights.size:
+            self.metadata["sample_weight"] = self.weights
+
+    def __call__(self, test: Indices, coefs: Floats, intercepts: Floats) -> Floats:
+        if self.own is None:
+            return self._general(test, coefs, intercepts)
+        (fitted_on, codes, offset), (count, outputs, _) = self.rows, coefs.shape
+        weights = self.weights[test] if self.weights.size else None
+        used, sums = np.flatnonzero(coefs.any(axis=(0, 1))), np.zeros(count)
+        slopes, step = coefs[:, :, used].reshape(count * outputs, -1), _MARGINS_AT_ONCE // intercepts.size + 1
+        for top in range(0, test.size, step):
+            rows = test[top : top + step]
+            X = fitted_on.data.design.X[rows]
+            margins = ((X if used.size == X.shape[1] else X[:, used]) @ slopes.T).reshape(rows.size, count, outputs)
+            margins += intercepts if offset is None else intercepts + offset[rows, None]
+            scores = self.own(margins, codes[rows])
+            sums += scores.sum(axis=0) if weights is None else weights[top : top + step] @ scores
+        return sums / (test.size if weights is None else weights.sum())
+
+    def of_likelihood(self) -> "Scorer":
+        """The scorer of the log loss, with the rows weighted as in the fits. It may be this one."""
+        weights = self.rows.fitted_on.data.weights
+        if self.scoring == "neg_log_loss" and np.array_equal(weights, self.weights):
+            return self
+        return Scorer("neg_log_loss", self.rows, {"sample_weight": weights} if weights.size else {})
+
+    def _general(self, test: Indices, coefs: Floats, intercepts: Floats) -> Floats:
+        assert self.general is not None
+        fitted_on, codes, offset = self.rows
+        X, classes, offset = fitted_on.data.design.X[test], fitted_on.classes, None if offset is None else offset[test]
+        scorer = self.general if np.unique(codes[test]).size == classes.size else _told_of(classes, self.general)
+        metadata = {name: _held_out(value, test, codes.size) for name, value in self.metadata.items()}
+        models = (Candidate(offset).given(classes, *model) for model in zip(coefs, intercepts, strict=True))
+        return np.array([scorer(model, X, classes[codes[test]], **metadata) for model in models], np.float64)
+
+
+def _held_out(value: Any, test: Indices, n: int) -> Any:
+    """As in scikit-learn, metadata is cut to the fold if it has an entry for each row."""
+    return _safe_indexing(value, test) if np.shape(value)[:1] == (n,) else value
+
+
+def _told_of(classes: NDArray[Any], scorer: Any) -> Any:
+    """The scorer for rows that lack a class. Metrics of probabilities take the classes from y, unless they are told.
+
+    scikit-learn has no public way to reach a scorer's metric.
+    """
+    if not hasattr(scorer, "_score_func") or scorer._response_method == "predict":
+        return scorer
+    metric, scorer = scorer._score_func, copy.copy(scorer)
+    if classes.size > 2 and (metric is metrics.average_precision_score or scorer._kwargs.get("multi_class") == "ovr"):
+        scorer._score_func = partial(_each_against_the_rest, metric, classes)
+    elif "labels" in inspect.signature(metric).parameters:
+        scorer._score_func = partial(metric, labels=classes)
+    return scorer
+
+
+def _each_against_the_rest(
+    metric: Callable[..., float], classes: NDArray[Any], y: NDArray[Any], scores: Floats, **options: Any
+) -> float:
+    """A metric of rankings, averaged over the classes that y holds."""
+    members = y[:, None] == classes
+    held = members.any(axis=0)
+    return metric(members[:, held], scores[:, held], **options)
+
+
+class Candidate(LinearClassifier):
+    """A model as a scorer sees it. Scorers pass no offset, so it holds that of the rows to be scored."""
+
+    n_jobs = offset = None
+
+    def __init__(self, offset: Any = None) -> None:
+        self.offset = offset
+
+    def given(self, classes: NDArray[Any], coef: Floats, intercept: Floats, names: Any = None) -> "Candidate":
+        self.classes_, self.coef_, self.intercept_, self.n_features_in_ = classes, coef, intercept, coef.shape[1]
+        if names is not None:
+            self.feature_names_in_ = np.array(names, object)
+        return self
+
+    def _offset(self, offset: Any) -> Any:
+        return offset if self.offset is None else self.offset
+
+
+def _log_likelihoods(margins: Floats, codes: Indices) -> Floats:
+    if margins.shape[2] == 1:
+        return np.asarray(log_sigmoid(margins[:, :, 0] * (2.0 * codes - 1)[:, None]))
+    return np.asarray(margins[np.arange(codes.size), :, codes] - logsumexp(margins, axis=2))
+
+
+def _hits(margins: Floats, codes: Indices) -> Floats:
+    return np.asarray((margins[:, :, 0] > 0 if margins.shape[2] == 1 else margins.argmax(axis=2)) == codes[:, None])
+
+
+# The usual scores, for all values of C at once: a scikit-learn scorer takes longer than the fit that it scores.
+_OWN = {"neg_log_loss": _log_likelihoods, "accuracy": _hits}

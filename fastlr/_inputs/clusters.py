@@ -1,0 +1,128 @@
+"""The clusters and strata of a fit's rows.
+
+A cell is the rows that agree in every column of `groups` and `strata`. Scores are summed by cell in one pass over the
+rows, and the sums for each cluster and stratum follow from those.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlr._data import Indices
+from fastlr._inputs import columns, numbers
+from fastlr._inputs.columns import Categories
+from fastlr._kernels import Floats
+
+_MOST_WAYS = 8  # the work doubles with each
+_NONE: Indices = np.empty(0, np.intp)
+
+
+class Clusters(NamedTuple):
+    """A unit is a cluster or, if there are none, a row."""
+
+    ways: list[Indices]  # for each way of clustering, each cell's cluster
+    strata: Indices = _NONE  # each cell's stratum
+    sizes: Indices = _NONE  # the units in each stratum
+
+    @property
+    def fewest(self) -> int:
+        """The number of clusters in the way that has the fewest, or 0 without clusters."""
+        return min((int(way.max()) + 1 for way in self.ways), default=0)
+
+
+class TooFewUnitsError(ValueError):
+    """There are too few rows or clusters to estimate a variance from."""
+
+
+def named(groups: Any, strata: Any, name: str = "groups") -> dict[str, Any]:
+    """Each column of `groups`, and then the strata, by the names that errors give them."""
+    ways = _ways(groups)
+    if len(ways) > _MOST_WAYS:
+        raise ValueError(
+            f"{name} has {len(ways):,} columns, but can have {_MOST_WAYS}, each with a label for each row."
+        )
+    if len(ways) > 1 and strata is not None:
+        raise ValueError(f"strata goes with one column of {name}. In a survey, pass the first-stage clusters alone.")
+    found = {f"{name}[{k}]" if len(ways) > 1 else name: way for k, way in enumerate(ways)}
+    return found if strata is None else found | {"strata": strata}
+
+
+def _ways(groups: Any) -> list[Any]:
+    if groups is None:
+        return []
+    if isinstance(groups, Categories) or getattr(groups, "ndim", None) == 1:
+        return [groups]
+    if isinstance(groups, list | tuple):
+        return list(groups) if groups and (isinstance(groups[0], Categories) or np.ndim(groups[0])) else [groups]
+    if columns.is_frame(groups):
+        return (
+            [groups[name] for name in groups.columns] if numbers.is_dask(groups) else [*columns.Frame(groups).values()]
+        )
+    return [groups[:, k] for k in range(groups.shape[1])] if getattr(groups, "ndim", 1) == 2 else [groups]
+
+
+def read(labels: dict[str, Any], n: int) -> list[Categories]:
+    """The columns that `named` gives, which must be complete."""
+    found = []
+    for name, column in labels.items():
+        found.append(each := _categories(column, name))
+        if each.codes.size != n:
+            raise ValueError(f"{name} has {each.codes.size} labels, but needs {n}, one for each row of X.")
+        columns.require_complete(each, name)
+    return found
+
+
+def _categories(column: Any, name: str) -> Categories:
+    if type(column) is np.ndarray and column.ndim == 1 and column.dtype.kind in "iu":  # the quickest way for many
+        levels, codes = np.unique(column, return_inverse=True)
+        return Categories(levels.tolist(), codes)
+    return column if isinstance(column, Categories) else columns.categories(column, name)
+
+
+def cells(codes: list[Indices], weights: Floats) -> tuple[Indices, list[Indices]]:
+    """Each row's number among the cells that have weight, and each such cell's code in every column."""
+    cell = codes[0]
+    for other in codes[1:]:
+        cell = renumbered(cell * (int(other.max()) + 1) + other)
+    examples = np.full(int(cell.max()) + 1, -1)
+    rows = np.flatnonzero(weights) if weights.size else np.arange(cell.size)
+    examples[cell[rows] if weights.size else cell] = rows
+    if not (used := examples >= 0).all():
+        cell, examples = np.maximum(np.cumsum(used) - 1, 0)[cell], examples[used]
+    return cell, [each[examples] for each in codes]
+
+
+def renumbered(labels: Any) -> Indices:
+    """Each label's place among the distinct ones."""
+    return np.unique(labels, return_inverse=True)[1]
+
+
+def unstratified(labels: list[Any], name: str = "groups") -> Clusters:
+    """From each cell's label in every way of clustering."""
+    found = Clusters([np.arange(labels[0].size)] if len(labels) == 1 else list(map(renumbered, labels)))
+    if found.fewest < 2:
+        raise TooFewUnitsError(
+            f"{name} has only one cluster, but cluster errors need at least 2, and are best with dozens."
+        )
+    return found
+
+
+def stratified(labels: Any, rows: Indices | Floats | None) -> Clusters:
+    """From each cell's stratum. Each cell is a cluster, unless it is a whole stratum of so many `rows`."""
+    names, strata = np.unique(labels, return_inverse=True)
+    sizes = np.bincount(strata, rows).astype(np.intp)
+    if sizes.min() < 2:
+        raise TooFewUnitsError(
+            f"The stratum {names.tolist()[sizes.argmin()]!r} has only one {'cluster' if rows is None else 'row'} with "
+            "weight, so its variance has no estimate. Merge it with a similar stratum."
+        )
+    return Clusters([np.arange(strata.size)] if rows is None else [], strata, sizes)
+
+
+def of_rows(found: list[Categories], weights: Floats, has_strata: bool) -> tuple[Floats, Clusters]:
+    """Each row's cell, and the cells' clusters, from what `read` gives."""
+    cell, codes = cells([each.codes for each in found], weights)
+    if not has_strata:
+        return cell.astype(np.float64), unstratified(codes)
+    rows = np.bincount(cell[weights > 0] if weights.size else cell) if len(found) == 1 else None
+    return cell.astype(np.float64), stratified(np.array(found[-1].levels, object)[codes[-1]], rows)

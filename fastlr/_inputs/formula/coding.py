@@ -1,0 +1,294 @@
+"""How variables become the columns of a design, as in R. It holds only plain values, so it can be saved."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlr._data.local.design import Design
+from fastlr._inputs import columns, matrices
+from fastlr._inputs.columns import Categories, Frame
+from fastlr._kernels import ABSENT, Floats
+from fastlr._statistics.estimability import Estimability
+
+MOST_PARAMETERS = 5000  # a covariance of 200 MB, and several times that while it is found
+_SPARSE_FROM = 5  # columns for each value in a row
+
+Values = Floats | Categories  # floats have a column for each of a variable's suffixes, if it has any
+Slots = list[tuple[Any, Any]]  # pairs of a column's number and its value. Each is the same for all rows, or a vector.
+
+
+@dataclass
+class Variable:
+    name: str
+    column: Any = None  # the frame's column that holds it, or None if it is an expression
+    levels: list[Any] | None = None
+    reference: int = 0
+    contrasts: Floats | None = None  # a row for each level, unless levels are compared with the reference
+    suffixes: list[str] | None = None  # for the columns of `contrasts`, or of numbers that come in several
+
+    def labels(self, reduced: bool) -> list[str]:
+        """The names of its columns. A `reduced` category leaves one dimension to the terms before it."""
+        if self.levels is not None and not (reduced and self.contrasts is not None):
+            return [f"{self.name}[{x}]" for k, x in enumerate(self.levels) if not (reduced and k == self.reference)]
+        return [self.name] if self.suffixes is None else [f"{self.name}[{suffix}]" for suffix in self.suffixes]
+
+    def size(self, reduced: bool) -> int:
+        if self.levels is not None and not (reduced and self.contrasts is not None):
+            return len(self.levels) - reduced
+        return 1 if self.suffixes is None else len(self.suffixes)
+
+    def entries(self, values: Values, reduced: bool) -> Slots:
+        """What each row holds in its columns."""
+        if isinstance(values, Categories):
+            if not reduced:
+                return [(values.codes, 1.0)]
+            if self.contrasts is None:
+                place = np.arange(len(values.levels))
+                place = np.maximum(place - (place >= self.reference), 0)
+                return [(place[values.codes], values.codes != self.reference)]
+            values = self.contrasts[values.codes]
+        return list(enumerate(values.reshape(len(values), -1).T))
+
+
+@dataclass
+class Coding:
+    names: list[str]  # of the design's columns
+    intercept: bool
+    variables: list[Variable] = field(default_factory=list)  # none, if the fit was given the design itself
+    terms: list[list[tuple[int, bool]]] = field(default_factory=list)  # products of variables, each reduced or not
+    offsets: list[Variable] = field(default_factory=list)
+    formula: str | None = None
+    offset_column: str | None = None  # the one that `offset=` named
+    needs_offset: bool = False  # whether `offset=` was an array or a number, so that predictions need one too
+    estimability: Estimability | None = None  # None if the fit determines every row's probabilities
+
+    def __post_init__(self) -> None:
+        # Only the fit that read a formula can run its expressions. This is no field, so it is never saved or loaded.
+        self.evaluate: Callable[[str, Frame], Any] | None = None
+
+    @classmethod
+    def of(cls, variables: list[Variable], products: Sequence[Sequence[int]], intercept: bool) -> "Coding":
+        """The coding of some products of variables, the simplest first."""
+        for variable in variables:
+            if variable.levels is not None and len(variable.levels) < 2:
+                raise ValueError(f"{variable.name!r} has only one level, {variable.levels[0]!r}. Leave it out.")
+        terms = _reductions(variables, products, intercept)
+        sizes = [math.prod(variables[v].size(reduced) for v, reduced in term) for term in terms]
+        coding = cls([], intercept, variables, terms)
+        coding.require_room(sum(sizes))
+        for term in terms:  # the first variable changes fastest
+            labels = [variables[v].labels(reduced) for v, reduced in reversed(term)]
+            coding.names += [":".join(reversed(parts)) for parts in itertools.product(*labels)]
+        return coding
+
+    def require_room(self, n_columns: int, classes: int = 2) -> None:
+        size = (n_columns + self.intercept) * (classes - 1)
+        if size <= MOST_PARAMETERS:
+            return
+        widest = max(self.variables, key=lambda variable: len(variable.levels or ()), default=Variable(""))
+        if classes > n_columns:
+            cause = f"y has {classes:,} classes. Check that it holds labels, and merge the rare ones."
+        elif widest.levels and 2 * len(widest.levels) ** 2 > size:
+            cause = (
+                f"{widest.name!r} is a category with {len(widest.levels):,} levels. If it identifies rows or clusters, "
+                "leave it out or pass it as groups; otherwise merge its rare levels."
+            )
+        else:
+            cause = f"X has {n_columns:,} columns. Use fewer, or fit fastlr.LogisticRegression, which needs none."
+        raise ValueError(
+            f"The model has {size:,} parameters, but a covariance is limited to {MOST_PARAMETERS:,}: {cause}"
+        )
+
+    def check(self) -> None:
+        """Raise ValueError unless the parts agree, as those from a file may not."""
+        for each in self.variables:
+            count = len(each.levels or [None])
+            shape = None if each.contrasts is None else (count, len(each.suffixes or ()))
+            if each.reference not in range(count) or getattr(each.contrasts, "shape", None) != shape:
+                raise ValueError(f"the levels of {each.name!r} do not suit its coding")
+        if self.terms and (self.spans()[-1].stop != len(self.names) or not all(self.spans())):
+            raise ValueError("the terms do not suit the columns")
+
+    def spans(self) -> list[range]:
+        """Each term's columns."""
+        sizes = [math.prod(self.variables[v].size(reduced) for v, reduced in term) for term in self.terms]
+        return list(itertools.starmap(range, itertools.pairwise(itertools.accumulate(sizes, initial=0))))
+
+    def matrix(self, values: Sequence[Values], rows: int) -> Any:
+        """The design, dense or CSR, for each variable's values."""
+        return assembled(self.slots(values, zip(self.terms, self.spans(), strict=True)), rows, len(self.names))
+
+    def slots(self, values: Sequence[Values], terms: Iterable[tuple[list[tuple[int, bool]], range]]) -> Slots:
+        """What each row holds in the columns of some terms, which come with their spans."""
+        slots: Slots = []
+        for term, span in terms:
+            own: Slots = []
+            stride = 1
+            for v, reduced in term:
+                entries = self.variables[v].entries(values[v], reduced)
+                own = [(at + stride * j, a * b) for j, b in entries for at, a in own] if own else entries
+                stride *= self.variables[v].size(reduced)
+            slots += [(span.start + at, value) for at, value in own]
+        return slots
+
+    def named_offsets(self, replaced: bool) -> list[Variable]:
+        """Those to read from a frame. One given to `predict` replaces the one given to the fit."""
+        return self.offsets + [Variable(name, name) for name in [self.offset_column] if name and not replaced]
+
+    def design(self, X: Any, offsets: list[Variable]) -> tuple[Design, Floats, NDArray[np.bool_] | None]:
+        """The design for new rows, and the sum of these offsets if X is a frame that holds them.
+
+        A formula also takes incomplete rows. They hold stand-ins, and are marked in a mask, which is otherwise None.
+        """
+        if not (columns.is_frame(X) and (self.variables or self.formula)):
+            return self._as_given(X), ABSENT, None
+        frame = Frame(X)
+        sources = [variable.column for variable in self.variables]
+        if self.formula is None and hasattr(X, "columns") and frame.names == sources == self.names:
+            with suppress(TypeError, ValueError):  # as for a column of dates. Any other fault is met again below.
+                return matrices.design(X), ABSENT, None
+        if self.evaluate is None and frame.names[frame.names[:1] == ["Intercept"] :] == self.names and None in sources:
+            return self._as_given(X), ABSENT, None
+        variables = self.variables + offsets
+        values = [self.values(variable, frame) for variable in variables]
+        named = {each.name: own for each, own in zip(variables, values, strict=True)}
+        rows = same_length(named or {"X": np.asarray(frame[frame.names[0]])})
+        incomplete = np.any([columns.missing(own) for own in values], axis=0)
+        if incomplete.any():
+            for variable, own in zip(variables, values, strict=True) if self.formula is None else ():
+                columns.require_complete(own, f"Column {variable.column!r}")
+            values = list(map(_with_stand_ins, values))
+        parts = values[len(self.variables) :]
+        offset = np.sum(parts, axis=0) if parts else ABSENT
+        return Design(self.matrix(values, rows)), offset, incomplete if incomplete.any() else None
+
+    def _as_given(self, X: Any) -> Design:
+        p = len(self.names)
+        design = matrices.design(np.reshape(X, (-1, 1)) if p == 1 and np.ndim(X) == 1 else X)
+        if design.p == p + 1 and self.intercept and self.formula and not design.sparse and (design.X[:, 0] == 1).all():
+            return Design(design.X[:, 1:])
+        if design.p != p:
+            raise ValueError(
+                f"X has {design.p} columns, but the model has {p} besides any intercept. Pass a column for each of its "
+                f"terms{', or a frame like the one that it was fitted on' * bool(self.variables)}."
+            )
+        return design
+
+    def values(self, variable: Variable, frame: Frame) -> Values:
+        """A variable's values on new rows, coded as in the fit."""
+        name = repr(variable.name) if variable.column is None else f"Column {variable.column!r}"
+        if variable.column is not None:
+            column = frame.column(variable.column)
+        elif self.evaluate is not None:
+            column = self.evaluate(variable.name, frame)
+            column = np.full(len(frame[frame.names[0]]), column) if np.isscalar(column) else column  # as in offset(1)
+        else:
+            raise ValueError(
+                f"The term {variable.name} is code, which a loaded fit never runs. Pass a design matrix instead of a "
+                "frame: an array with a column for each of fit.terms after the intercept."
+            )
+        if variable.levels is not None:
+            return columns.categories(column, name).coded_as(variable.levels, name)
+        values, size = columns.read(column, name), variable.size(False)
+        if columns.missing(values).all():  # and so of no particular type or shape
+            return np.full((len(getattr(values, "codes", values)), *[size] * (size > 1)), np.nan)
+        if isinstance(values, Categories):
+            raise ValueError(f"{name} held numbers in the fit, but now holds {values.levels[0]!r}. Convert it.")
+        if values.size != len(values) * size:
+            raise ValueError(f"{name} has shape {values.shape}, but had {size} column(s) in the fit.")
+        return values
+
+
+def assembled(slots: Slots, rows: int, n_columns: int) -> Any:
+    """The matrix, dense or CSR, that holds these slots and is otherwise zero."""
+    if n_columns <= _SPARSE_FROM * len(slots):
+        X, every = np.zeros((rows, n_columns), order="F"), np.arange(rows)
+        for at, value in slots:
+            X[slice(None) if isinstance(at, int) else every, at] = value
+        return X
+    from scipy import sparse
+
+    data, indices = np.empty((rows, len(slots))), np.empty((rows, len(slots)), np.int32)
+    for k, (at, value) in enumerate(slots):
+        indices[:, k], data[:, k] = at, value
+    starts = np.arange(rows + 1, dtype=np.int32 if data.size < 2**31 else np.int64) * len(slots)
+    parts: Any = data.ravel(), indices.ravel(), starts
+    stored = sparse.csr_array(parts, (rows, n_columns))
+    stored.eliminate_zeros()
+    return stored
+
+
+def _with_stand_ins(values: Values) -> Values:
+    if isinstance(values, Categories):
+        return values._replace(codes=np.maximum(values.codes, 0))
+    return np.where(np.isnan(values), 0.0, values)
+
+
+def _reductions(
+    variables: list[Variable], products: Sequence[Sequence[int]], intercept: bool
+) -> list[list[tuple[int, bool]]]:
+    """R's rule: a category is reduced in a term if the rest of that term is already in the model."""
+    numeric = {v for v, variable in enumerate(variables) if variable.levels is None}
+    earlier: list[set[int]] = [set()] if intercept else []
+
+    def spanned(rest: set[int]) -> bool:
+        return any(rest <= other and rest & numeric == other & numeric for other in earlier)
+
+    terms = []
+    for product in products:
+        terms.append([(v, v not in numeric and spanned(set(product) - {v})) for v in product])
+        earlier.append(set(product))
+    return terms
+
+
+def same_length(values: Mapping[Any, Values]) -> int:
+    (first, rows), *others = ((name, len(getattr(each, "codes", each))) for name, each in values.items())
+    for name, length in others:
+        if length != rows:
+            raise ValueError(f"{name} has {length} values, but {first} has {rows}. Give each one for every row.")
+    if not rows:
+        raise ValueError("The frame has no rows.")
+    return rows
+
+
+def from_matrix(X: Any, intercept: bool) -> tuple[Design, Coding]:
+    """The design of an array, or of a frame whose every column is a term."""
+    if type(X) is not np.ndarray:
+        X = X.to_frame() if hasattr(X, "to_frame") else X
+        if columns.is_frame(X):
+            return _from_frame(X, intercept)
+    design = matrices.design(np.reshape(X, (-1, 1)) if np.ndim(X) == 1 else X)
+    coding = Coding([], intercept)
+    coding.require_room(design.p)
+    coding.names = [f"x{j}" for j in range(design.p)]
+    return design, coding
+
+
+def _from_frame(X: Any, intercept: bool) -> tuple[Design, Coding]:
+    frame = Frame(X)
+    if hasattr(X, "columns") and frame.is_numeric():
+        coding = Coding(list(map(str, frame.names)), intercept)
+        coding.require_room(len(frame))
+        if len(set(frame.names)) == len(frame):  # otherwise columns are known by position alone
+            coding.variables = list(map(Variable, coding.names, frame.names))
+            coding.terms = [[(v, False)] for v in range(len(frame))]
+        return matrices.design(X), coding
+    if not frame:
+        raise ValueError("X has no columns.")
+    values = [columns.read(frame[name], f"Column {name!r} of X") for name in frame]
+    rows, variables = same_length(dict(zip(frame, values, strict=True))), []
+    for v, name in enumerate(frame):
+        columns.require_complete(own := values[v], f"Column {name!r} of X")
+        if isinstance(own, Categories):
+            values[v] = own = own.among(columns.ALL)
+        elif own.ndim != 1:
+            raise ValueError(f"Column {name!r} of X must have one value for each row, but has shape {own.shape}.")
+        variables.append(Variable(str(name), name, own.levels if isinstance(own, Categories) else None))
+    coding = Coding.of(variables, [[v] for v in range(len(frame))], intercept)
+    return Design(coding.matrix(values, rows)), coding

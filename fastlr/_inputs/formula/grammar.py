@@ -1,0 +1,73 @@
+"""The text of a formula as its response and its terms. formulaic expands the terms."""
+
+import ast
+import re
+from collections.abc import Container
+from typing import Any, NamedTuple
+
+import formulaic
+from formulaic.errors import FormulaicError
+
+from fastlr._inputs.formula.quoting import STRING, Quoting
+
+
+class Factor(NamedTuple):
+    """A column, or some Python."""
+
+    text: str
+    column: Any = None
+
+
+class Formula:
+    """It reads the response at once, and the terms once it is known which columns `.` must leave out."""
+
+    def __init__(self, text: str, columns: list[Any]) -> None:
+        self._text, self._columns, self._quoting = text, columns, Quoting(text, columns, columns)
+        code, depth = self._quoting.code, 0
+        for mark in re.finditer(rf"{STRING}|[][(){{}}~]", code):
+            depth += (mark[0] in "([{") - (mark[0] in ")]}")
+            if mark[0] == "~" and not depth and (left := code[: mark.start()].strip()):
+                self.response, self._right = self._response(left), code[mark.end() :]
+                return
+        raise self._misshapen()
+
+    def terms(self, used: Container[Any]) -> list[list[Factor]]:
+        """Each term's factors. The intercept has none. `.` stands for the columns that are not `used`."""
+        available = [self._quoting.identifier(name) for name in self._columns if name not in used]
+        context = {"__formulaic_variables_available__": available}
+        try:
+            right = getattr(formulaic.Formula(f"__response__ ~ {self._right}", _context=context), "rhs", None)
+        except (FormulaicError, SyntaxError) as error:
+            raise self._unreadable(error) from error
+        if not isinstance(right, formulaic.SimpleFormula):
+            raise self._misshapen()
+        terms = [[factor for factor in term.factors if factor.expr != "1"] for term in right]
+        if any(factor.eval_method.value == "literal" for term in terms for factor in term):
+            raise ValueError(f"The formula {self._text!r} has a number as a factor. Put arithmetic inside I().")
+        return [[self._factor(each.expr, each.eval_method.value == "lookup") for each in term] for term in terms]
+
+    def _response(self, code: str) -> Factor:
+        """As in R, it is an expression, in which the operators have their ordinary meanings."""
+        if re.fullmatch(r"[\w.]+", code):
+            return self._factor(code, True)
+        try:
+            node = ast.parse(code[1:-1].strip() if code[0] == "{" else code, mode="eval").body
+        except SyntaxError as error:
+            raise self._unreadable(error) from error
+        if isinstance(getattr(node, "op", None), ast.Add | ast.BitOr) and code[0] not in "({":  # may be meant as two
+            raise self._misshapen()
+        code = ast.unparse(node)
+        return self._factor(f"({code})" if isinstance(node, ast.Compare) else code, isinstance(node, ast.Name))
+
+    def _factor(self, code: str, is_column: bool) -> Factor:
+        label = self._quoting.label(code)
+        return Factor(str(label), label) if is_column else Factor(self._quoting.requoted(code))
+
+    def _misshapen(self) -> ValueError:
+        return ValueError(f"The formula {self._text!r} must have one response and then its terms, as in 'y ~ x1 + x2'.")
+
+    def _unreadable(self, error: Exception) -> ValueError:
+        return ValueError(
+            f"Cannot read the formula {self._text!r}: {str(error).splitlines()[0].rstrip('.')}. Put Python such as "
+            "x > 0 or x.abs().pow(2) inside I(), and an awkward name inside backticks."
+        )

@@ -1,0 +1,1 @@
+"""What a fit minimises: a family, which is a likelihood, and a penalty."""

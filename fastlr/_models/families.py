@@ -1,0 +1,151 @@
+"""The likelihoods. All that differs between two classes and softmax is here, or in the kernels that are named here.
+
+A family gives each row of data some *margins*, one for each of its `outputs`. Parameters have a row for each output.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastlr._kernels import Floats, Matrix, Vectors, aligned, binary, multinomial, predict
+from fastlr._machine.board import Team
+from fastlr._machine.lanes import STRIDE
+
+NEVER = -1e30  # the offset that rules a class out for a row
+
+Rows = tuple[Matrix, Floats | None, int, Vectors]  # X, its shift, the first row, and those rows' y, weights and offset
+Teams = Callable[[int, int], Team]  # the threads for a kernel whose parts hold so many floats of sums and of scratch
+
+
+class Family(ABC):
+    """A likelihood."""
+
+    classes: int
+    outputs: int
+    # Whether adding one vector to every output's parameters changes no probability. Fits then make them sum to zero.
+    redundant: bool
+    most_curvature: float  # the most that a row's loss can curve, for a unit change of its margins
+
+    @abstractmethod
+    def class_weights(self, y: Floats, weights: Floats | None) -> Floats:
+        """The total weight of each class."""
+
+    @abstractmethod
+    def null_intercepts(self, class_weights: Floats, mean_offset: Floats) -> Floats:
+        """The intercepts of the fit with no slopes. With an offset, they are only a start."""
+
+    @abstractmethod
+    def sweep(self, teams: Teams, rows: Rows, model: Vectors, out: Vectors) -> tuple[float, float, float]:
+        """Read the rows once, and return their loss, movement and setback, as `_kernels.binary.sweep` defines them.
+
+        `model` is the parameters and the step that led to them. `out` is the gradient, each row's curvature and each
+        row's probabilities. All have a row for each output, and the work for an empty one is skipped.
+        """
+
+    @abstractmethod
+    def predictor(self, rows: int, kind: int) -> tuple[Callable[..., bool], Floats]:
+        """The kernel that makes this kind of prediction, and the array that it fills."""
+
+    @abstractmethod
+    def class_shares(self, y: Floats) -> Floats:
+        """The share of each row that each class has, with shape `(classes, rows)`."""
+
+    @abstractmethod
+    def residuals(self, probabilities: Floats, y: Floats) -> Floats:
+        """The derivative of each row's loss by each margin, from the probabilities of all classes."""
+
+    @abstractmethod
+    def by_class(self, values: Floats) -> Floats:
+        """Margins or parameters with a row for every class, from those with a row for each output."""
+
+    @abstractmethod
+    def by_output(self, values: Floats) -> Floats:
+        """The inverse of `by_class`."""
+
+    def centred(self, theta: Floats) -> Floats:
+        """The same model in the form that fits return."""
+        return theta - theta.sum(axis=0) / self.outputs if self.redundant else theta
+
+
+@dataclass(frozen=True)
+class Binary(Family):
+    """Two classes. The one margin is the log-odds of the second, and `y` is each row's share of that class."""
+
+    classes, outputs, redundant, most_curvature = 2, 1, False, 0.25
+
+    def class_weights(self, y: Floats, weights: Floats | None) -> Floats:
+        if weights is None:
+            return np.array([y.size - (events := y.sum()), events])
+        return np.array([np.einsum("i,i", weights, 1 - y), np.einsum("i,i", weights, y)])
+
+    def null_intercepts(self, class_weights: Floats, mean_offset: Floats) -> Floats:
+        return math.log(class_weights[1] / class_weights[0]) - mean_offset
+
+    def sweep(self, teams: Teams, rows: Rows, model: Vectors, out: Vectors) -> tuple[float, float, float]:
+        return binary.evaluate(teams(model[0].size, 0), *rows, (model[0][0], model[1][0]), (out[0][0], out[1][0]))
+
+    def predictor(self, rows: int, kind: int) -> tuple[Callable[..., bool], Floats]:
+        return predict.binary, np.empty((1, rows, 1 if kind in (predict.MARGINS, predict.LIKELIEST) else 2))
+
+    def class_shares(self, y: Floats) -> Floats:
+        return np.array([1 - y, y])
+
+    def residuals(self, probabilities: Floats, y: Floats) -> Floats:
+        return probabilities[1:] * (1 - y) - probabilities[:1] * y
+
+    def by_class(self, values: Floats) -> Floats:
+        return np.concatenate([np.zeros_like(values), values])
+
+    def by_output(self, values: Floats) -> Floats:
+        return values[1:] - values[:1]
+
+
+@dataclass(frozen=True)
+class Softmax(Family):
+    """A margin for each class. `y` is each row's class number."""
+
+    classes: int
+    redundant, most_curvature = True, 0.5
+
+    @property
+    def outputs(self) -> int:  # type: ignore[override]
+        return self.classes
+
+    def class_weights(self, y: Floats, weights: Floats | None) -> Floats:
+        return np.bincount(y.astype(np.intp), weights, self.classes).astype(np.float64)
+
+    def null_intercepts(self, class_weights: Floats, mean_offset: Floats) -> Floats:
+        if mean_offset.min() < 1e-20 * NEVER:  # some rows have ruled out a class
+            return np.zeros(self.classes)
+        return self.centred(np.log(class_weights) - mean_offset)
+
+    def sweep(self, teams: Teams, rows: Rows, model: Vectors, out: Vectors) -> tuple[float, float, float]:
+        out = out if out[0].size else (np.zeros_like(model[0]), *out[1:])  # the kernel always sums a gradient
+        team = teams(out[0].size, self.classes * STRIDE)
+        return multinomial.evaluate(team, *rows, model, out, aligned(len(team[2]), 2, self.classes, STRIDE))
+
+    def predictor(self, rows: int, kind: int) -> tuple[Callable[..., bool], Floats]:
+        return predict.softmax, np.empty((rows, 1 if kind == predict.LIKELIEST else self.classes))
+
+    def class_shares(self, y: Floats) -> Floats:
+        return np.asarray(y == np.arange(self.classes)[:, None], np.float64)
+
+    def residuals(self, probabilities: Floats, y: Floats) -> Floats:
+        return probabilities - self.class_shares(y)
+
+    def by_class(self, values: Floats) -> Floats:
+        return values
+
+    def by_output(self, values: Floats) -> Floats:
+        return values
+
+
+BINARY = Binary()
+
+
+def family_for(classes: int) -> Family:
+    """The family that a fit to so many classes has."""
+    return BINARY if classes == 2 else Softmax(classes)

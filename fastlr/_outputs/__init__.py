@@ -1,1 +1,0 @@
-"""From what the layers below found to what users read: messages, warnings, tests and intervals."""

@@ -1,0 +1,208 @@
+"""`LogitResult.bootstrap`: the same fit on resamples, each of which is a vector of weights."""
+
+import warnings
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtr, ndtri
+
+from fastlr._data import Indices
+from fastlr._data.local.data import LocalData
+from fastlr._inputs import numbers
+from fastlr._kernels import Floats
+from fastlr._machine.threads import serial_blas
+from fastlr._results.logit import limiting_values
+from fastlr._results.many import ManyFits, Status, tally
+from fastlr._results.reports import WEIGHTS
+from fastlr._results.table import Table
+from fastlr._solvers import batched
+from fastlr._solvers.estimate import for_outputs, maximum_likelihood
+from fastlr._statistics import wald
+from fastlr._statistics.resampling import Units
+from fastlr.batch import common
+from fastlr.exceptions import CollinearityWarning, ConvergenceWarning, SeparationWarning
+
+if TYPE_CHECKING:
+    from fastlr._results.logit import LogitResult
+
+_MOST_NUMBERS = 2**28  # coefficients in all: 4 GB with their errors
+
+
+@dataclass(repr=False, eq=False)
+class Bootstrap(ManyFits):
+    """The result of `fit.bootstrap`: a `ManyFits` with a fit for each resample, and intervals from their spread.
+
+    A separated resample holds its limits in `coef`, as a result of `logit` does, so some are infinite.
+
+    Attributes
+    ----------
+    estimate : array
+        The coefficients of the fit that was resampled.
+    acceleration : array
+        For each, a sixth of the skewness of its empirical influence values, which BCa corrects for.
+    classes : array
+        With three or more classes, those after the first. Otherwise it is empty.
+    """
+
+    estimate: Floats
+    acceleration: Floats
+    classes: NDArray[Any]
+
+    @property
+    def n_failed(self) -> int:
+        """The number of resamples that have neither an estimate nor a limit, and that the intervals leave out."""
+        return int(np.isnan(self.coef).reshape(len(self), -1).all(axis=1).sum())
+
+    def conf_int(self, level: float = 0.95, method: str | None = "percentile") -> Floats:
+        """Intervals with shape `(*estimate.shape, 2)`. A limit is infinite if enough resamples are.
+
+        "percentile" takes the resamples' quantiles. "bca" shifts those to correct for bias and skewness, and is NaN
+        for a coefficient whose resamples all lie to one side of it.
+        """
+        method = method.lower() if isinstance(method, str) else method
+        numbers.choice(method, "method", ("percentile", "bca"))
+        z = wald.critical_value(level) * np.array([-1.0, 1.0])
+        limits = np.full((self.estimate.size, 2), np.nan)
+        for j, (own, estimate) in enumerate(zip(self._draws(), self.estimate.flat, strict=True)):
+            if own.size < 2:
+                continue
+            points = z
+            if method == "bca":
+                # Discrete data repeats the estimate, up to rounding.
+                tied = np.abs(own - estimate) <= 1e-7 * np.where(np.isinf(own), estimate, own).std()
+                bias = ndtri(np.where(tied, 0.5, own < estimate).mean())
+                if not np.isfinite(bias):
+                    continue
+                points = bias + (bias + z) / np.maximum(1 - self.acceleration.flat[j] * (bias + z), 1e-12)
+            limits[j] = _quantiles(own, ndtr(points))
+        return limits.reshape(*self.estimate.shape, 2)
+
+    def summary(self, level: float = 0.95, method: str = "percentile") -> Table:
+        """A row for each coefficient, with the resamples' standard deviation and `conf_int`."""
+        low, high = self.conf_int(level, method).reshape(-1, 2).T
+        names = self._term_names()
+        spread = [
+            np.nan if own.size < 2 else np.inf if np.isinf(own).any() else own.std(ddof=1) for own in self._draws()
+        ]
+        columns: dict[str, Any] = {**names, "coef": self.estimate.ravel(), "std_err": spread, "low": low, "high": high}
+        resamples = f"Resamples: {tally(self.counts)}{WEIGHTS.get(self.weight_type, '')}"
+        event = {} if self.event is None else {"event": self.event[0]}
+        return Table(columns, "Bootstrap", [resamples, f"Intervals: {100 * level:g}%, {method}"], (), len(names), event)
+
+    def _draws(self) -> list[Floats]:
+        """For each coefficient, the resamples that have a value for it."""
+        return [own[~np.isnan(own)] for own in self.coef.reshape(len(self), -1).T]
+
+    def _table(self) -> Table:
+        return self.summary()
+
+    def _term_names(self) -> dict[str, NDArray[Any]]:
+        terms = super()._term_names()["term"]
+        if not self.classes.size:
+            return {"term": terms}
+        return {"class": np.repeat(self.classes, terms.size), "term": np.tile(terms, self.classes.size)}
+
+
+def _quantiles(values: Floats, shares: Floats) -> Floats:
+    """NumPy's, for a lower and an upper limit. Between an infinite value and its neighbour it takes the outer one."""
+    places, values = shares * (values.size - 1), np.sort(values)
+    below, above = values[np.floor(places).astype(np.intp)], values[np.ceil(places).astype(np.intp)]
+    with np.errstate(invalid="ignore"):
+        return np.where(np.isinf(below) | np.isinf(above), [below[0], above[1]], below + (above - below) * (places % 1))
+
+
+def bootstrap(fit: "LogitResult", resamples: int, seed: Any, verbose: Any) -> Bootstrap:
+    resamples, source = numbers.whole_number(resamples, "resamples", 1), fit._require_source("A bootstrap")
+    estimate, data = fit._estimate, source.sample.data
+    if not isinstance(data, LocalData):
+        raise TypeError("A bootstrap needs the rows in local memory. Compute X and y, and fit those.")
+    if estimate.direction is not None:
+        raise ValueError("The fit is separated, so every resample would be too. Bootstrap a fit with firth=True.")
+    if resamples * estimate.theta.size > _MOST_NUMBERS:
+        raise ValueError(f"{resamples:,} resamples of {estimate.theta.size} coefficients are too many. Ask for fewer.")
+    entropy, units, n_obs = _entropy(seed), Units(source.sample), np.empty(resamples)
+    # A collinear term is NaN in every resample, as it is in the fit.
+    kept = np.setdiff1d(np.arange(data.width), list(estimate.dependent)) if estimate.dependent else slice(None)
+    theta = estimate.theta[:, kept]
+    if estimate.dependent:
+        data = data.subset(np.arange(data.width)[kept][: theta.shape[1] - data.intercept])
+    if not data.width:
+        raise ValueError("The fit has no term with an estimate, so there is nothing to resample.")
+    reported, shared = np.arange(theta.size), None
+    if data.outputs == 1 and batched.compiled_suits(data.n_rows, data.width):
+        shared = batched.Whitened(data.design, data.weights, data.intercept)
+        shared = None if shared.dependent else shared
+    starts = shared.parameters(theta[0])[None] if shared else batched.NONE
+
+    def drawn(which: range) -> Floats:
+        return units.resample(np.random.default_rng([which.start, *entropy]), len(which))
+
+    def reweighted(weights: Floats) -> LocalData:
+        return LocalData(data.design, data.y, weights, data.offset, family=data.family, intercept=data.intercept)
+
+    def pose(which: range, _: batched.Fits) -> batched.Block:
+        weights = drawn(which)
+        n_obs[which.start : which.stop] = units.observations(weights)
+        batch = shared.batch(data.y[None], weights, data.offset, starts, reported) if shared else None
+        return batched.Block(batch, lambda k: reweighted(weights[k]), for_outputs(theta))
+
+    blocks = batched.even_blocks(resamples, data.n_rows, theta.size * (1 if shared else 8))
+    fits = common.run(pose, blocks, reported, fit.firth, verbose, data.intercept)
+    with serial_blas():
+        acceleration = units.acceleration(source)
+        for which in blocks:
+            own = fits.part(which)
+            if (unbounded := np.isin(own.outcomes, (Status.SEPARATED, Status.ONE_CLASS))).any():
+                own.coef[unbounded] = [_limits(reweighted(weights)) for weights in drawn(which)[unbounded]]
+    order = batched.intercept_first(estimate.theta.shape[1], data.intercept)
+
+    def arranged(values: Floats, kept: Indices | slice) -> Floats:
+        whole = np.full((len(values), *estimate.theta.shape), np.nan)
+        whole[:, :, kept] = values.reshape(len(values), len(theta), -1)
+        return whole[:, :, order].reshape(len(values), *coef.shape)
+
+    coef = fit.coef
+    found = arranged(fits.coef, kept), arranged(fits.std_err, kept), fits.outcomes, n_obs, fits.firth
+    acceleration = arranged(acceleration[None], slice(None))[0]
+    classes = fit.classes[1:] if data.outputs > 1 else np.empty(0)
+    event = fit.classes[1:].repeat(resamples) if fit.classes.size == 2 else None
+    named = fit.terms, np.arange(resamples), "resample"
+    many = Bootstrap(*found, *named, coef, acceleration, classes, event=event, weight_type=fit.weight_type)
+    _warn(many, firth_helps=data.outputs == 1 and fit.cov_type == "model" and not fit.firth)
+    return many
+
+
+def _limits(data: LocalData) -> Floats:
+    """The flattened parameters of a resample that is separated or lacks a class."""
+    if data.totals.classes.all() or not data.intercept:
+        return limiting_values(maximum_likelihood(data)[0])
+    # The intercepts alone then fit the missing classes, and nothing is learnt of the slopes.
+    limits = np.full((data.totals.classes.size - 1, data.width), np.nan)
+    present = data.totals.classes > 0
+    limits[present[1:] != present[0], -1] = -np.inf if present[0] else np.inf
+    return limits.ravel()
+
+
+def _warn(many: Bootstrap, firth_helps: bool) -> None:
+    failed = many.counts
+    if failed.pop(Status.CONVERGED, 0) == len(many):
+        return
+    message = f"{sum(failed.values()):,} of {len(many):,} fits have no finite estimate: {tally(failed)}."
+    category: type[Warning] = CollinearityWarning if Status.COLLINEAR in failed else ConvergenceWarning
+    if many.n_failed < sum(failed.values()):
+        category = SeparationWarning
+        message += " The intervals count the limits of those that have any, infinite ones included."
+        message += " For finite estimates, bootstrap a fit with firth=True." * firth_helps
+    message += f" The intervals leave out {many.n_failed:,}, which read NaN." * bool(many.n_failed)
+    warnings.warn(message, category, stacklevel=4)
+
+
+def _entropy(seed: Any) -> list[int]:
+    if isinstance(seed, np.random.RandomState):
+        seed = seed.randint(2**31, size=4)
+    try:
+        return np.random.default_rng(seed).integers(2**63, size=2).tolist()
+    except (TypeError, ValueError):
+        raise ValueError(f"seed must be None, a whole number from 0 or a NumPy generator, not {seed!r}.") from None

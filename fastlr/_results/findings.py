@@ -1,0 +1,31 @@
+"""What a classifier warns of, given where its solver stopped."""
+
+from fastlr._inputs.penalties import Shape
+from fastlr._inputs.training import Training
+from fastlr._results import messages
+from fastlr._solvers.objective import Solution
+from fastlr.exceptions import CollinearityWarning, SeparationWarning
+
+Finding = tuple[str, type[Warning]]
+
+
+def findings_of(
+    solution: Solution, fitted_on: Training, shape: Shape, strength: float, max_iter: int, unconverged: type[Warning]
+) -> list[Finding]:
+    """`unconverged` is the category for a fit that stopped short, since the estimators have one of their own."""
+    data, names = fitted_on.data, fitted_on.names
+    penalise = "a penalty_factor above 0" if strength else "a finite C"
+    findings: list[Finding] = []
+    if solution.dependent:
+        remedy = f"Each of these has a coefficient of 0. Drop them, or share out their effects with {penalise}."
+        message = messages.collinearity(solution.dependent, names, data.n_columns, remedy)
+        findings.append((message, CollinearityWarning))
+    elif data.width > data.totals.rows and data.width - shape.held(data, strength).sum() > data.totals.rows:
+        message = f"X is collinear, as it has more {'unpenalised ' * bool(strength)}columns than rows. Use {penalise}."
+        findings.append((message, CollinearityWarning))
+    if solution.separation is not None:
+        remedy = f"The predictions are sound, but those coefficients' sizes mean nothing. Use {penalise}."
+        findings.append((messages.separation(solution.blamed, names, remedy), SeparationWarning))
+    elif not solution.converged:
+        findings.append((messages.no_convergence(len(solution.history), max_iter), unconverged))
+    return findings

@@ -1,0 +1,90 @@
+"""Firth's fit, for two classes."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastlr._data import Data
+from fastlr._data.local.data import LocalData
+from fastlr._kernels import ABSENT, Floats
+from fastlr._kernels.optimality import demand
+from fastlr._kernels.small import firth, newton
+from fastlr._machine.threads import serial_blas
+from fastlr._models.families import BINARY
+from fastlr._solvers import optimality, small, surface
+from fastlr._solvers.choose import solve
+from fastlr._solvers.estimate import Estimate, maximum_likelihood
+from fastlr._solvers.objective import Objective, Settings
+from fastlr._solvers.shifts import shifted, shifted_root, undone
+
+_MOST_WORK = 6e7  # beyond this, its copies of X leave the cache, and threads over the rows do better
+_FEW_ROWS = 10_000  # up to which a second start is tried: with more, the likelihood outweighs the penalty
+
+
+def compiled_work(data: Data) -> int:
+    return small.hessian_work(data.n_rows, data.width)
+
+
+def compiled_suits(data: Data) -> bool:
+    return isinstance(data, LocalData) and data.family == BINARY and compiled_work(data) < _MOST_WORK
+
+
+def fit(data: Data) -> Estimate:
+    """Both classes must have weight. Raises `NotFiniteError`."""
+    if compiled_suits(data) and (estimate := _compiled(data)):
+        return estimate
+    with serial_blas(), np.errstate(all="ignore"):
+        return _general(data.centred())
+
+
+def _compiled(data: Data) -> Estimate | None:
+    assert isinstance(data, LocalData)
+    columns, shift = small.centred_columns(data)
+    back = undone(shift)
+    theta = Objective(data, np.zeros(data.width)).null()
+    work = newton.workspace(data.n_rows, data.width), firth.workspace(data.n_rows, data.width)
+    problem = columns, data.y, data.weights, data.offset
+    outcome, _, value = firth.minimise(*problem, True, ABSENT, firth.TOL, theta[0], *work)
+    if outcome != newton.CONVERGED:
+        return None
+    factor = np.triu(work[0][1])
+    penalty = -float(np.log(factor.diagonal()).sum())
+    root = shifted_root(np.asarray(np.linalg.inv(factor), np.float64), back)
+    return Estimate(shifted(theta, back), root, value - penalty, penalty=penalty)
+
+
+def _general(data: Data) -> Estimate:
+    from fastlr._solvers import diagnose  # it imports SciPy's LAPACK
+
+    # A weak ridge gives a start that exists, and is near.
+    ridge = 0.1 * min(1.0, data.totals.weight / data.totals.rows) * data.magnitudes().typical ** 2
+    ridge[data.n_columns :] = 0
+    start = shifted(solve(data, np.nan_to_num(ridge), Settings(tol=1e-4)).theta, data.shift)
+    triangle = _triangle(data)
+    dependent = diagnose.dependent_columns(triangle, data.shift, data.intercept)
+    kept = np.setdiff1d(np.arange(data.width), list(dependent))
+    if not kept.size:
+        return replace(maximum_likelihood(data)[0], penalty=0.0)
+    basis = diagnose.whitening(triangle, kept)
+    problem = surface.Surface(data, np.zeros(start.shape), basis, True)
+    # The objective can have a second minimum, at small slopes.
+    starts = [start, Objective(data, np.zeros(data.width)).null()] if data.totals.rows <= _FEW_ROWS else [start]
+    positions = [(triangle @ basis).T @ (triangle @ each[0]) for each in starts]
+    optima = [surface.minimise(problem, position, np.empty((0, kept.size)), firth.TOL) for position in positions]
+    optimum = min(optima, key=lambda found: (not found.converged, found.value))
+    spot, back = optimum.spot, undone(data.shift)
+    root = np.full(basis.shape, np.nan) if spot.root is None else shifted_root(spot.root, back)
+    penalty = spot.value - spot.loss + np.log(np.abs(basis[kept].diagonal())).sum()  # for X's own columns
+    # The gradient is for the basis, and `triangle.T @ triangle @ basis` leads back to the columns.
+    demands = demand(triangle.T @ (triangle @ (basis @ spot.gradient)), 0.0, firth.TOL)
+    converged = optimum.converged and optimality.met(data, problem.theta(spot.position), demands[None])
+    theta = shifted(problem.theta(optimum.position), back)
+    return Estimate(theta, root, spot.loss, converged, dependent, float(penalty))
+
+
+def _triangle(data: Data) -> Floats:
+    """The columns' QR factor. Their Gram matrix gives it many times faster, where that keeps its digits."""
+    from fastlr._solvers.factors import Whole
+
+    factor = Whole(data.gram(), np.zeros(data.width))
+    return np.triu(factor.lower.T) if factor.pivot > 1e-4 else data.triangle()

@@ -1,1 +1,0 @@
-"""What inference adds to an estimate: Firth's penalty, separated limits, profiles and robust covariances."""

@@ -1,0 +1,1 @@
+"""What is computed from a fit: covariances, tests, profiles, effects and resamples."""

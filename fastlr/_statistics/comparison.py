@@ -1,0 +1,37 @@
+"""The likelihood-ratio test: whether two fits can be compared, and by how much one is worse."""
+
+import numpy as np
+
+from fastlr._results.logit import LogitResult
+from fastlr._statistics import nesting
+
+
+def degrees_of_freedom(larger: LogitResult, smaller: LogitResult) -> int:
+    if not isinstance(smaller, LogitResult):
+        raise TypeError(f"smaller_fit must be a result of fastlr.logit, not {type(smaller).__name__}.")
+    ours, theirs = larger._response, smaller._response
+    if not (
+        ours.totals.shape == theirs.totals.shape
+        and np.allclose([*ours.totals, ours.n_obs], [*theirs.totals, theirs.n_obs], rtol=1e-10, atol=0)
+    ):
+        raise ValueError(
+            f"The fits are not of the same rows and response: they have {larger.n_obs:,} and {smaller.n_obs:,} "
+            "observations. A formula drops incomplete rows, so drop them from the frame before fitting both."
+        )
+    if larger.firth != smaller.firth:
+        raise ValueError("One fit has Firth's correction and the other has not. Fit both in the same way.")
+    larger._require_trust("A likelihood-ratio test")
+    more, fewer = larger._estimate.rank, smaller._estimate.rank
+    if more <= fewer:
+        raise ValueError(f"smaller_fit has {fewer} parameters, and this fit {more}. Call lr_test on the larger one.")
+    return more - fewer
+
+
+def ratio_statistic(larger: LogitResult, smaller: LogitResult) -> float:
+    ours, theirs = larger._source, smaller._source
+    if ours and theirs and ours.at_hand() and theirs.at_hand():
+        nesting.require_nested(ours, theirs)
+    gain = smaller._estimate.loss - larger._estimate.loss
+    if gain < -1e-9 * larger._estimate.loss:
+        raise ValueError("smaller_fit has the higher likelihood, so it is not nested in this fit. Compare their aic.")
+    return max(0.0, 2 * gain)

@@ -1,0 +1,163 @@
+"""The mean probabilities of the fitted rows, if some columns of their design were different.
+
+Each result has a row for the event, or for each of several classes: the weighted sum over the rows, and then its
+gradient by the flattened parameters, for centred columns. It is NaN if the data do not determine it.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from fastlr._data import Indices
+from fastlr._data.local.data import LocalData
+from fastlr._data.measures import with_first
+from fastlr._inputs.formula.coding import Slots, assembled
+from fastlr._kernels import Floats
+from fastlr._models.families import NEVER
+from fastlr._solvers.estimate import for_outputs
+from fastlr._statistics import fitted
+from fastlr._statistics.estimability import Estimability, margins_of
+from fastlr._statistics.source import Source
+
+_SLOPE_SLACK = 1e-3  # numerical slopes keep the design's relations less closely than its values do
+
+_Find = Callable[[Floats], Iterable[tuple[Floats, Floats]]]
+
+
+class Change(NamedTuple):
+    """New values for some of the design's columns and an addition to the offset, or the derivatives of both."""
+
+    slots: Slots
+    offset: Any = 0.0
+
+
+class Counterfactuals:
+    """Once the other columns are summed, a change costs a few passes over the rows, however wide the design is."""
+
+    def __init__(self, source: Source, estimability: Estimability | None) -> None:
+        data = source.sample.data
+        assert isinstance(data, LocalData)
+        self.estimate, self.estimability, self.shift = source.estimate, estimability, source.data.shift
+        self.theta = for_outputs(source.estimate.theta)
+        rows = np.flatnonzero(data.weights) if data.weights.size and not data.weights.all() else slice(None)
+        self.X = data.design.X if isinstance(rows, slice) else data.design.X[rows]
+        self.weights = data.row_weights(slice(0, data.n_rows))[rows]
+        self.offset = data.offset.reshape(data.n_rows, -1)[rows].T if data.offset.size else 0.0
+        self.unknown = np.full((len(self.theta), 1 + source.estimate.theta.size), np.nan)
+
+    def differences(
+        self, columns: list[int], reference: Change | None, others: Iterable[Change | None]
+    ) -> Iterator[Floats]:
+        """From the `reference` to each of the others. All replace these columns, and None has no design at all."""
+        kept = np.setdiff1d(np.arange(self.theta.shape[1]), columns)
+        rest = self.X[:, kept[kept < self.X.shape[1]]]
+        base = margins_of(rest, self.theta[:, kept]) + self.offset
+        if reference is not None and self.estimability is not None:
+            whole = self._replaced(columns, reference.slots)
+            base += self._ruled_out(whole)
+            reference = None if self.estimability.undetermined(whole, self.estimate).any() else reference
+
+        def through_rest(moves: Floats) -> Iterator[tuple[Floats, Floats]]:
+            """Each class's result but for its gradient through the slots, and its derivatives by the rows' margins."""
+            chances = fitted.chances(base + moves)
+            for k in range(len(chances)):
+                pull = fitted.sensitivities(chances, chances, slice(k, k + 1))[0] * self.weights
+                yield self._summed(chances[k], pull, rest, kept), pull
+
+        def mean(change: Change) -> Floats:
+            return np.array([sums + self._through(change.slots, pull) for sums, pull in find(self._moves(change))])
+
+        find: _Find = through_rest
+        if reference is not None and self._moves(reference).size == 1:
+            others = list(others)
+            find = _interpolated(find, [self._moves(each).item() for each in [reference, *others] if each is not None])
+        first = self.unknown if reference is None else mean(reference)
+        for change in others:
+            if change is None or reference is None or self._is_open(change.slots, reference.slots, 1):
+                yield self.unknown
+            else:
+                yield mean(change) - first
+
+    def derivative(self, slopes: Change, spread: float) -> Floats:
+        """Along these slopes by some quantity, in which `spread` is a large change."""
+        if self._is_open(slopes.slots, [], spread * _SLOPE_SLACK):
+            return self.unknown
+        chances = fitted.chances(margins_of(self.X, self.theta) + self.offset + self._ruled_out(self.X))
+        rates, found = fitted.rates(chances, self._moves(slopes)), np.empty(self.unknown.shape)
+        for k in range(len(chances)):
+            own = slice(k, k + 1)
+            direct = self._through(slopes.slots, fitted.sensitivities(chances, chances, own)[0] * self.weights)
+            pull = fitted.rate_sensitivities(rates, chances, own)[0] * self.weights
+            found[k] = self._summed(rates[k], pull, self.X, np.arange(self.theta.shape[1])) + direct
+        return found
+
+    def _moves(self, change: Change) -> Floats:
+        """What a change adds to the margins."""
+        return np.asarray(_products(change.slots, self.theta) + np.transpose(change.offset))
+
+    def _through(self, slots: Slots, pull: Floats) -> Floats:
+        """The part of a class's result that the slots hold, from its weighted derivatives by the rows' margins."""
+        gradient = np.zeros(self.estimate.theta.shape)
+        for at, value in slots:
+            if np.size(at) > 1:
+                gradient += [np.bincount(at, each * value, self.theta.shape[1]) for each in pull]
+            else:
+                gradient[:, np.ravel(at)[0]] += pull @ value if np.size(value) > 1 else pull.sum(axis=1) * value
+        return np.append(0, gradient)
+
+    def _summed(self, values: Floats, pull: Floats, X: Any, columns: Indices) -> Floats:
+        """A class's result, with its gradient through these `columns`, all of which but the intercept X holds."""
+        gradient = np.zeros(self.estimate.theta.shape)
+        gradient[:, columns[: X.shape[1]]] += (X.T @ pull.T).T
+        gradient[:, columns[X.shape[1] :]] += pull.sum(axis=1, keepdims=True)
+        if self.shift is not None:
+            gradient[:, :-1] -= gradient[:, -1:] * self.shift
+        return np.append(values @ self.weights, gradient)
+
+    def _replaced(self, columns: list[int], slots: Slots) -> Any:
+        from scipy.sparse import diags_array
+
+        rows, width = self.X.shape
+        return self.X @ diags_array(1.0 - np.isin(np.arange(width), columns)) + assembled(slots, rows, width)
+
+    def _ruled_out(self, X: Any) -> Any:
+        """What separation adds to the margins."""
+        if self.estimate.direction is None:
+            return 0.0
+        behind = fitted.left_behind(with_first(margins_of(X, self.estimate.direction)), self.estimate.tolerance)
+        return fitted.reported(np.where(behind, NEVER, 0.0))
+
+    def _is_open(self, slots: Slots, less: Slots, scale: float) -> bool:
+        """Whether the difference between two sets of slots acts through parameters that have no estimate."""
+        if self.estimability is None:
+            return False
+        probes = self.estimability.probes()
+        return bool((scale * np.abs(_products(slots, probes) - _products(less, probes)) > 1).any())
+
+
+def _interpolated(find: _Find, moves: list[float]) -> _Find:
+    """The same function for these moves, each common to all the rows, from fewer passes if there are many.
+
+    The logistic function has no pole within pi of the real line. That says how many of Chebyshev's points give such
+    sums to 14 digits: about 20 for a category whose levels span 2 in log-odds, however many they are.
+    """
+    middle, reach = (max(moves) + min(moves)) / 2, max(np.ptp(moves) / 2, 1e-3)
+    count = 2 + int(33 / np.arcsinh(np.pi / reach))
+    if count >= len(moves):
+        return find
+    points = chebyshev.chebpts1(count)
+    table = [np.append(sums, pull.sum()) for x in points for sums, pull in find(np.array(middle + reach * x))]
+    series = chebyshev.chebfit(points, table, count - 1)
+
+    def between(move: Floats) -> Iterator[tuple[Floats, Floats]]:
+        found = chebyshev.chebvander((move.item() - middle) / reach, count - 1)[0] @ series
+        yield found[:-1], found[None, -1:]
+
+    return between
+
+
+def _products(slots: Slots, theta: Floats) -> Floats:
+    """Of the slots with each row of parameters. There is one column if every row of the design has the same."""
+    return sum((theta[:, np.ravel(at)] * value for at, value in slots), np.zeros((len(theta), 1)))

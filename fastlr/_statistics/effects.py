@@ -1,0 +1,186 @@
+"""Average marginal effects. Each belongs to a column of the user's data: it is changed, and the formula run again."""
+
+from collections.abc import Iterator
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlr._data.local.data import LocalData
+from fastlr._inputs.columns import Categories
+from fastlr._inputs.formula.coding import Coding
+from fastlr._kernels import Floats
+from fastlr._results.prediction import predictor
+from fastlr._solvers.shifts import shifted_root
+from fastlr._statistics import changes, derivatives, fitted
+from fastlr._statistics.changes import Changes, Setting
+from fastlr._statistics.counterfactuals import Change, Counterfactuals
+from fastlr._statistics.covariance import Covariance
+from fastlr._statistics.estimability import estimability
+from fastlr._statistics.source import Source
+
+Variables = changes.Variables  # where the pickles of version 0.1.0 look for it
+
+DIFFERENCE, DERIVATIVE = "difference", "derivative"
+
+
+class Effect(NamedTuple):
+    name: str
+    kind: str
+    sums: Floats  # as `counterfactuals` describes
+
+
+class Effects(NamedTuple):
+    names: list[str]
+    kinds: list[str]
+    values: Floats  # (effects, classes), with only the event of two classes
+    std_err: Floats
+
+
+def marginal_effects(source: Source, coding: Coding, covariance: Covariance, discrete: bool) -> Effects:
+    data = source.data
+    if discrete:
+        found = list(_Finder(source, coding).effects())
+    else:
+        found = list(_by_design_column(source, coding, list(range(data.n_columns)), []).values())
+    means = np.reshape([each.sums for each in found], (-1, data.outputs, 1 + source.estimate.theta.size))
+    values, gradients = means[..., 0] / data.totals.weight, means[..., 1:] / data.totals.weight
+    std_err = covariance.errors(lambda root: np.linalg.norm(gradients @ shifted_root(root, data.shift), axis=-1))
+    return Effects([each.name for each in found], [each.kind for each in found], values, std_err)
+
+
+def _by_design_column(source: Source, coding: Coding, numbers: list[int], dummies: list[int]) -> dict[int, Effect]:
+    """The effects of columns of the design that each change on their own, from one pass over the rows."""
+    data, estimate = source.data, source.estimate
+    if not (numbers or dummies):
+        return {}
+    # A derivative is linear in its column's coefficients, so those for a basis of them give all the others.
+    own = estimate.theta[:, numbers].T
+    basis, shares = (np.eye(own.shape[1]), own) if len(own) >= own.shape[1] else (own, np.eye(len(own)))
+    shift = np.zeros(data.n_columns) if data.shift is None else data.shift
+    options = {"predictor": predictor(estimate, data.shift), "basis": basis, "dummies": dummies, "shift": shift}
+    every = data.sum_blocks(partial(fitted.column_effects, **options))  # type: ignore[arg-type]
+    direct, rates, differences = every[0], every[1 : 1 + len(basis)], every[1 + len(basis) :]
+    slopes = np.einsum("jb,bkg->jkg", shares, rates)
+    for j, sums in zip(numbers, slopes, strict=True):
+        sums[:, 1 + j :: data.width] += direct[:, : len(estimate.theta)]
+    found = {j: Effect(coding.names[j], DERIVATIVE, sums) for j, sums in zip(numbers, slopes, strict=True)}
+    found |= {j: Effect(coding.names[j], DIFFERENCE, sums) for j, sums in zip(dummies, differences, strict=True)}
+    infinite = [parameter % data.width for parameter in estimate.unbounded]
+    for j in found.keys() & set(infinite).union(estimate.dependent, *estimate.dependent.values()):
+        found[j].sums[:] = np.nan
+    return found
+
+
+class _Finder:
+    """Decides which effects a fit has, and finds them."""
+
+    def __init__(self, source: Source, coding: Coding) -> None:
+        self.source, self.coding, self.changes = source, coding, Changes(coding, source.variables)
+
+    @cached_property
+    def rows(self) -> Counterfactuals:
+        # A fit that version 0.1.0 pickled has its rows, but no estimability.
+        return Counterfactuals(self.source, self.coding.estimability or estimability(self.source))
+
+    def effects(self) -> Iterator[Effect]:
+        """In the order in which the formula first uses each column."""
+        if not self.coding.variables:
+            found = self._of_plain(list(range(len(self.coding.names))))
+            yield from map(found.__getitem__, sorted(found))
+            return
+        own, done = self.changes, set()
+        plain = {v: span[0] for v in range(len(self.coding.variables)) if (span := self._single_column(v))}
+        found = self._of_plain(list(plain.values()))
+        for v, variable in enumerate(self.coding.variables):
+            names = [name for name in own.reads[v] if name not in done]
+            done.update(names)
+            alone = all(own.users[name] == [v] for name in own.reads[v])
+            if v in plain:
+                yield found[plain[v]]
+            elif alone and (variable.column is not None or not names or not all(map(own.can_change, names))):
+                yield from self._of_variable(v)
+            else:
+                effects = [effect for name in names for effect in self._of_column(name)]
+                yield from effects
+                # Such as bands of age: the derivative by age is zero, and the differences between them say the rest.
+                if alone and not any(each.kind == DIFFERENCE or np.nan_to_num(each.sums).any() for each in effects):
+                    yield from (each for each in self._of_variable(v) if not np.isnan(each.sums).any())
+
+    def _single_column(self, v: int) -> range | None:
+        """The design's column that is all there is to a column of the frame: its number, or a dummy for its level."""
+        span = self.changes.terms[v][0][1]
+        simple = self.changes.values[v] is None and self.coding.variables[v].contrasts is None
+        return span if simple and len(span) == 1 else None
+
+    def _of_plain(self, own: list[int]) -> dict[int, Effect]:
+        """For columns of the design that are columns of the user's data."""
+        data = self.source.sample.data
+        if not own:
+            return {}
+        sparse = isinstance(data, LocalData) and data.design.sparse
+        counts = (data.subset(np.array(own)) if sparse else data).sum_blocks(fitted.ones_and_others)
+        others, ones = counts[:, : len(own)] if sparse else counts[:, own]
+        dummies = np.array(own)[(others == 0) & (ones > 0) & (ones < data.totals.rows)].tolist()
+        numbers = sorted(set(own).difference(dummies))
+        if not sparse:
+            return _by_design_column(self.source, self.coding, numbers, dummies)
+        found = _by_design_column(self.source, self.coding, numbers, [])
+        for j in dummies:  # each would take a pass over the dense rows
+            (sums,) = self.rows.differences([j], Change([(j, 0.0)]), [Change([(j, 1.0)])])
+            found[j] = Effect(self.coding.names[j], DIFFERENCE, sums)
+        return found
+
+    def _of_variable(self, v: int) -> Iterator[Effect]:
+        """For a variable that is changed itself, and not through the columns that it is made from."""
+        variable, values = self.coding.variables[v], self.changes.values[v]
+        if (levels := variable.levels) is not None:
+            settings = ({v: Categories(levels, np.array([k]))} for k in _ordered(len(levels), variable.reference))
+            yield from self._differences(_labels(variable.name, levels, variable.reference), [v], settings)
+        elif _is_dummy(values):
+            yield from self._differences([variable.name], [v], ({v: np.array([x])} for x in (0.0, 1.0)))
+        else:
+            for label, unit in zip(labels := variable.labels(False), np.eye(len(labels)), strict=True):
+                yield self._derivative(label, {v: unit[None]}, 1.0 if values is None else derivatives.spread(values))
+
+    def _of_column(self, name: Any) -> Iterator[Effect]:
+        users = self.changes.users[name]
+        if not self.changes.can_change(name):
+            raise ValueError(
+                f"The effect of {name!r} cannot be found, since a term that uses it holds only for the fitted rows as "
+                "they were, like a rank or a lag. Make it a column of the frame and fit again, or pass discrete=False."
+            )
+        x, reference = self.changes.read(name)
+        if isinstance(x, Categories):
+            codes, rows = np.unique(x.codes, return_index=True)
+            levels, rows = [x.levels[k] for k in codes[codes >= 0]], rows[codes >= 0]
+            settings = (self.changes.as_in_row(name, rows[k]) for k in _ordered(len(levels), reference))
+            yield from self._differences(_labels(name, levels, reference), users, settings)
+        elif _is_dummy(x):
+            settings = (self.changes.as_in_row(name, (x == value).argmax()) for value in (0, 1))
+            yield from self._differences([str(name)], users, settings)
+        else:
+            slopes = {v: self.changes.slopes(v, name, x) for v in users if self.changes.variables[v].levels is None}
+            yield self._derivative(str(name), slopes, derivatives.spread(x))
+
+    def _differences(self, labels: list[str], users: list[int], settings: Iterator[Setting | None]) -> Iterator[Effect]:
+        """From the first of the settings, which give new values to the `users`, to each of the others."""
+        each = (None if new is None else self.changes.of_setting(new) for new in settings)
+        sums = self.rows.differences([j for span in self.changes.spans(users) for j in span], next(each), each)
+        return (Effect(label, DIFFERENCE, own) for label, own in zip(labels, sums, strict=True))
+
+    def _derivative(self, label: str, slopes: Setting, spread: float) -> Effect:
+        return Effect(label, DERIVATIVE, self.rows.derivative(self.changes.of_slopes(slopes), spread))
+
+
+def _is_dummy(x: Any) -> bool:
+    """Whether it holds both 0 and 1, and no other number."""
+    return np.ndim(x) == 1 and (x == 0).any() and (x == 1).any() and bool(((x == 0) | (x == 1) | np.isnan(x)).all())
+
+
+def _ordered(count: int, reference: int) -> list[int]:
+    return [reference, *(k for k in range(count) if k != reference)]
+
+
+def _labels(name: Any, levels: list[Any], reference: int) -> list[str]:
+    return [f"{name}[{levels[k]}]" for k in _ordered(len(levels), reference)[1:]]

@@ -1,0 +1,179 @@
+"""Which rows' probabilities the data determine, where collinearity or separation leaves some parameters open.
+
+Under collinearity a row must keep the relations that the fitted rows have. Under separation the parameters grow without
+bound in any of many directions, and a row's probabilities are determined if they have the same limit in all of them.
+That is so if the leads of its likeliest class over the others lie in the cone that the fitted rows' leads span.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlr._data import Curvature, Data, Indices, measures
+from fastlr._data.local.data import LocalData
+from fastlr._kernels import Floats
+from fastlr._machine.threads import serial_blas
+from fastlr._solvers.estimate import Estimate
+from fastlr._solvers.shifts import shifted_root, undone
+
+if TYPE_CHECKING:
+    from fastlr._statistics.source import Source
+
+_NEGLIGIBLE = 1e-6  # of a typical row
+_ROUNDING = 1e-13  # of a column's level, which for a timestamp is far above its spread
+_SPARE_EDGES = 500  # beyond twice the cone's dimensions. They bound the size of a saved fit, and the time to predict.
+_ELEMENTS = 2**18
+_SHARED_SOLUTIONS = 16  # each costs a pass over the leads, and in few dimensions settles a large share of them
+
+
+@dataclass
+class Estimability:
+    """It holds only plain values, so it can be saved. Directions are scaled so that a move of under 1 is rounding."""
+
+    aliases: Floats  # (width, 2): random directions in which no fitted row moves, or zeros
+    columns: list[int] = field(default_factory=list)  # those that separation leaves open, with any intercept
+    free: Floats | None = None  # (contrasts, columns, dimensions): the directions that it leaves open
+    edges: Floats | None = None  # the fitted rows' distinct leads along those, as unit vectors
+    clear: float = math.inf  # if there were too many to keep, a lead at least this steep is taken to be in their cone
+
+    def undetermined(self, X: Any, estimate: Estimate) -> NDArray[np.bool_]:
+        """A mask of the rows of a dense or CSR design whose probabilities the data do not determine."""
+        found = np.abs(margins_of(X, self.aliases.T)).max(axis=0) > 1
+        if self.edges is not None:
+            for rows, leads, steepness, slack in self._leads(X, estimate):
+                near = steepness < self.clear * (1 - _NEGLIGIBLE)
+                found[rows[near][_outside(self.edges, leads[near], slack[near])]] = True
+        return np.asarray(found)
+
+    def probes(self) -> Floats:
+        """A few parameter vectors. A change to a row that moves it along none of them has an estimable effect."""
+        probes = np.zeros(self.aliases.shape)
+        if self.free is not None:
+            probes[self.columns] = _mixed(np.hstack(list(self.free)))
+        return np.hstack([self.aliases, probes]).T
+
+    def _leads(self, X: Any, estimate: Estimate) -> Iterator[tuple[Indices, Floats, Floats, Floats]]:
+        """The leads that are not zero, as unit vectors, a part at a time.
+
+        With each comes its row, its growth along the estimate's own direction, and the angle that rounding may turn it.
+        """
+        assert self.free is not None
+        assert estimate.direction is not None
+        part = X[:, [j for j in self.columns if j < X.shape[1]]]
+        every = np.concatenate([estimate.direction[:, self.columns, None], self.free], axis=2)
+        contrasts, width, dimensions = every.shape
+        step = max(_ELEMENTS // (contrasts * dimensions), 1)
+        for top in range(0, X.shape[0], step):
+            moves = margins_of(part[top : top + step], every.mT.reshape(-1, width))
+            moves = measures.with_first(moves.reshape(contrasts, dimensions, -1).mT)
+            leads = moves[moves[..., 0].argmax(axis=0), np.arange(moves.shape[1])] - moves
+            sizes = np.linalg.norm(leads[..., 1:], axis=-1)
+            leads, sizes = leads[at := np.nonzero(sizes > 1)] / sizes[at][:, None], sizes[at]
+            yield top + at[1], leads[:, 1:], leads[:, 0], _NEGLIGIBLE + 1 / sizes
+
+
+def estimability(source: "Source") -> Estimability | None:
+    """It is None where every parameter has an estimate."""
+    estimate = source.estimate
+    if not estimate.dependent and estimate.direction is None:
+        return None
+    with serial_blas():
+        return _found(source, estimate)
+
+
+def _found(source: "Source", estimate: Estimate) -> Estimability:
+    data = source.data
+    found = Estimability(_aliases(data, list(estimate.dependent)) if estimate.dependent else np.zeros((data.width, 2)))
+    if estimate.unbounded and (dimensions := estimate.rank - estimate.root.shape[1]):
+        own = np.unique(np.array(estimate.unbounded) % data.width)
+        own = own[own < data.n_columns]
+        found.columns = own.tolist() + [data.n_columns] * data.intercept
+        found.free = _free(data.subset(own), source.remaining.subset(own), dimensions)
+        most, rows = 2 * dimensions + _SPARE_EDGES, source.sample.data
+        ask, merge = partial(_edges, found, estimate, most), partial(_least_steep, most)
+        edges = ask(rows) if isinstance(rows, LocalData) else rows.reduce(ask, merge)  # type: ignore[attr-defined]
+        found.edges, found.clear = edges[:, 1:], float(edges[-1, 0]) if len(edges) == most else math.inf
+    return found
+
+
+def margins_of(X: Any, theta: Floats) -> Floats:
+    """The products of a dense or sparse X with each row of parameters, whose last is any intercept."""
+    found: Floats = (X @ theta[:, : X.shape[1]].T).T
+    return found + theta[:, -1:] if theta.shape[1] > X.shape[1] else found
+
+
+def _aliases(data: Data, dependent: list[int]) -> Floats:
+    from fastlr._solvers.diagnose import whitening
+
+    triangle, own = data.triangle(), np.eye(data.width)[:, dependent]
+    basis = whitening(triangle, np.setdiff1d(np.arange(data.width), dependent))
+    null = own - basis @ ((triangle @ basis).T @ (triangle @ own))
+    noise = _NEGLIGIBLE * np.linalg.norm(triangle, axis=0) / math.sqrt(data.totals.weight) + _rounding(data)
+    return _mixed(shifted_root(null, undone(data.shift)) / np.maximum(noise @ np.abs(null), 1e-100))
+
+
+def _free(data: Data, remaining: Data, dimensions: int) -> Floats:
+    """The directions in which the rows that are not separated have no information."""
+    from fastlr._solvers.diagnose import whitening
+
+    basis = whitening(data.reweighted(measures.evened).triangle(), np.arange(data.width))
+    zero, contrasts = np.zeros((data.outputs, data.width)), max(data.outputs - 1, 1)
+    hessian = remaining.reweighted(measures.evened).evaluate(zero, None, Curvature.FULL, basis=basis).hessian
+    size = contrasts * data.width
+    free = basis @ np.linalg.eigh(hessian[-size:, -size:])[1][:, :dimensions].reshape(contrasts, data.width, -1)
+    noise = _NEGLIGIBLE / math.sqrt(data.totals.rows) + np.linalg.norm(_rounding(data) @ np.abs(free))
+    return shifted_root(free.reshape(size, -1), undone(data.shift)).reshape(free.shape) / noise
+
+
+def _rounding(data: Data) -> Floats:
+    return np.zeros(data.width) if data.shift is None else _ROUNDING * np.abs(np.append(data.shift, 0))
+
+
+def _mixed(directions: Floats) -> Floats:
+    """Two random combinations. A row that moves along any of the directions all but surely moves along these."""
+    return directions @ np.random.default_rng(0).normal(size=(directions.shape[1], 2)) / math.sqrt(directions.shape[1])
+
+
+def _edges(found: Estimability, estimate: Estimate, most: int, data: LocalData) -> Floats:
+    """The fitted rows' leads, each after its steepness."""
+    assert found.free is not None
+    X = data.design.X[data.weights > 0] if data.weights.size else data.design.X
+    edges = np.empty((0, 1 + found.free.shape[2]))
+    for _, leads, steepness, _ in found._leads(X, estimate):
+        near = steepness < (edges[-1, 0] if len(edges) == most else math.inf)
+        edges = _least_steep(most, [edges, np.column_stack([steepness[near], leads[near]])])
+    return edges
+
+
+def _least_steep(most: int, parts: Sequence[Floats]) -> Floats:
+    edges = np.vstack(parts)
+    edges = edges[_distinct(edges[:, 1:])[0]]
+    return edges[np.argsort(edges[:, 0])[:most]]
+
+
+def _distinct(leads: Floats) -> tuple[Indices, Indices]:
+    """Where each distinct one first is, and each one's number among those."""
+    return np.unique(_mixed(leads)[:, 0].round(12), return_index=True, return_inverse=True)[1:]
+
+
+def _outside(edges: Floats, leads: Floats, slack: Floats) -> NDArray[np.bool_]:
+    """Which leads are no positive combination of the edges."""
+    from scipy.optimize import nnls
+
+    first, places = _distinct(leads)
+    leads, distances, solved = leads[first], np.ones(first.size), 0
+    for k, lead in enumerate(leads if len(edges) else leads[:0]):
+        if distances[k] == 0 or (edges @ lead).max() >= 1 - _NEGLIGIBLE**2 / 2:  # most are one of the edges
+            distances[k] = 0
+            continue
+        shares, distances[k] = nnls(edges.T, lead, maxiter=30 * len(edges))
+        if distances[k] < _NEGLIGIBLE and (solved := solved + 1) <= _SHARED_SOLUTIONS:
+            used = edges[shares > 0]  # other leads may be positive combinations of the same few
+            missed = leads - np.maximum(leads @ np.linalg.pinv(used), 0) @ used
+            distances[np.linalg.norm(missed, axis=1) < _NEGLIGIBLE] = 0
+    return np.asarray(distances[places] > slack)

@@ -1,0 +1,156 @@
+"""Profiles of the likelihood, or of Firth's penalised one: the best fit with some parameters held."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from fastlr._data import Data
+from fastlr._data.local.data import LocalData
+from fastlr._kernels import Floats
+from fastlr._kernels.small import firth, newton, profile
+from fastlr._machine.threads import get_num_threads, parallel_map, serial_blas
+from fastlr._solvers import small, surface
+from fastlr._solvers.estimate import Estimate
+from fastlr._solvers.firth import compiled_suits, compiled_work
+from fastlr._solvers.shifts import shifted, shifted_root
+
+_THREADED_WORK = 1e6  # over all parameters; less than this is not worth a trip to the pool
+_SLICE_WORK = 3e7  # for one compiled call, so that Ctrl-C is answered
+
+_Problem = tuple[Floats, Floats, Floats, Floats, bool]
+_Space = tuple[Floats, newton.Work, firth.Work]
+
+
+class Profiles:
+    """Parameters are numbered as flattened. A result that is not reached is NaN.
+
+    Positions are whitened by the estimate's root, so Firth's penalty is zero at the estimate.
+    """
+
+    def __init__(self, data: Data, estimate: Estimate) -> None:
+        self.data, self.estimate, self.least = data, estimate, estimate.loss
+        self.theta, self.root, self.penalised = estimate.theta.ravel(), estimate.root, estimate.penalty is not None
+
+    def intervals(self, parameters: list[int], critical: float) -> Floats:
+        """The limits at which the signed root of the likelihood ratio is `critical`: shape (parameters, 2)."""
+        std_err, units = self._units(parameters)
+        distances = np.full((len(units), 2), np.nan)
+
+        def compiled(problem: _Problem, some: slice, space: _Space) -> None:
+            profile.limits(*problem, self.least, critical, units[some], distances[some], *space)
+
+        self._in_slices(compiled, len(units))
+        for k, pair in enumerate(distances.tolist()):
+            if math.isnan(sum(pair)):
+                distances[k] = self._limits(units[k], critical)
+        distances[:, 0] *= -1
+        return self.theta[parameters][:, None] + distances * std_err[:, None]
+
+    def statistics(self, parameters: list[int]) -> Floats:
+        """The `ratio_statistic` of each parameter alone."""
+        std_err, units = self._units(parameters)
+        starts, found = units * (-self.theta[parameters] / std_err)[:, None], np.full(len(units), np.nan)
+
+        def compiled(problem: _Problem, some: slice, space: _Space) -> None:
+            for k in range(len(units))[some]:
+                outcome, _, value = firth.minimise(*problem, units[k], 1e-5, starts[k], *space[1:])
+                found[k] = max(0.0, 2 * (value - self.least)) if outcome == newton.CONVERGED else np.nan
+
+        self._in_slices(compiled, len(units))
+        for k in np.flatnonzero(np.isnan(found)):
+            found[k] = self.ratio_statistic([parameters[k]])
+        return found
+
+    @np.errstate(all="ignore")
+    def ratio_statistic(self, parameters: list[int]) -> float:
+        """Twice the rise in the objective when these parameters are zero."""
+        std_err, held = self._units(parameters)
+        start = held.T @ np.linalg.solve(held @ held.T, -self.theta[parameters] / std_err)
+        optimum = surface.minimise(self._surface, start, held, 1e-5)
+        if not optimum.converged:  # the start itself is out of reach, so go there by stages
+            position, stages = start / 16, 16
+            for _ in range(stages):
+                optimum = surface.minimise(self._surface, position, held, 1e-5)
+                position = optimum.position + optimum.tangents @ (held @ start / stages)
+        return max(0.0, 2 * (optimum.value - self.least)) if optimum.converged else math.nan
+
+    def _units(self, parameters: list[int]) -> tuple[Floats, Floats]:
+        """Their standard errors, and the unit vectors along which they grow."""
+        rows = self.root[parameters]
+        std_err = np.sqrt(np.vecdot(rows, rows))
+        return std_err, np.ascontiguousarray(rows / std_err[:, None])
+
+    def _in_slices(self, compiled: Callable[[_Problem, slice, _Space], None], count: int) -> None:
+        """If the data suits the kernels, call `compiled` for slices of `count` jobs."""
+        data, width = self.data, self.root.shape[1]
+        if not compiled_suits(data):
+            return
+        assert isinstance(data, LocalData)
+        work = compiled_work(data) * count
+
+        def run(some: slice) -> None:
+            space = np.empty(width), newton.workspace(data.n_rows, width), firth.workspace(data.n_rows, width)
+            compiled(problem, some, space)
+
+        if work < _THREADED_WORK:
+            problem = self._problem(data)
+            run(slice(None))
+            return
+        with serial_blas():
+            problem = self._problem(data)
+        slices = min(count, max(get_num_threads(), int(work / _SLICE_WORK)))
+        parallel_map(run, [slice(k * count // slices, (k + 1) * count // slices) for k in range(slices)])
+
+    @np.errstate(all="ignore")  # a row without weight may hold anything
+    def _problem(self, data: LocalData) -> _Problem:
+        """The kernels' arguments, with whitened columns and the estimate's margins as the offset."""
+        columns, shift = small.centred_columns(data)
+        both = shifted_root(np.concatenate([self.root, self.theta[:, None]], axis=1), shift)
+        whitened = both[: data.n_columns].T @ columns
+        if data.intercept:
+            whitened += both[-1, :, None]
+        if data.offset.size:
+            whitened[-1] += data.offset
+        return whitened[:-1], data.y, data.weights, whitened[-1], self.penalised
+
+    @cached_property
+    def _surface(self) -> surface.Surface:
+        data = self.data.centred()
+        origin, basis = shifted(self.estimate.theta, data.shift), shifted_root(self.root, data.shift)
+        return surface.Surface(data, origin, basis, self.penalised)
+
+    @cached_property
+    def _linearised(self) -> surface.Surface:
+        return self._surface.linearised()
+
+    @np.errstate(all="ignore")
+    def _limits(self, unit: Floats, critical: float) -> tuple[float, float]:
+        """As `profile.limits`, for any data."""
+        position = -critical * unit
+        # With many rows the penalty is nearly linear, so that one evaluation of it can finish the job.
+        near = self.penalised and not compiled_suits(self.data)
+        if near and not abs(self._limit(self._linearised, position, -unit, critical) - critical) < critical / 50:
+            position = -critical * unit
+        low = self._limit(self._surface, position, -unit, critical)
+        profile.mirror(position, unit, critical)
+        return low, self._limit(self._surface, position, unit, critical)
+
+    def _limit(self, over: surface.Surface, position: Floats, unit: Floats, critical: float) -> float:
+        """The distance to one limit. `position` is the start, and becomes the limit's."""
+        distance, low, high = float(position @ unit), 0.0, math.inf
+        reached, known, tangent = 0.0, np.zeros(unit.size), position / distance
+        for trial in range(profile.MOST_TRIALS):
+            position[:] = known + (distance - reached) * tangent
+            optimum = surface.minimise(over, position, unit[None], profile.tolerance(trial))
+            if not optimum.converged:  # too far from any known optimum
+                distance = (reached + distance) / 2
+                continue
+            reached, known, tangent = distance, optimum.position, optimum.tangents[:, 0]
+            found = optimum.value, float(optimum.spot.gradient @ tangent), optimum.decrement
+            done, distance, low, high = profile.advance(distance, *found, self.least, critical, low, high)
+            if done:
+                position[:] = known + (distance - reached) * tangent
+                return distance
+        return math.nan

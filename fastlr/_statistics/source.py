@@ -1,0 +1,73 @@
+"""The rows behind a result, for what is computed on request: profiles, effects, the null deviance and resamples."""
+
+import math
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fastlr._data import Data
+from fastlr._data.local.data import LocalData
+from fastlr._data.local.design import Design
+from fastlr._data.local.forms import FrameColumns, SparseColumns
+from fastlr._inputs.sample import Sample
+from fastlr._solvers.choose import solve
+from fastlr._solvers.estimate import Estimate, for_outputs
+from fastlr._solvers.objective import Settings
+from fastlr._solvers.shifts import shifted
+
+if TYPE_CHECKING:
+    from fastlr._statistics.effects import Variables
+
+_COPIED_ELEMENTS = 2**17  # so little takes a small share of the fit to copy
+
+
+def private(design: Design) -> Design:
+    """A copy if that is cheap, and otherwise the design itself."""
+    if isinstance(design, FrameColumns | SparseColumns):  # their X is a copy already
+        return Design(design.X)
+    if design.stored > _COPIED_ELEMENTS:
+        return design
+    return Design(design.X.copy() if design.sparse else design.X.copy("K"))
+
+
+class Source:
+    """A large X is `borrowed` from the user, who may change it later: call `require_unchanged` before reading it."""
+
+    def __init__(self, sample: Sample, remaining: Data, estimate: Estimate, borrowed: bool) -> None:
+        self.sample, self.estimate, self.borrowed = sample, estimate, borrowed
+        self.remaining = remaining  # the rows that are not separated
+        self.variables: Variables | None = None  # for a formula whose columns cannot change one at a time
+        self._loss = self._current_loss() if borrowed and estimate.direction is not None else estimate.loss
+
+    @cached_property
+    def data(self) -> Data:
+        """All the rows, centred."""
+        return self.sample.data.centred()
+
+    def at_hand(self) -> bool:
+        """Whether the rows are in this process's memory, as they were fitted."""
+        return isinstance(self.sample.data, LocalData) and not self.changed()
+
+    def require_unchanged(self) -> None:
+        if self.changed():
+            raise RuntimeError(
+                "X has changed since the fit, which did not copy it because it is large. The estimates stand, but this "
+                "needs the rows again. Refit, or fit on X.copy()."
+            )
+
+    def changed(self) -> bool:
+        return self.borrowed and not math.isclose(self._current_loss(), self._loss, rel_tol=1e-9)
+
+    def _current_loss(self) -> float:
+        return self.data.evaluate(for_outputs(shifted(self.estimate.theta, self.data.shift))).loss
+
+    def null_loss(self) -> float:
+        """With the intercept, if any, and the offset alone."""
+        if not self.sample.has_offset:
+            classes, intercept = self.sample.data.totals.classes, self.sample.data.intercept
+            return -float((classes * np.log(classes / classes.sum() if intercept else 1 / classes.size)).sum())
+        data = self.sample.data.subset(np.arange(0))
+        if not data.intercept:
+            return data.evaluate(np.zeros((data.outputs, 0))).loss
+        return data.evaluate(solve(data, np.zeros(1), Settings(tol=1e-10)).theta).loss

@@ -1,1 +1,0 @@
-"""Fits along a grid of penalties, and the folds that choose among them."""

@@ -1,0 +1,376 @@
+"""What only a fresh interpreter can show: imports, the disk cache, fork and Ctrl-C."""
+
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import fastlr
+
+ROOT = Path(__file__).parents[2]
+SIGMOID = "import fastlr, numpy; assert (fastlr.sigmoid(numpy.zeros(9)) == 0.5).all(); print(fastlr.__file__)"
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals or POSIX cache folders")
+
+
+def run(code, cwd=ROOT, **variables):
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    result = subprocess.run(command, cwd=cwd, env=os.environ | variables, capture_output=True, text=True, timeout=300)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+@pytest.fixture
+def install(tmp_path):
+    """A copy of the package with nothing compiled, which shadows the real one when run from its parent."""
+    source = Path(fastlr.__file__).parent
+    return shutil.copytree(source, tmp_path / "fastlr", ignore=shutil.ignore_patterns("__pycache__"))
+
+
+def test_import_leaves_the_heavy_libraries_alone():
+    modules = run("import sys, fastlr; fastlr.save, fastlr.load; print(*sys.modules)").split()
+    assert not {"sklearn", "matplotlib", "pandas", "polars", "dask", "formulaic", "joblib"} & set(modules)
+
+
+def test_plot_without_matplotlib_says_what_to_install():
+    code = """
+        import sys, fastlr
+        sys.modules["matplotlib"] = None
+        from fastlr import *
+        try:
+            fastlr.plot
+        except ImportError as error:
+            print(error)
+    """
+    assert "pip install matplotlib" in run(code)
+
+
+def test_compiled_code_is_cached_until_a_callee_changes(install):
+    def cache_log():
+        return run(SIGMOID, install.parent, NUMBA_DEBUG_CACHE="1", NUMBA_CACHE_DIR="")
+
+    assert f"data saved to '{install}" in cache_log()
+    log = cache_log()
+    assert "data loaded" in log
+    assert "data saved" not in log
+    for edited in ("_machine/lanes.py", "_kernels/small/newton.py"):
+        with (install / edited).open("a") as source:
+            source.write("# An edit, which Numba alone would miss.\n")
+        assert "data loaded" not in cache_log()
+
+
+def test_damaged_cache_entries_are_compiled_again(tmp_path):
+    def cache_log():
+        return run(SIGMOID, NUMBA_DEBUG_CACHE="1", NUMBA_CACHE_DIR=str(tmp_path))
+
+    def zeroed(content):
+        return content[: len(content) // 4] + bytes(len(content) // 2) + content[len(content) * 3 // 4 :]
+
+    cache_log()
+    for damage in (lambda content: b"", lambda content: content[:-9], zeroed):
+        for file in tmp_path.rglob("*.nbc"):
+            file.write_bytes(damage(file.read_bytes()))
+        assert "data loaded" not in cache_log()
+    assert "data saved" not in cache_log()
+
+
+def test_an_upgrade_under_a_running_process_leaves_the_cache_alone(install):
+    """Its code may be part old and part new, so it belongs under neither version's key."""
+    upgrade = "import fastlr; open('fastlr/_kernels/scalar.py', 'a').write('# The next version.\\n')\n"
+    assert str(install) in run(upgrade + SIGMOID, install.parent, NUMBA_CACHE_DIR="")
+    assert not list(install.rglob("*.nbc"))
+
+
+@posix_only
+def test_read_only_install(install):
+    # Permissions do not stop root, but nobody can make a folder where a file stands.
+    for package in install.rglob("__init__.py"):
+        package.with_name("__pycache__").touch()
+    nowhere = str(install / "__pycache__" / "home")
+    assert str(install) in run(SIGMOID, install.parent, HOME=nowhere, XDG_CACHE_HOME=nowhere, NUMBA_CACHE_DIR="")
+    assert not list(install.parent.rglob("*.nbc"))
+
+
+@posix_only
+def test_a_cache_that_has_become_read_only_is_still_read(install):
+    run(SIGMOID, install.parent, NUMBA_CACHE_DIR="")
+    # Permissions do not stop root, so refuse the file with which Numba tests a folder.
+    code = """
+        import tempfile, fastlr, numpy
+        from numba.core import event
+
+        def refuse(*args, **options):
+            raise PermissionError
+
+        tempfile.TemporaryFile = refuse
+        for dtype in "df":  # only the first is in the cache
+            with event.install_recorder("numba:compile") as compiled:
+                print(fastlr.sigmoid(numpy.zeros(9, dtype))[0], bool(compiled.buffer))
+    """
+    assert run(code, install.parent, NUMBA_CACHE_DIR="").split() == ["0.5", "False", "0.5", "True"]
+
+
+@posix_only
+def test_children_forked_while_the_pool_is_busy_get_the_same_answers():
+    code = """
+        import multiprocessing, threading
+        import fastlr
+        from tests.oracles import definitions
+
+        fastlr.set_num_threads(3)
+        problem = definitions.problem(300_000, 8)
+
+        def answer(_=None):
+            return fastlr.log_loss(*problem), fastlr.hessian(*problem).tolist()
+
+        def keep_busy():
+            while not done.is_set():
+                answer()
+
+        expected, done = answer(), threading.Event()
+        threading.Thread(target=keep_busy).start()
+        try:
+            with multiprocessing.get_context("fork").Pool(3) as pool:
+                print(pool.map_async(answer, range(6)).get(timeout=60).count(expected))
+        finally:
+            done.set()
+    """
+    assert run(code).strip() == "6"
+
+
+@posix_only
+@pytest.mark.parametrize("moment", ["numba.core.caching", "scipy.linalg", "fastlr._solvers.large"])
+def test_a_child_forked_during_another_threads_first_fit_can_fit(moment):
+    """That thread is held up as it loads a kernel or imports a module, and so holds a lock."""
+    code = f"""
+        import faulthandler, os, sys, threading, time
+        import numpy as np
+        import fastlr
+
+        X = np.random.default_rng(0).normal(size=(300, 3))
+
+        def fit():
+            return fastlr.logistic_path(X, np.arange(300) % 3, Cs=[np.inf])
+
+        def hold_up(frame, event, argument):
+            if frame.f_globals.get("__name__") == {moment!r} and frame.f_code.co_name in ("<module>", "_load_overload"):
+                sys.settrace(None)
+                reached.set()
+                time.sleep(0.3)
+
+        reached = threading.Event()
+        threading.settrace(hold_up)
+        threading.Thread(target=fit).start()
+        assert reached.wait(200)
+        threading.settrace(None)
+        if not (child := os.fork()):
+            faulthandler.dump_traceback_later(200, exit=True)
+            os._exit(not fit().converged.all())
+        print(os.waitpid(child, 0)[1])
+    """
+    assert run(code).strip() == "0"
+
+
+@posix_only
+def test_ctrl_c_stops_a_descent_of_many_minutes():
+    code = """
+        import os, signal, threading
+        import fastlr
+        from tests.oracles import definitions
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        for rows, steps in [(5000, 100_000_000), (500_000, 5_000_000)]:
+            problem = definitions.problem(rows, 8)
+            expected = fastlr.gradient_descent(*problem, 2, 0.1)[1]
+            try:
+                threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+                fastlr.gradient_descent(*problem, steps, 0.1)
+            except KeyboardInterrupt:
+                print((fastlr.gradient_descent(*problem, 2, 0.1)[1] == expected).all())
+    """
+    assert run(code).split() == ["True", "True"]
+
+
+@posix_only
+def test_ctrl_c_stops_a_scan_of_many_minutes():
+    code = """
+        import os, signal, threading
+        import numpy as np
+        import fastlr
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        g, y = np.random.default_rng(0).integers(2, size=(2, 50_000, 1))
+        expected = fastlr.scan(g, y).coef
+        try:
+            threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
+            fastlr.scan(np.broadcast_to(g, (50_000, 2_000_000)), y)
+        except KeyboardInterrupt:
+            print((fastlr.scan(g, y).coef == expected).all())
+    """
+    assert run(code).split() == ["True"]
+
+
+def test_nothing_compiles_after_precompile():
+    run("import fastlr; fastlr.precompile()")
+    code = """
+        import numpy as np, pandas as pd, fastlr
+        from numba.core import event
+        from scipy import sparse
+
+        random = np.random.default_rng(1)
+        with event.install_recorder("numba:compile") as compiled:
+            for rows in (300, 60_000):
+                X = np.rint(2 * random.normal(size=(rows, 9))) + np.arange(9) ** 4
+                y = (X[:, 0] > 3 * random.logistic(size=rows)).astype(int)
+                forms = [X, np.asfortranarray(X, "f4"), X.astype("i2"), X[::-1], pd.DataFrame(X), sparse.csc_matrix(X)]
+                forms.append(pd.DataFrame(X).astype({0: "i4", 1: "f4"}))
+                for form in forms:
+                    fastlr.gradient_descent(np.zeros(9), form, y, 2, weights=y + 1)
+                    fastlr.hessian(np.zeros(9), form, y)
+                    for ratio, labels in ((0, y), (1, y), (0, y + np.arange(rows) % 2), (0.5, y + np.arange(rows) % 2)):
+                        fastlr.LogisticRegression(l1_ratio=ratio).fit(form, labels).predict_proba(form)
+                    fastlr.loss_and_gradient(np.zeros(9), form, y + 0.0), fastlr.sigmoid(X)
+                    fastlr.logistic_path(form, y, Cs=7).predict_proba(form)
+                    fit = fastlr.logit(form, y, cov="HC1")
+                    fit.marginal_effects(), fit.predict_interval(form), fastlr.scan(form, y, firth="fallback")
+                fastlr.LogisticRegressionCV(3).fit(X, y), fastlr.logit(X, y, firth=True).bootstrap(3)
+        print(len(compiled.buffer))
+    """
+    assert run(code).strip() == "0"
+
+
+def test_processes_can_start_together_on_an_empty_cache(install):
+    code = """
+        import sys, fastlr, numpy
+        for dtype in sys.argv[1:]:
+            assert abs(fastlr.sigmoid(numpy.arange(99, dtype=dtype))[1] - 0.7310586) < 1e-6
+    """
+    for _ in range(2):  # the second round reads what the first wrote
+        commands = [[sys.executable, "-c", textwrap.dedent(code), *order] for order in ("df", "fd", "df", "fd")]
+        processes = [subprocess.Popen(command, cwd=install.parent) for command in commands]
+        assert [process.wait(300) for process in processes] == [0] * 4
+
+
+def test_one_job_starts_no_thread():
+    code = """
+        import sys, numpy as np, pandas as pd, fastlr
+        from scipy import sparse
+
+        fastlr.set_num_threads(2)
+        X = np.random.default_rng(0).normal(size=(200_000, 12))
+        y = X[:, 0] > np.sin(np.arange(len(X)))
+        for form in (X, sparse.csr_array(X), pd.DataFrame(X).astype({0: "f4"})):
+            for model in (fastlr.LogisticRegression(n_jobs=1), fastlr.LogisticRegressionCV(2, cv=2, n_jobs=1)):
+                model.fit(form, y).predict(form)
+        print(len(sys._current_frames()))
+    """
+    assert run(code).strip() == "1"
+
+
+def test_blas_is_limited_for_each_caller_and_restored_whichever_leaves_last():
+    """OpenBLAS as NumPy's wheels have it shares one limit. With MKL or OpenMP, each thread has its own."""
+    code = """
+        import threading
+        from concurrent.futures import ThreadPoolExecutor
+        import scipy.linalg, threadpoolctl
+        from fastlr._machine.threads import parallel_map, serial_blas, set_num_threads
+
+        def counts():
+            return {each["num_threads"] for each in threadpoolctl.threadpool_info() if each["user_api"] == "blas"}
+
+        def on_both_threads(_):
+            both_at_work.wait()
+            return counts()
+
+        before, blocks, callers = counts(), [serial_blas() for _ in "ab"], [ThreadPoolExecutor(1) for _ in "ab"]
+        for block, caller in zip(blocks, callers):
+            caller.submit(block.__enter__).result()
+        for block, caller in zip(blocks, callers):
+            assert caller.submit(counts).result() <= {1}
+            caller.submit(block.__exit__, None, None, None).result()
+        assert [counts(), *(caller.submit(counts).result() for caller in callers)] == [before] * 3
+
+        set_num_threads(2)
+        both_at_work = threading.Barrier(2, timeout=60)
+        with serial_blas():
+            assert all(found <= {1} for found in parallel_map(on_both_threads, range(2)))
+        assert parallel_map(on_both_threads, range(2)) == [before] * 2
+    """
+    run(code, OPENBLAS_NUM_THREADS="2", MKL_NUM_THREADS="2", OMP_NUM_THREADS="2")
+
+
+def test_blas_limits_that_belong_to_a_thread_reach_the_helpers():
+    """A stand-in for MKL, so that any installation tests its kind of limit."""
+    code = """
+        import threading
+        from fastlr._machine import blas, threads
+
+        class Library(threading.local):
+            num_threads = 4
+
+            def set_num_threads(self, count):
+                self.num_threads = count
+
+        def count(_):
+            both_at_work.wait()
+            return library.num_threads
+
+        blas._libraries()[1].append(library := Library())
+        threads.set_num_threads(2)
+        both_at_work = threading.Barrier(2, timeout=60)
+        with threads.serial_blas():
+            print(*threads.parallel_map(count, range(2)))
+        print(*threads.parallel_map(count, range(2)))
+    """
+    assert run(code).split() == ["1", "1", "4", "4"]
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ({}, 6),
+        ({"OMP_NUM_THREADS": "3"}, 3),
+        ({"OMP_NUM_THREADS": "4,2"}, 4),
+        ({"OMP_NUM_THREADS": "64"}, 6),
+        ({"OMP_NUM_THREADS": "0"}, 6),
+        ({"OMP_NUM_THREADS": "many"}, 6),
+        ({"OMP_NUM_THREADS": "3", "NUMBA_NUM_THREADS": "9"}, 9),
+    ],
+)
+def test_default_thread_count(monkeypatch, variables, expected):
+    for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"):
+        monkeypatch.delenv(name, raising=False)
+    code = """
+        import fastlr, joblib
+        joblib.cpu_count = lambda: 6  # as under a container's quota
+        print(fastlr.get_num_threads())
+    """
+    assert int(run(code, **variables)) == expected
+
+
+def test_disabling_the_compiler_is_refused_plainly():
+    code = """
+        import fastlr, numpy
+        try:
+            fastlr.sigmoid(numpy.zeros(9))
+        except RuntimeError as error:
+            print(error)
+    """
+    assert "does not support NUMBA_DISABLE_JIT" in run(code, NUMBA_DISABLE_JIT="1")
+
+
+@pytest.mark.parametrize("patch_before", range(3))
+def test_gevent_may_patch_at_any_time(patch_before):
+    pytest.importorskip("gevent")
+    steps = [
+        "import fastlr; from tests.oracles import definitions; fastlr.set_num_threads(2)",
+        "problem = definitions.problem(400_000, 20)",
+        "first = fastlr.hessian(*problem)",
+        "fastlr.set_num_threads(4); jobs = [gevent.spawn(fastlr.hessian, *problem) for _ in range(3)]",
+        "print(all((job.get() == first).all() for job in jobs))",
+    ]
+    steps.insert(patch_before, "import gevent.monkey; gevent.monkey.patch_all()")
+    assert run("\n".join(steps)).strip() == "True"

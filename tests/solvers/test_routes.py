@@ -1,0 +1,105 @@
+"""Each large-data route reaches the optimum, or says why there is none."""
+
+import functools
+import warnings
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import linear_model
+
+import fastlr
+from tests.oracles import optimum
+from tests.oracles.hard_cases import named
+from tests.oracles.kinds import Draw
+from tests.oracles.optimum import Problem
+from tests.oracles.routes import ROUTES, wide
+
+each_number_of_classes = pytest.mark.parametrize("classes", [2, 3])
+
+
+@each_number_of_classes
+@pytest.mark.parametrize("route", ROUTES)
+def test_route(route, classes):
+    problem = ROUTES[route](1, classes)
+    optimum.check(problem, *problem.fit())
+
+
+@each_number_of_classes
+@pytest.mark.parametrize("route", ["tall_ridge", "tall_many_columns", "text_unscaled", "wide_plain"])
+def test_the_number_of_threads_changes_no_digit(route, classes):
+    problem, threads = ROUTES[route](0, classes), fastlr.get_num_threads()
+    fastlr.set_num_threads(5)
+    try:
+        models = [problem.fit(n_jobs=jobs)[0] for jobs in (1, 2, -1)]
+        chances = [model.predict_proba(problem.X) for model in models]
+    finally:
+        fastlr.set_num_threads(threads)
+    for other in chances[1:]:
+        assert_array_equal(other, chances[0])
+
+
+@each_number_of_classes
+@pytest.mark.parametrize("scales", [(0, 0), (-9, 9)])
+def test_wide_data_without_a_penalty_fits_every_distinct_row(classes, scales):
+    problem = wide(0, classes, np.inf, scales, twins=True)
+    model, caught = problem.fit()
+    assert [type(warning) for warning in caught] == [fastlr.CollinearityWarning, fastlr.SeparationWarning]
+    same = (problem.X[:, :1] == problem.X[:, 0]).astype(float)
+    shares = same @ np.eye(classes)[problem.y] / same.sum(axis=1, keepdims=True)
+    assert_allclose(model.predict_proba(problem.X), shares, atol=1e-6)
+
+
+@functools.cache
+def many_parameters():
+    """Too many for a Hessian, with rows enough that the optimum exists."""
+    d, p, per_row = Draw(0, 30_000), 4100, 12
+    rows = np.arange(d.n * per_row) // per_row
+    X = sparse.csr_array((d.random.standard_normal(rows.size), (rows, d.random.integers(p, size=rows.size))), (d.n, p))
+    return d, X, d.labels(d.scores(X, 5.0))
+
+
+def test_many_parameters_without_a_penalty():
+    problem = Problem(*many_parameters()[1:])
+    optimum.check(problem, *problem.fit())
+
+
+def test_collinearity_is_named_among_many_parameters():
+    d, X, y = many_parameters()
+    problem = Problem(sparse.hstack([d.dummies(3).T, X], "csr"), y, dependent=(0, 1, 2))
+    model, caught = problem.fit()
+    optimum.check(problem, model, caught)
+    assert model.coef_[0, 2] == 0
+
+
+@pytest.mark.parametrize("rare_level", ["own column", "reference"])
+def test_separation_is_named_among_many_parameters(rare_level):
+    d, X, y = many_parameters()
+    rare = np.arange(d.n) % 6000 == 7
+    levels = rare[:, None] if rare_level == "own column" else d.dummies(3).T * ~rare[:, None]
+    problem = Problem(sparse.hstack([1.0 * levels, X], "csr"), y | rare)
+    model, caught = problem.fit()
+    assert [type(warning) for warning in caught] == [fastlr.SeparationWarning]
+    assert named(caught[0]) == set(range(levels.shape[1]))
+    assert (model.predict_proba(problem.X[rare])[:, 1] > 1 - 1e-6).all()
+
+
+@pytest.mark.parametrize("seed", [287, 352, 480, 763, 834])
+def test_rare_dummies_do_not_end_a_fit_early(seed):
+    """Draws on which an error hid from the stopping rule, and left probabilities off by up to 6e-6."""
+    r = np.random.default_rng(seed)
+    n, p, classes = int(10 ** r.uniform(3.3, 5.2)), int(10 ** r.uniform(0.5, 2.2)), r.choice([2, 2, 2, 3, 7])
+    C, X = 10 ** r.uniform(-4, 3), r.standard_t(r.choice([3, 30]), size=(n, p))
+    X[:, 1:] += r.choice([0, 1, 5]) * X[:, :1]
+    dummies = int(r.choice([0, 0.5, 0.95]) * p)
+    X[:, :dummies] = r.random((n, dummies)) < 10 ** r.uniform(-3.5, -1, dummies)
+    scores = X @ r.normal(size=(p, classes))
+    scores = scores / scores.std() * r.choice([0.5, 2, 8]) + r.gumbel(size=scores.shape)
+    y = (scores + r.normal(size=classes) * r.choice([0, 2])).argmax(axis=1)
+    X[:, dummies:] = (X[:, dummies:] + r.normal(size=p - dummies) * 5) * 10 ** r.uniform(-2, 3, p - dummies)
+    weights = r.exponential(size=n) if r.random() < 0.3 else None
+    with warnings.catch_warnings(action="ignore"):
+        exact = linear_model.LogisticRegression(C=C, solver="newton-cholesky", tol=1e-13).fit(X, y, weights)
+    found = fastlr.LogisticRegression(C).fit(X, y, weights)
+    assert np.abs(found.predict_proba(X) - exact.predict_proba(X)).max() < 1e-6
