@@ -18,6 +18,8 @@ import pytest
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import logsumexp
+from sklearn.datasets import load_digits
+from sklearn.preprocessing import OneHotEncoder, normalize, scale
 
 Array = NDArray[Any]
 Matrix = Array | sparse.csr_matrix
@@ -49,7 +51,7 @@ class Problem:
 
     def objective(self, solution: Solution, l1_ratio: float = 0.0) -> float:
         """The summed loss plus the penalty, computed with no contender's code."""
-        coef, intercept = np.atleast_2d(solution[0]), solution[1]
+        coef, intercept = np.atleast_2d(solution[0]).astype(np.float64), solution[1]
         scores = self.X @ coef.T + intercept + (0 if self.offset is None else self.offset[:, None])
         if self.classes == 2:
             losses = np.logaddexp(0, np.where(self.y == 1, -scores[:, 0], scores[:, 0]))
@@ -106,15 +108,55 @@ def word_counts(rows: int, columns: int, *, words: int = 50, C: float = 1.0, see
     return Problem(X, draw_labels(rng, X), C)
 
 
-def stored(name: str, divisor: float = 1.0) -> Problem:
+def embeddings(rows: int, columns: int, classes: int, *, seed: int = 0) -> Problem:
+    """Float32 rows of unit length, like a neural network's embeddings.
+
+    Classes differ in size, and lie in topics of about ten whose members overlap. All rows share a common direction,
+    and their spectrum decays along axes that are not the columns.
+    """
+    rng = np.random.default_rng(seed)
+    shares = rng.lognormal(sigma=0.5, size=classes)
+    sizes = 5 + rng.multinomial(rows - 5 * classes, shares / shares.sum())
+    y = rng.permutation(np.repeat(np.arange(classes), sizes))
+    topics = rng.standard_normal((classes // 10 + 1, columns))
+    centres = 0.8 * rng.standard_normal(columns) + 0.7 * rng.choice(topics, classes)
+    centres += 0.4 * rng.standard_normal(centres.shape)
+    noise = rng.standard_normal((rows, columns)) * rng.lognormal(sigma=0.3, size=(rows, 1))
+    spreads = 1 / (1 + np.arange(columns) / 20)
+    axes, _ = np.linalg.qr(rng.standard_normal((columns, columns)))
+    return Problem(normalize((centres[y] + noise) * spreads @ axes).astype(np.float32), y)
+
+
+def clicks(
+    rows: int, levels: tuple[int, ...] = (200_000, 50_000, 8_000, 1_000, 300, 50, 24, 7), seed: int = 0
+) -> Problem:
+    """Four numbers, and a one-hot, long-tailed category for each of `levels`. The first is nested in the third."""
+    rng = np.random.default_rng(seed)
+    numbers = rng.normal(size=(rows, 4)) + 0.5 * rng.normal(size=(rows, 1))
+    margins = numbers @ rng.normal(size=4) / 2
+    codes = [(count ** rng.random(rows)).astype(int) - 1 for count in levels]
+    codes[2] = rng.integers(levels[2], size=levels[0])[codes[0]]
+    for count, code in zip(levels, codes, strict=True):
+        margins += 0.4 * rng.normal(size=count)[code]
+    X = sparse.hstack([sparse.csr_matrix(numbers), OneHotEncoder().fit_transform(np.column_stack(codes))])
+    return Problem(sparse.csr_matrix(X), (margins - 2 > rng.logistic(size=rows)).astype(np.int64))
+
+
+def digits() -> Problem:
+    """scikit-learn's 1,797 handwritten digits, with standardised columns."""
+    X, y = load_digits(return_X_y=True)
+    return Problem(scale(X), y)
+
+
+def stored(name: str, divisor: float = 1.0, dtype: type = np.float64) -> Problem:
     """One of the real data sets in the `large` folder of FASTLR_TEST_DATA."""
     if "FASTLR_TEST_DATA" not in os.environ:
         pytest.skip(f"{name} needs FASTLR_TEST_DATA")
     with np.load(Path(os.environ["FASTLR_TEST_DATA"], "large", f"{name}.npz")) as parts:
         y = parts["y"].astype(np.int64)
         if "X" in parts:
-            return Problem(np.ascontiguousarray(parts["X"] / divisor), y)
-        arrays = (parts["data"] / divisor, parts["indices"], parts["indptr"])
+            return Problem(np.ascontiguousarray(parts["X"], dtype) / divisor, y)
+        arrays = (parts["data"].astype(dtype) / divisor, parts["indices"], parts["indptr"])
         return Problem(sparse.csr_matrix(arrays, shape=tuple(parts["shape"])), y)
 
 
@@ -138,6 +180,19 @@ def flights(*categories: str) -> Problem:
     columns = table[["day", "sched_dep_time", "sched_arr_time", "dep_delay", "distance", *categories]]
     X = pd.get_dummies(columns, columns=list(categories), drop_first=True).to_numpy(np.float64)
     return Problem(np.ascontiguousarray(X), table["late"].to_numpy(copy=True))
+
+
+def hashed_flights(columns: int = 2**20) -> Problem:
+    """Late arrival from ten categories and crosses of categories, each hashed to one of `columns`."""
+    table = flights_table().eval("date = 100 * month + day")
+    keys = ["carrier", "tailnum", "flight carrier", "origin dest", "hour", "dest hour", "tailnum dest", "date origin"]
+    keys += ["date hour origin", "carrier hour"]
+    hashes = [pd.util.hash_pandas_object(table[key.split()].assign(key=key), index=False) for key in keys]
+    indices = (np.column_stack(hashes) % columns).astype(np.int32).ravel()
+    starts = np.arange(len(table) + 1) * len(keys)
+    X = sparse.csr_matrix((np.ones(len(indices)), indices, starts), shape=(len(table), columns))
+    X.sum_duplicates()
+    return Problem(X, table["late"].to_numpy(copy=True))
 
 
 def letters() -> Problem:
@@ -169,6 +224,13 @@ PROBLEMS: dict[str, Callable[[], Problem]] = {
     "adult": lambda: stored("adult"),
     "flights": lambda: flights("month", "carrier", "origin"),
     "routes": lambda: flights("month", "carrier", "origin", "dest"),
+    "banking77": lambda: stored("banking77", dtype=np.float32),
+    "banking77_words": lambda: stored("banking77_words", dtype=np.float32),
+    "embeddings": lambda: embeddings(30_000, 512, 1_000),
+    "clicks": lambda: clicks(1_000_000),
+    "hashed_flights": hashed_flights,
+    "mnist5k_raw": lambda: stored("mnist5k"),
+    "digits": digits,
 }
 
 
