@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from fastlr._data import NotFiniteError
 from fastlr._inputs import caller, clusters, numbers, outcomes, pairing, zeros
-from fastlr._inputs.formula.coding import Coding, from_matrix
+from fastlr._inputs.coding import Coding, from_matrix
 from fastlr._inputs.options import Options
-from fastlr._inputs.sample import Sample, sample
+from fastlr._inputs.problem import Problem, sample
 from fastlr._results import messages
 from fastlr._results.logit import LogitResult
 from fastlr._solvers.estimate import Estimate, maximum_likelihood
@@ -143,7 +143,7 @@ def logit(
 
 def _from_arrays(
     X: Any, y: Any, intercept: bool, options: Options, given: dict[str, Any]
-) -> tuple[Sample, Coding, bool]:
+) -> tuple[Problem, Coding, bool]:
     """The rows, their coding, and whether they read the user's own X."""
     lazy, name = numbers.is_dask(X), None if hasattr(y, "numblocks") else getattr(y, "name", None)  # a key in a graph
     if not lazy:
@@ -169,7 +169,7 @@ def _from_arrays(
     return rows, coding, borrowed
 
 
-def _firth(rows: Sample) -> Estimate:
+def _firth(rows: Problem) -> Estimate:
     from fastlr._solvers import firth
 
     if rows.data.outputs > 1:

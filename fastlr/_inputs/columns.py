@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from fastlr._data import Indices
 from fastlr._inputs import frames, matrices, numbers
+from fastlr._inputs.errors import listed
 from fastlr._kernels import Floats
-from fastlr._results.messages import listed
 
 Rows = NDArray[np.bool_] | slice
 ALL = slice(None)

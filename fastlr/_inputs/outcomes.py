@@ -7,9 +7,9 @@ import numpy as np
 
 from fastlr._inputs import columns, labels, numbers
 from fastlr._inputs.columns import Categories
+from fastlr._inputs.errors import listed
 from fastlr._inputs.options import Options
 from fastlr._kernels import ABSENT, Floats
-from fastlr._results.messages import listed
 
 _SWAPPED = "If the arguments are swapped, write logit(X, y): the predictors come first."
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastlr._inputs import caller, numbers
-from fastlr._inputs.formula.coding import Coding
-from fastlr._inputs.sample import Response
+from fastlr._inputs.coding import Coding
+from fastlr._inputs.problem import Response
 from fastlr._kernels import Floats
 from fastlr._solvers.estimate import Estimate
 from fastlr._statistics import blas

@@ -7,19 +7,13 @@ from typing import Any, NoReturn
 
 from fastlr._data import Values
 from fastlr._inputs import matrices
+from fastlr._inputs.errors import MOST_LISTED, listed
 from fastlr._inputs.numbers import whole_number
 from fastlr._solvers.descent import Descent
 
 Names = Sequence[Any] | None
 
-_MOST_LISTED = 12
 _QUIET: AbstractContextManager[Callable[[int], object]] = nullcontext(lambda done: None)
-
-
-def listed(items: Sequence[str]) -> str:
-    if len(items) > _MOST_LISTED:
-        return f"{', '.join(items[:_MOST_LISTED])} and {len(items) - _MOST_LISTED:,} more"
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def columns(which: Sequence[int], names: Names) -> str:
@@ -38,15 +32,15 @@ def separation(blamed: Sequence[int], names: Names, remedy: str) -> str:
 
 def collinearity(dependent: dict[int, list[int]], names: Names, n_columns: int, remedy: str) -> str:
     relations = []
-    for column, partners in list(dependent.items())[:_MOST_LISTED]:
+    for column, partners in list(dependent.items())[:MOST_LISTED]:
         others = [j for j in partners if j < n_columns]
         if others:
             relation = f"a combination of {'the intercept and ' * (n_columns in partners)}{columns(others, names)}"
         else:
             relation = "constant" if partners else "all zero"
         relations.append(f"{columns([column], names)} is {relation}")
-    if len(dependent) > _MOST_LISTED:
-        relations.append(f"and {len(dependent) - _MOST_LISTED:,} more")
+    if len(dependent) > MOST_LISTED:
+        relations.append(f"and {len(dependent) - MOST_LISTED:,} more")
     return f"X is collinear: {'; '.join(relations)}. {remedy}"
 
 

@@ -13,7 +13,7 @@ from fastlr._data.local.data import LocalData
 from fastlr._data.local.design import Design
 from fastlr._data.local.prediction import PROBABILITIES, binary_predictions, predictions
 from fastlr._inputs import columns, numbers, pairing
-from fastlr._inputs.formula.coding import Coding
+from fastlr._inputs.coding import Coding
 from fastlr._kernels import Floats
 from fastlr._models.families import Softmax, family_for
 from fastlr._results import messages

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastlr._inputs import columns
+from fastlr._inputs.coding import MOST_PARAMETERS, Coding, Values
 from fastlr._inputs.columns import Categories, Frame, UnknownLevelError
-from fastlr._inputs.formula.coding import MOST_PARAMETERS, Coding, Values
 from fastlr._kernels import Floats
 from fastlr._statistics import derivatives
 from fastlr._statistics.counterfactuals import Change
 
 if TYPE_CHECKING:
-    from fastlr._inputs.formula.design import Reading
+    from fastlr._inputs.formula.design import ModelFrame
 
 Setting = dict[int, Any]  # new values for some of the variables, by number. One value stands for every row's.
 
@@ -28,7 +28,7 @@ class Variables(NamedTuple):
     columns: dict[Any, Any]  # those that expressions read
 
 
-def kept_variables(reading: "Reading", data: Any) -> Variables | None:
+def kept_variables(reading: "ModelFrame", data: Any) -> Variables | None:
     """The formula's variables, or None if each term is simply one column of the frame."""
     coding, frame = reading.coding, Frame(data)
     variables, sources = coding.variables + coding.named_offsets(False), getattr(coding.evaluate, "sources", {})

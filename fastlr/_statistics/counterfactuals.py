@@ -13,7 +13,7 @@ from numpy.polynomial import chebyshev
 from fastlr._data import Indices
 from fastlr._data.local.data import LocalData
 from fastlr._data.measures import with_first
-from fastlr._inputs.formula.coding import Slots, assembled
+from fastlr._inputs.coding import Slots, assembled
 from fastlr._kernels import Floats
 from fastlr._models.families import NEVER
 from fastlr._solvers.estimate import for_outputs

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastlr._data import Data
 from fastlr._inputs.clusters import TooFewUnitsError
-from fastlr._inputs.sample import Response, Sample
+from fastlr._inputs.problem import Problem, Response
 from fastlr._kernels import Floats
 from fastlr._solvers.estimate import Estimate
 
@@ -61,7 +61,7 @@ class Covariance(NamedTuple):
         return np.where(vanished | (under(self.unseen) > math.sqrt(_MOST_UNSEEN) * model), np.nan, found)
 
 
-def roots(cov: str, estimate: Estimate, rows: Sample, remaining: Data) -> Roots:
+def roots(cov: str, estimate: Estimate, rows: Problem, remaining: Data) -> Roots:
     """For any `cov` but "model". `remaining` holds the rows that are not separated."""
     from fastlr._statistics import sandwich
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlr._data.local.data import LocalData
+from fastlr._inputs.coding import Coding
 from fastlr._inputs.columns import Categories
-from fastlr._inputs.formula.coding import Coding
 from fastlr._kernels import Floats
 from fastlr._results.prediction import predictor
 from fastlr._solvers.shifts import shifted_root

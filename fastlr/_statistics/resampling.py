@@ -6,7 +6,7 @@ import numpy as np
 
 from fastlr._data import Block, Indices
 from fastlr._data.local.data import LocalData
-from fastlr._inputs.sample import Sample
+from fastlr._inputs.problem import Problem
 from fastlr._kernels import Floats
 from fastlr._solvers.shifts import shifted, shifted_root
 from fastlr._statistics.sandwich import within_strata
@@ -24,7 +24,7 @@ class Units:
     row's trials stay together.
     """
 
-    def __init__(self, sample: Sample) -> None:
+    def __init__(self, sample: Problem) -> None:
         data, response, layout = sample.data, sample.response, sample.clusters
         assert isinstance(data, LocalData)
         if response.n_ways > 1:

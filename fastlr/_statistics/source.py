@@ -10,7 +10,7 @@ from fastlr._data import Data
 from fastlr._data.local.data import LocalData
 from fastlr._data.local.design import Design
 from fastlr._data.local.forms import FrameColumns, SparseColumns
-from fastlr._inputs.sample import Sample
+from fastlr._inputs.problem import Problem
 from fastlr._solvers.choose import solve
 from fastlr._solvers.estimate import Estimate, for_outputs
 from fastlr._solvers.objective import Settings
@@ -34,7 +34,7 @@ def private(design: Design) -> Design:
 class Source:
     """A large X is `borrowed` from the user, who may change it later: call `require_unchanged` before reading it."""
 
-    def __init__(self, sample: Sample, remaining: Data, estimate: Estimate, borrowed: bool) -> None:
+    def __init__(self, sample: Problem, remaining: Data, estimate: Estimate, borrowed: bool) -> None:
         self.sample, self.estimate, self.borrowed = sample, estimate, borrowed
         self.remaining = remaining  # the rows that are not separated
         self.variables: Variables | None = None  # for a formula whose columns cannot change one at a time

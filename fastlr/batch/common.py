@@ -9,7 +9,7 @@ import numpy as np
 from fastlr._data import Indices, NotFiniteError
 from fastlr._data.local.design import Design
 from fastlr._inputs import clusters, labels, matrices, numbers, outcomes, pairing, zeros
-from fastlr._inputs.formula.coding import from_matrix
+from fastlr._inputs.coding import from_matrix
 from fastlr._inputs.options import Options
 from fastlr._kernels import ABSENT, Floats
 from fastlr._results import messages

@@ -12,7 +12,7 @@ from fastlr._data.local.data import LocalData
 from fastlr._inputs import clusters, numbers
 from fastlr._inputs.columns import Categories
 from fastlr._inputs.options import Options, scale, tally
-from fastlr._inputs.sample import Response, Sample
+from fastlr._inputs.problem import Problem, Response
 from fastlr._kernels import ABSENT, Floats
 from fastlr._solvers import batched
 from fastlr._solvers.estimate import Estimate
@@ -54,7 +54,7 @@ class Errors:
     def _std_err(self, rows_of: Callable[[int], Indices] | None, fit: int, data: Data, estimate: Estimate) -> Floats:
         assert isinstance(data, LocalData)
         n, cov = data.totals.rows if self.sampling else data.totals.weight, "HC0" if self._multiple_of_hc0 else self.cov
-        rows = Sample(data, Response(np.empty(0), data.totals.classes, n, weight_type=self.weight_type), False)
+        rows = Problem(data, Response(np.empty(0), data.totals.classes, n, weight_type=self.weight_type), False)
         try:
             if self._shared:
                 same = rows_of is None and data.weights is self.weights

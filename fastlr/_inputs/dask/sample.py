@@ -12,20 +12,20 @@ import numpy as np
 from fastlr._data import Indices, Totals
 from fastlr._data.local.design import Design
 from fastlr._inputs import clusters, columns, labels, matrices, numbers, outcomes
-from fastlr._inputs import sample as in_memory
+from fastlr._inputs import problem as in_memory
+from fastlr._inputs.coding import Coding, from_matrix
 from fastlr._inputs.dask.data import DaskData
 from fastlr._inputs.dask.survey import Reading, Survey, Vectors, class_numbers, offset_columns, survey
 from fastlr._inputs.dask.table import Table, as_matrix, made_up_row
-from fastlr._inputs.formula.coding import Coding, from_matrix
 from fastlr._inputs.options import Options, tally
-from fastlr._inputs.sample import Response, Sample
+from fastlr._inputs.problem import Problem, Response
 from fastlr._kernels import ABSENT, Floats
 from fastlr._statistics import scores
 
 
 def read(
     X: Any, intercept: bool, options: Options, y: Any, weights: Any, trials: Any, offset: Any, groups: Any, strata: Any
-) -> tuple[Sample, Coding]:
+) -> tuple[Problem, Coding]:
     X, named = as_matrix(X), clusters.named(groups, strata)
     table = Table(X, y=y, weights=weights, trials=trials, offset=offset, **named)
     matrices.design(row := made_up_row(X))  # every column must be numeric
@@ -40,7 +40,7 @@ def read(
         data = _counted(table, _scaled(found, factor), intercept, response, factor)
     else:
         data, response = _labelled(table, found, intercept, y, weighted, options)
-    rows = Sample(data, response, offset is not None)
+    rows = Problem(data, response, offset is not None)
     if trials is not None:
         rows = rows._replace(trials=table.chunks().coded(_trials, keep=False))
     return _clustered(table, rows, list(named), found.groups) if named else rows, coding
@@ -122,7 +122,7 @@ def _trials(X: Any, y: Any, weights: Any, trials: Any, *others: Any) -> Floats:
     return np.rint(numbers.unsummed_weights(trials, "trials", X.shape[0]))
 
 
-def _clustered(table: Table, rows: Sample, names: list[str], cells: labels.Labels) -> Sample:
+def _clustered(table: Table, rows: Problem, names: list[str], cells: labels.Labels) -> Problem:
     codes: list[Callable[..., Any]] = [partial(code, names, cells) for code in (_own_numbers, _numbers)]
     own, overall = (table.chunks().coded(code, keep=False) for code in codes)
     by = [cells[name] for name in names] if len(names) > 1 else [cells]

@@ -9,14 +9,14 @@ from formulaic.transforms.contrasts import Contrasts, CustomContrasts, Treatment
 
 from fastlr._data.local.design import Design
 from fastlr._inputs import columns, pairing, zeros
+from fastlr._inputs.coding import Coding, Values, Variable, same_length
 from fastlr._inputs.columns import ALL, Categories, Frame, Rows
-from fastlr._inputs.formula.coding import Coding, Values, Variable, same_length
 from fastlr._inputs.formula.expressions import Expressions, Found
 from fastlr._inputs.formula.grammar import Factor, Formula
 from fastlr._inputs.formula.transforms import Category, Counts, Offset
 
 
-class Reading(NamedTuple):
+class ModelFrame(NamedTuple):
     design: Design
     coding: Coding
     values: list[Values]  # each variable's, and then each named offset's
@@ -26,7 +26,7 @@ class Reading(NamedTuple):
     dropped: int
 
 
-def read(formula: str, data: Any, intercept: bool, given: dict[str, Any], caller: Mapping[str, Any]) -> Reading:
+def read(formula: str, data: Any, intercept: bool, given: dict[str, Any], caller: Mapping[str, Any]) -> ModelFrame:
     """`given` holds the weights, trials, offset, groups and strata, each as a vector, a column's name or None.
 
     The groups may also be a list or a frame of several, which come back as a list.
@@ -81,7 +81,7 @@ def read(formula: str, data: Any, intercept: bool, given: dict[str, Any], caller
     groups = [vectors.pop(name) for name in groupings]
     vectors["groups"] = groups[0] if len(groups) == 1 else groups
     values += [_among(each, rows) for each in parts[: len(coding.named_offsets(False))]]
-    return Reading(design, coding, values, response.text, vectors, rows, dropped)
+    return ModelFrame(design, coding, values, response.text, vectors, rows, dropped)
 
 
 def _groupings(groups: Any, frame: Frame) -> dict[str, Any]:

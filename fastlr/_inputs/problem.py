@@ -38,7 +38,7 @@ class Response:
         return self.weight_type in ("sampling", "trials")
 
 
-class Sample(NamedTuple):
+class Problem(NamedTuple):
     """In `data`, y is a share of the trials, the weights are times the trials, and sampling weights average 1."""
 
     data: Data
@@ -49,7 +49,7 @@ class Sample(NamedTuple):
     group_numbers: Any = ABSENT  # and as `sum_blocks` does, which differs on Dask
     clusters: Clusters | None = None
 
-    def clustered(self, groups: Any, group_numbers: Any, found: Clusters) -> "Sample":
+    def clustered(self, groups: Any, group_numbers: Any, found: Clusters) -> "Problem":
         """With these clusters and strata, whose numbers it records in the response."""
         response = self.response
         response.n_groups, response.n_strata, response.n_ways = found.fewest, found.sizes.size, len(found.ways)
@@ -66,7 +66,7 @@ def sample(
     offset: Any = None,
     groups: Any = None,
     strata: Any = None,
-) -> Sample:
+) -> Problem:
     """It shares no vector with the user."""
     n, weighted = design.n, weights is not None
     weights = numbers.row_weights(weights, "weights", n) if weighted else ABSENT
@@ -86,7 +86,7 @@ def sample(
     offset = ABSENT if offset is None else kept_offset(offset, n, kept)
     data = LocalData(design, codes, weights, offset, family=family_for(max(outputs, 2)), intercept=intercept)
     response.totals = data.totals.classes
-    rows = Sample(data, response, bool(offset.size), trials)
+    rows = Problem(data, response, bool(offset.size), trials)
     if groups is None and strata is None:
         return rows
     cells, layout = clusters.of_rows(clusters.read(clusters.named(groups, strata), n), weights, strata is not None)
