@@ -17,6 +17,7 @@ from fastlr._results import messages
 from fastlr._results.findings import Finding, findings_of
 from fastlr._solvers import descent
 from fastlr._solvers.objective import Settings, Solution, beats_null
+from fastlr._solvers.plan import Route
 from fastlr._solvers.smooth import solve
 
 EXACT_SOLVERS = (
@@ -260,4 +261,5 @@ class LogisticRegression(LinearClassifier):
                 f'Descent did not converge in max_iter={settings.max_iter} steps. Use solver="auto" for the optimum.'
             )
             findings.append((message, ConvergenceWarning))
-        return Solution(run.theta, converged, (run.costs[1:] * data.totals.weight).tolist()), findings
+        history = (run.costs[1:] * data.totals.weight).tolist()
+        return Solution(run.theta, converged, history, route=(Route.DESCENT,)), findings

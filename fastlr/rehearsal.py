@@ -10,7 +10,6 @@ from scipy import sparse
 
 import fastlr
 from fastlr._data import Curvature
-from fastlr._data.local.compact import centred_for
 from fastlr._data.local.compress import compressed
 from fastlr._data.local.data import LocalData
 from fastlr._data.local.design import Design
@@ -20,6 +19,7 @@ from fastlr._data.local.prediction import MARGINS, binary_predictions, predictio
 from fastlr._inputs import matrices
 from fastlr._kernels import ABSENT, Floats
 from fastlr._models.families import family_for
+from fastlr._solvers.copies import centred_for
 from fastlr.batch.columns import READ_IN_PLACE
 
 _ROWS = 240
@@ -71,7 +71,7 @@ def _direct(X: Any, y: Floats) -> None:
         centred_for(100, LocalData(some, y[rows])).evaluate(theta[None])
     if not some.sparse:
         tall = np.zeros((2**20, 2), X.dtype, "F" if np.isfortran(X) else "C")
-        compressed(LocalData(Design(tall), tall[:, 0]))
+        compressed(LocalData(Design(tall), tall[:, 0]), 1)
 
 
 def _readers(design: Design, y: Floats) -> None:

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
 
-from fastlr._solvers import firth
+from fastlr._solvers import plan
 from tests import unchanged
 
 os.environ["MPLBACKEND"] = "agg"
@@ -40,10 +40,10 @@ def shared_data():
 
 
 @pytest.fixture(params=["compiled", "general"])
-def route(request, monkeypatch):
-    """Firth's fits and the profiles by the route for small data, and by that for any."""
-    if request.param == "general":
-        monkeypatch.setattr(firth, "_MOST_WORK", 0)
+def route(request):
+    """Fits, batches and profiles by the route for small data, and by that for any."""
+    with plan.without(*[plan.Route.COMPILED] * (request.param == "general")):
+        yield request.param
 
 
 @pytest.fixture

@@ -76,13 +76,6 @@ def assert_same(many, k, status, fit, term=slice(None)):
         assert many.n_obs[k] == pytest.approx(fit.n_obs)
 
 
-@pytest.fixture(params=["compiled", "general"])
-def route(request, monkeypatch):
-    """Large problems take the general solvers, which small ones can be made to."""
-    if request.param == "general":
-        monkeypatch.setattr(batched, "_MOST_WIDTH", 0)
-
-
 KINDS = pytest.mark.parametrize(
     "kind",
     [

@@ -87,7 +87,7 @@ class Paths:
     def follow(self, Cs: Floats, l1_ratio: float) -> Iterator[Solution]:
         """Fit each of the rising, finite `Cs` when it is asked for. The caller keeps BLAS on one thread."""
         quiet = Settings(self.settings.tol, self.settings.max_iter)
-        solutions = routes._path(self.fitted_on.data, self._penalty(l1_ratio), _strengths(Cs), quiet)
+        solutions = routes.follow(self.fitted_on.data, self._penalty(l1_ratio), _strengths(Cs), quiet)
         for _ in Cs:
             with np.errstate(all="ignore"):
                 solution = next(solutions)

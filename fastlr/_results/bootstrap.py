@@ -17,7 +17,7 @@ from fastlr._results.logit import limiting_values
 from fastlr._results.many import ManyFits, Status, tally
 from fastlr._results.reports import WEIGHTS
 from fastlr._results.table import Table
-from fastlr._solvers import batched
+from fastlr._solvers import batched, plan
 from fastlr._solvers.estimate import for_outputs, maximum_likelihood
 from fastlr._statistics import wald
 from fastlr._statistics.resampling import Units
@@ -131,7 +131,7 @@ def bootstrap(fit: "LogitResult", resamples: int, seed: Any, verbose: Any) -> Bo
     if not data.width:
         raise ValueError("The fit has no term with an estimate, so there is nothing to resample.")
     reported, shared = np.arange(theta.size), None
-    if data.outputs == 1 and batched.compiled_suits(data.n_rows, data.width):
+    if data.outputs == 1 and plan.compiles_batch(data.n_rows, data.width):
         shared = batched.Whitened(data.design, data.weights, data.intercept)
         shared = None if shared.dependent else shared
     starts = shared.parameters(theta[0])[None] if shared else batched.NONE
@@ -148,7 +148,7 @@ def bootstrap(fit: "LogitResult", resamples: int, seed: Any, verbose: Any) -> Bo
         batch = shared.batch(data.y[None], weights, data.offset, starts, reported) if shared else None
         return batched.Block(batch, lambda k: reweighted(weights[k]), for_outputs(theta))
 
-    blocks = batched.even_blocks(resamples, data.n_rows, theta.size * (1 if shared else 8))
+    blocks = plan.even_blocks(resamples, data.n_rows, theta.size * (1 if shared else 8))
     fits = common.run(pose, blocks, reported, fit.firth, verbose, data.intercept)
     with serial_blas():
         acceleration = units.acceleration(source)

@@ -1,7 +1,7 @@
 """Many unpenalised fits. The compiled iterations settle nearly all, and the general solvers take the rest."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ from scipy.linalg import solve_triangular
 
 from fastlr._data import Data, Indices, NotFiniteError, stacked_triangle
 from fastlr._data.local.design import Design
-from fastlr._kernels import Floats, aligned, rules
+from fastlr._kernels import Floats, aligned
 from fastlr._kernels.centring import centre
 from fastlr._kernels.small import batched, newton
 from fastlr._kernels.small import firth as firth_kernel
@@ -19,20 +19,13 @@ from fastlr._machine.threads import parallel_map, serial_blas
 from fastlr._solvers import diagnose, firth
 from fastlr._solvers.choose import solve
 from fastlr._solvers.estimate import PRECISE, Estimate, from_solution
-from fastlr._solvers.factors import Whole
-from fastlr._solvers.small import hessian_work
+from fastlr._solvers.factors import triangle_from_gram
 from fastlr._statistics import batch_sandwich
 
 NONE: Floats = np.empty((1, 0))  # an absent array of a batch
 FALLBACK = "fallback"
 
 _MOST_STEPS = 100
-_MOST_WIDTH = 160  # from here the general solvers' BLAS and few Hessians win
-_MOST_ELEMENTS = 2**21  # of an X that the kernels are given a dense copy of
-_BLOCK_WORK = 2e8  # some tens of milliseconds, so that Ctrl-C is answered
-_LEAST_BLOCK_WORK = 4e6
-_BLOCK_ELEMENTS = 2**19
-_LEAST_BLOCKS = 8
 
 
 class Batch(NamedTuple):
@@ -80,26 +73,6 @@ class Robust(NamedTuple):
     std_err: Callable[[int, Data, Estimate], Floats]  # of all the parameters, for a fit's number
     is_hc0: bool  # whether those are HC0's, which a whole batch can be given at once
     whole_rows: bool  # whether each row is one observation, whatever its weight
-
-
-def work(rows: Any, width: int) -> Any:
-    """Of one iteration."""
-    return hessian_work(rows + width + 24, width)
-
-
-def compiled_suits(rows: Any, width: int, most_elements: int = _MOST_ELEMENTS) -> Any:
-    return (rows * width <= most_elements) & (width < _MOST_WIDTH)
-
-
-def block_work(total: float) -> float:
-    """The work to give a block. It depends on the problem alone, so results do not depend on the number of threads."""
-    return min(max(total / _LEAST_BLOCKS, _LEAST_BLOCK_WORK), _BLOCK_WORK)
-
-
-def even_blocks(fits: int, rows: int, width: int, least: int = 1) -> list[range]:
-    each = work(rows, width)
-    size = max(least, min(-int(-block_work(fits * each) // each), _BLOCK_ELEMENTS // rows))
-    return [range(first, min(first + size, fits)) for first in range(0, fits, size)]
 
 
 def run(
@@ -204,17 +177,15 @@ def intercept_first(width: int, intercept: bool = True) -> Indices:
 
 
 def _triangle(columns: Floats, weights: Floats, intercept: bool) -> Floats:
-    """A triangular root of the Gram matrix: Cholesky's, unless the rank is in doubt, as QR takes ten times as long."""
+    """A triangular root of the Gram matrix."""
     (p, n), roots = columns.shape, np.sqrt(weights)
     scaled = np.empty((p + intercept, n))
     np.multiply(columns, roots, out=scaled[:p])
     scaled[p:] = roots
     if not np.isfinite(gram := scaled @ scaled.T).all():
         raise NotFiniteError
-    factor = Whole(gram, np.zeros(len(gram)))
-    if factor.pivot > 100 * rules.TRUSTED_PIVOT:
-        return np.triu(factor.lower.T)
-    return stacked_triangle([scaled.T, np.zeros_like(factor.lower)])
+    triangle = triangle_from_gram(gram)
+    return stacked_triangle([scaled.T, np.zeros_like(gram)]) if triangle is None else triangle
 
 
 class Whitened:

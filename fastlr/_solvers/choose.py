@@ -11,7 +11,7 @@ def solve(data: Data, ridge: Floats, settings: Settings, start: Floats | None = 
 
     Every class must have weight if there is an intercept. Raises `NotFiniteError`.
     """
-    first = small.minimise(Objective(data, ridge), start, settings) if small.suits(data) else None
+    first = small.minimise(Objective(data, ridge), start, settings) if plan.compiles(data) else None
     if first and first.converged:
         return first
     from fastlr._solvers import large  # it imports SciPy's LAPACK, which a small fit should not wait for
@@ -19,6 +19,4 @@ def solve(data: Data, ridge: Floats, settings: Settings, start: Floats | None = 
     if not (first and plan.is_small(data) and len(first.history) < settings.max_iter / 2):
         return large.minimise(data, ridge, settings, start)
     # Newton's method goes on from where separation showed, to name the columns.
-    solution = large.minimise(data, ridge, settings._replace(max_iter=settings.max_iter // 2), first.theta)
-    solution.history[:0] = first.history
-    return solution
+    return large.minimise(data, ridge, settings._replace(max_iter=settings.max_iter // 2), first.theta).after(first)

@@ -9,7 +9,7 @@ from scipy.linalg import solve_triangular
 from fastlr._data import Indices, stacked_triangle
 from fastlr._kernels import Floats, rules
 from fastlr._solvers import diagnose
-from fastlr._solvers.factors import Whole
+from fastlr._solvers.factors import Whole, triangle_from_gram
 from fastlr._solvers.objective import Objective, Point
 
 _STEERING_PIVOT = 1e-12
@@ -53,17 +53,17 @@ class Columns:
         self._examined = False
 
     @cached_property
-    def _gram(self) -> Whole:
-        return Whole(self.objective.data.gram(), self.objective.ridge)
+    def _from_gram(self) -> Floats | None:
+        return triangle_from_gram(self.objective.data.gram(), self.objective.ridge)
 
     @property
     def _sound(self) -> bool:
-        """Whether the Gram matrix shows the rank, which it does in far less time than a QR of every row."""
-        return self._gram.pivot > 100 * rules.TRUSTED_PIVOT
+        """Whether the columns are so far from dependent that their Gram matrix shows it."""
+        return self._from_gram is not None
 
     @cached_property
     def triangle(self) -> Floats:
-        return np.triu(self._gram.lower.T) if self._sound else self._weighted_triangle(None)
+        return self._weighted_triangle(None) if self._from_gram is None else self._from_gram
 
     def factor(self, point: Point, floor: float) -> Whole:
         hessian, penalty = point.hessian, self.objective.ridge

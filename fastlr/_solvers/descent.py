@@ -7,10 +7,9 @@ import numpy as np
 
 from fastlr._data import Data, NotFiniteError
 from fastlr._data.local.data import LocalData
-from fastlr._data.local.forms import FrameColumns
 from fastlr._kernels import Floats, descent
-from fastlr._kernels.parts import SHARED_WORK, team_if_any
-from fastlr._models.families import BINARY
+from fastlr._kernels.parts import team_if_any
+from fastlr._solvers import plan
 
 _SLICE_WORK = 5e7  # a few hundredths of a second, after which Python can answer Ctrl-C
 _NARROW = 16  # with fewer columns than this, the lanes are better spent on rows
@@ -39,7 +38,7 @@ def descend(
     rate = _safe_rate(data, l2) if rate is None else float(rate)
     theta, costs, gradient = theta.copy(), np.empty(steps + 1), np.zeros(theta.shape)
     state = (theta.reshape(-1), gradient.reshape(-1), l2.reshape(-1), 1 / data.totals.weight, rate, tol, costs)
-    if isinstance(data, LocalData) and _fits_one_call(data):
+    if isinstance(data, LocalData) and plan.compiles_descent(data):
         design, X = data.design, data.design.matrix
         if X is None or (design.p < _NARROW and steps > _COPY_STEPS and not design.sparse):
             X = np.asarray(design.X, np.float64, "F" if design.p < _NARROW else "C")
@@ -71,11 +70,6 @@ def descend(
     with np.errstate(over="ignore"):
         fell = (costs[1:] <= costs[:-1] * (1 + 1e-9)).all()
     return Descent(theta, costs, gradient, rate, None if fell else _safe_rate(data, l2))
-
-
-def _fits_one_call(data: LocalData) -> bool:
-    """Whether Python's share of a step would show. A frame that is read in place is too long for that."""
-    return data.family == BINARY and data.design.work < SHARED_WORK and not isinstance(data.design, FrameColumns)
 
 
 def _safe_rate(data: Data, l2: Floats) -> float:

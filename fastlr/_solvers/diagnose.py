@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from fastlr._data import Indices, stacked_triangle
+from fastlr._data import Data, Indices, stacked_triangle
 from fastlr._kernels import Floats, rules
 from fastlr._solvers.objective import Objective, Point
 
@@ -57,6 +57,17 @@ def whitening(triangle: Floats, kept: Indices) -> Floats:
     return basis
 
 
+def separates(data: Data, theta: Floats, direction: Floats, typical_move: float = math.inf) -> bool:
+    """Whether a direction that led to `theta` improved some rows and worsened none, which proves separation.
+
+    A worsening counts as rounding if it is tiny beside the `typical_move`. Pass 0 to allow none.
+    """
+    along = data.evaluate(theta, direction)
+    return along.movement > (0.01 if typical_move else 0) and rules.separates(
+        along.movement, along.setback, typical_move
+    )
+
+
 class SeparationTest:
     """Looks for proof, among a solver's steps, that the objective falls for ever in some direction."""
 
@@ -74,12 +85,10 @@ class SeparationTest:
             return None
         # On many rows, rounding would hide the direction before the gain fell to a small share of one row's weight.
         if rules.escaping(point.movement, decrement, max(objective.mean_weight, 100 * point.value)):
-            direction, typical_move = step, float((np.abs(step) @ self.typical).max())
-            separates = rules.separates(point.movement, point.setback, typical_move)
-            if separates and objective.ridge.any():
-                along = objective.at(point.theta, direction := self._unpenalised(step))
-                separates = along.movement > 0.01 and rules.separates(along.movement, along.setback, typical_move)
-            if separates:
+            direction, typical_move = self._unpenalised(step), float((np.abs(step) @ self.typical).max())
+            if rules.separates(point.movement, point.setback, typical_move) and (
+                not objective.ridge.any() or separates(objective.data, point.theta, direction, typical_move)
+            ):
                 return direction
         return None
 
@@ -100,8 +109,8 @@ class SeparationTest:
             return None
         if point.value > 1e-7 * objective.light_weight:
             return None
-        along = objective.at(point.theta, direction := self._unpenalised(point.theta))
-        return direction if along.movement > 0 and along.setback == 0 else None
+        direction = self._unpenalised(point.theta)
+        return direction if separates(objective.data, point.theta, direction, 0) else None
 
     def _unpenalised(self, parameters: Floats) -> Floats:
         return np.asarray(parameters * (self.objective.ridge == 0))
@@ -132,5 +141,4 @@ def lone_separators(objective: Objective) -> Floats | None:
     absent = (np.abs(own) <= 1e-12 * np.abs(sums)) & (sums != 0) & (objective.ridge == 0)
     direction = -np.divide(sums, squares, out=zero[0].copy(), where=squares > 0) * absent
     direction = data.family.by_output(direction)
-    along = objective.at(zero, direction)
-    return direction if along.movement > 0 and along.setback == 0 else None
+    return direction if separates(data, zero, direction, 0) else None

@@ -10,7 +10,7 @@ from scipy.linalg.blas import dtrsv
 from scipy.linalg.lapack import dpotrf, dtrtri
 
 from fastlr._data import Data, Indices
-from fastlr._kernels import Floats, secants
+from fastlr._kernels import Floats, rules, secants
 
 _HEAVY = 1e5  # curvature over ridge
 _MOST_HEAVY = 400
@@ -65,6 +65,12 @@ class Whole:
     def root(self) -> Floats:
         """A matrix whose product with its transpose is the inverse."""
         return dtrtri(self.lower, lower=True)[0].T
+
+
+def triangle_from_gram(gram: Floats, ridge: Floats | float = 0.0) -> Floats | None:
+    """R of the columns' QR, by Cholesky, or None if that loses digits. A QR of the rows takes ten times as long."""
+    factor = Whole(gram, np.zeros(len(gram)) + ridge)
+    return np.triu(factor.lower.T) if factor.pivot > 100 * rules.TRUSTED_PIVOT else None
 
 
 class Blocks:

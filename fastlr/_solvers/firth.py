@@ -6,32 +6,22 @@ import numpy as np
 
 from fastlr._data import Data
 from fastlr._data.local.data import LocalData
-from fastlr._kernels import ABSENT, Floats
+from fastlr._kernels import ABSENT
 from fastlr._kernels.optimality import demand
 from fastlr._kernels.small import firth, newton
 from fastlr._machine.threads import serial_blas
-from fastlr._models.families import BINARY
-from fastlr._solvers import optimality, small, surface
+from fastlr._solvers import optimality, plan, small, surface
 from fastlr._solvers.choose import solve
 from fastlr._solvers.estimate import Estimate, maximum_likelihood
 from fastlr._solvers.objective import Objective, Settings
 from fastlr._solvers.shifts import shifted, shifted_root, undone
 
-_MOST_WORK = 6e7  # beyond this, its copies of X leave the cache, and threads over the rows do better
 _FEW_ROWS = 10_000  # up to which a second start is tried: with more, the likelihood outweighs the penalty
-
-
-def compiled_work(data: Data) -> int:
-    return small.hessian_work(data.n_rows, data.width)
-
-
-def compiled_suits(data: Data) -> bool:
-    return isinstance(data, LocalData) and data.family == BINARY and compiled_work(data) < _MOST_WORK
 
 
 def fit(data: Data) -> Estimate:
     """Both classes must have weight. Raises `NotFiniteError`."""
-    if compiled_suits(data) and (estimate := _compiled(data)):
+    if plan.compiles_firth(data) and (estimate := _compiled(data)):
         return estimate
     with serial_blas(), np.errstate(all="ignore"):
         return _general(data.centred())
@@ -54,13 +44,14 @@ def _compiled(data: Data) -> Estimate | None:
 
 
 def _general(data: Data) -> Estimate:
-    from fastlr._solvers import diagnose  # it imports SciPy's LAPACK
+    from fastlr._solvers import diagnose, factors  # it imports SciPy's LAPACK
 
     # A weak ridge gives a start that exists, and is near.
     ridge = 0.1 * min(1.0, data.totals.weight / data.totals.rows) * data.magnitudes().typical ** 2
     ridge[data.n_columns :] = 0
     start = shifted(solve(data, np.nan_to_num(ridge), Settings(tol=1e-4)).theta, data.shift)
-    triangle = _triangle(data)
+    if (triangle := factors.triangle_from_gram(data.gram())) is None:
+        triangle = data.triangle()
     dependent = diagnose.dependent_columns(triangle, data.shift, data.intercept)
     kept = np.setdiff1d(np.arange(data.width), list(dependent))
     if not kept.size:
@@ -80,11 +71,3 @@ def _general(data: Data) -> Estimate:
     converged = optimum.converged and optimality.met(data, problem.theta(spot.position), demands[None])
     theta = shifted(problem.theta(optimum.position), back)
     return Estimate(theta, root, spot.loss, converged, dependent, float(penalty))
-
-
-def _triangle(data: Data) -> Floats:
-    """The columns' QR factor. Their Gram matrix gives it many times faster, where that keeps its digits."""
-    from fastlr._solvers.factors import Whole
-
-    factor = Whole(data.gram(), np.zeros(data.width))
-    return np.triu(factor.lower.T) if factor.pivot > 1e-4 else data.triangle()

@@ -3,11 +3,10 @@
 import numpy as np
 
 from fastlr._data import Data, measures
-from fastlr._data.local.compact import centred_for
-from fastlr._data.local.compress import compressed
 from fastlr._kernels import Floats, gram
 from fastlr._machine.threads import serial_blas
 from fastlr._solvers import diagnose, lbfgs, newton, plan, small, suspects, wide
+from fastlr._solvers.copies import centred_for
 from fastlr._solvers.objective import ROUGH, Objective, Settings, Solution
 from fastlr._solvers.shifts import shifted
 
@@ -16,13 +15,11 @@ _LEAST_TOL = 1e-12
 
 def minimise(data: Data, ridge: Floats, settings: Settings, start: Floats | None) -> Solution:
     with serial_blas(), np.errstate(all="ignore"):
-        objective = Objective(
-            centred_for(8, compressed(data)) if data.n_rows > data.n_columns else data.centred(), ridge
-        )
+        objective = Objective(centred_for(8, data, True) if data.n_rows > data.n_columns else data.centred(), ridge)
         settings = settings._replace(tol=max(settings.tol, _LEAST_TOL))
         shift = objective.data.shift
         solution = _route(objective, settings, None if start is None else shifted(start, shift))
-        unchecked = objective.size > plan.MOST_PARAMETERS and not (objective.penalised or settings.precise)
+        unchecked = not (objective.penalised or settings.precise or plan.hessian_fits(data))
         if unchecked and solution.separation is None and data.width <= data.totals.rows:
             suspects.examine(objective, solution, lambda start: _route(objective, Settings(1e-8, 200), start).theta)
         if solution.separation is not None:
@@ -33,18 +30,18 @@ def minimise(data: Data, ridge: Floats, settings: Settings, start: Floats | None
 def _route(objective: Objective, settings: Settings, start: Floats | None) -> Solution:
     """The solution for the shifted columns."""
     data = objective.data
-    if wide.suits(objective) and not settings.precise:
+    if plan.reduces_wide(data, objective.ridge) and not settings.precise:
         return _through_rows(objective, settings)
     start = None if start is None else data.family.centred(start)
     if plan.is_small(data):
         return newton.minimise(objective, objective.null() if start is None else start, settings)
 
     start, ladder, common = _prepared(objective, start)
-    if objective.size > plan.MOST_PARAMETERS and not settings.precise:
+    if not (plan.hessian_fits(data) or settings.precise):
         return _without_newton(objective, start, ladder, settings)
     # Without a penalty, only an exact Hessian can show that the optimum exists and is unique.
     checked = settings.precise or not objective.penalised
-    if plan.is_remote(data, 0.5 if checked else 0.2):
+    if plan.is_remote(data, checked):
         return newton.minimise(objective, start, settings)
     tol = 1e-7 if settings.precise else settings.tol ** (1 / 3) / 30 if checked else settings.tol
     # A rare column's curvature changes unnoticed, and its error can then hide from the forecast.
@@ -52,9 +49,7 @@ def _route(objective: Objective, settings: Settings, start: Floats | None) -> So
     if first.converged and not checked:
         return first
     left = settings._replace(max_iter=settings.max_iter - len(first.history))
-    solution = newton.minimise(objective, first.theta, left, near=first.converged)
-    solution.history[:0] = first.history
-    return solution
+    return newton.minimise(objective, first.theta, left, near=first.converged).after(first)
 
 
 def _prepared(objective: Objective, start: Floats | None) -> tuple[Floats, list[plan.Rung], bool]:
@@ -74,7 +69,7 @@ def _prepared(objective: Objective, start: Floats | None) -> tuple[Floats, list[
 
 
 def _rough_optimum(objective: Objective) -> Floats:
-    if small.suits(objective.data, allowance=3) and (solution := small.minimise(objective, None, ROUGH)):
+    if plan.compiles(objective.data, rough=True) and (solution := small.minimise(objective, None, ROUGH)):
         return shifted(solution.theta, objective.data.shift)
     start, ladder, _ = _prepared(objective, None)
     # Sampling alone puts the objective about half a row's weight for each parameter above its best.
@@ -94,12 +89,12 @@ def _without_newton(objective: Objective, start: Floats, ladder: list[plan.Rung]
 def _through_rows(objective: Objective, settings: Settings) -> Solution:
     reduction = wide.Reduction(objective)
     reduced = reduction.objective
-    solution = small.minimise(reduced, None, settings) if small.suits(reduced.data) else None
+    solution = small.minimise(reduced, None, settings) if plan.compiles(reduced.data) else None
     solution = solution if solution and solution.converged else _route(reduced, settings, None)
     solution.theta = reduction.expand(solution.theta)
     if solution.separation is not None:
         solution.separation = reduction.expand(solution.separation)
-    solution.dependent = {}
+    solution.dependent, solution.route = {}, (plan.Route.WIDE, *solution.route)
     return solution
 
 

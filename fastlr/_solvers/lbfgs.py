@@ -13,7 +13,7 @@ from fastlr._solvers.diagnose import SeparationTest
 from fastlr._solvers.factors import Blocks, Diagonal, Factor, Heavy, Whole
 from fastlr._solvers.line_search import search
 from fastlr._solvers.objective import Objective, Point, Settings, Solution
-from fastlr._solvers.plan import Rung
+from fastlr._solvers.plan import Route, Rung
 from fastlr._solvers.secants import Secants
 
 _STALE = 0.5  # a typical margin's drift at which the curvature no longer fits
@@ -127,7 +127,8 @@ def minimise(
     schedule, forecast, separation = _Schedule(ladder), _Forecast(), SeparationTest(objective)
     memory, measured = _Memory(theta.shape, objective.data.cost(Curvature.NONE)), False
     point = objective.start(theta, schedule.rung.curvature, schedule.rung.every)
-    solution, data, ridge, tol = Solution(theta, False, []), objective.data, objective.ridge, settings.tol
+    solution = Solution(theta, False, [], route=(Route.LBFGS,))
+    data, ridge, tol = objective.data, objective.ridge, settings.tol
     heavy = (
         Heavy.find(data, point.hessian, ridge) if schedule.rung.curvature is Curvature.MOMENTS and not enough else None
     )

@@ -17,6 +17,7 @@ from fastlr._solvers.coordinates import Columns, Coordinates
 from fastlr._solvers.factors import Whole
 from fastlr._solvers.line_search import search
 from fastlr._solvers.objective import Objective, Point, Settings, Solution
+from fastlr._solvers.plan import Route
 
 _FRESH = 5e-7  # a Hessian from before a movement this small still serves for standard errors
 _WARY_STEPS = 60
@@ -52,8 +53,7 @@ def minimise(
         solution = _Run(objective, own, objective.null(), settings, _Optimum.SHOWS).finish()
     else:
         solution = _after_even_rows(objective, own, coordinates, settings)
-    solution.history[:0] = first.history
-    return solution
+    return solution.after(first)
 
 
 def _after_even_rows(
@@ -90,7 +90,7 @@ class _Run:
 
     def finish(self, near: bool = False) -> Solution:
         settings, coordinates = self.settings, self.coordinates
-        solution = Solution(self.point.theta, False, [])
+        solution = Solution(self.point.theta, False, [], route=(Route.NEWTON,))
         most_steps = min(settings.max_iter, _WARY_STEPS) if self.optimum is _Optimum.IN_DOUBT else settings.max_iter
         factor = self._factor()
         while factor and len(solution.history) < most_steps:

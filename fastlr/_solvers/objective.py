@@ -10,6 +10,7 @@ import numpy as np
 
 from fastlr._data import Curvature, Data, NotFiniteError, measures
 from fastlr._kernels import Floats
+from fastlr._solvers.plan import Route
 from fastlr._solvers.shifts import shifted, shifted_root
 
 
@@ -32,11 +33,17 @@ class Solution:
     theta: Floats
     converged: bool
     history: list[float]  # the objective after each step
+    route: tuple[Route, ...] = field(default=(), kw_only=True)
     separation: Floats | None = None  # a direction in which the objective falls for ever
     blamed: list[int] = field(default_factory=list)  # the columns that separate the classes
     # Each column that was left out, and the earlier ones that it is a combination of; the intercept is `n_columns`.
     dependent: dict[int, list[int]] = field(default_factory=dict)
     root: Floats | None = None  # if precise, `root @ root.T` is the covariance of the flattened parameters
+
+    def after(self, earlier: "Solution") -> "Solution":
+        """Count, in place, the steps and the route of the stage that led to this one."""
+        self.history[:0], self.route = earlier.history, tuple(dict.fromkeys(earlier.route + self.route))
+        return self
 
     def unshift(self, shift: Floats | None) -> "Solution":
         """Change, in place, from the parameters for `X - shift` to those for X."""

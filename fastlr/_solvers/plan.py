@@ -1,18 +1,144 @@
-"""Which Hessians are worth their cost. The figures are fitted to timings, and change only the route."""
+"""Every choice between routes, with its threshold. A choice changes the time that a fit takes, never its answer.
+
+Work is counted as `Data.cost` counts it, in units of about 0.2 ns. The figures are fitted to timings.
+"""
 
 import math
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from enum import Enum, auto
+from typing import Any, NamedTuple
 
 from fastlr._data import Curvature, Data
-from fastlr._kernels import gram
+from fastlr._data.local.data import LocalData
+from fastlr._data.local.design import dense_gram_work
+from fastlr._data.local.forms import FrameColumns
+from fastlr._kernels import Floats, gram
+from fastlr._kernels.parts import SHARED_WORK
+from fastlr._models.families import BINARY
+
+
+class Route(Enum):
+    """A stage of a fit. A `Solution` lists those that it went through."""
+
+    COMPILED = auto()  # a small two-class fit, or a batch of them, in one call of a kernel
+    WIDE = auto()  # the reduction of X to as many columns as it has rows
+    LBFGS = auto()
+    NEWTON = auto()
+    PROXIMAL_LBFGS = auto()
+    PROXIMAL_NEWTON = auto()
+    DESCENT = auto()
+
+
+_barred: ContextVar[tuple[Route, ...]] = ContextVar("fastlr_barred_routes", default=())
+
+
+@contextmanager
+def without(*routes: Route) -> Iterator[None]:
+    """Make fits take other routes than these, so that a test can reach those with small data.
+
+    It works for the routes that have a general alternative: `COMPILED`, `WIDE`, `NEWTON` and `PROXIMAL_NEWTON`.
+    """
+    token = _barred.set((*_barred.get(), *routes))
+    try:
+        yield
+    finally:
+        _barred.reset(token)
+
+
+def _allows(route: Route) -> bool:
+    return route not in _barred.get()
+
+
+# Compiled fits. They save Python's share of each step, but use one thread and a dense copy of X.
+
+_MOST_COMPILED_WIDTH = 160  # from here the general solvers' BLAS and few Hessians win
+
+
+def _can_compile(data: Data) -> bool:
+    return isinstance(data, LocalData) and data.family == BINARY and _allows(Route.COMPILED)
+
+
+def compiles(data: Data, rough: bool = False) -> bool:
+    """Whether a ridge fit takes a millisecond or so. A `rough` one takes fewer steps, and so may be larger."""
+    work = max(dense_gram_work(data.n_rows, data.width) + 10 * data.n_rows, data.width**3 / 15)
+    return work < (1_600_000 if rough else 530_000) and _can_compile(data)
+
+
+def compiles_firth(data: Data) -> bool:
+    """Whether the copies of X that a compiled Firth fit or profile works on stay in the cache."""
+    return dense_gram_work(data.n_rows, data.width) < 4e6 and _can_compile(data)
+
+
+def compiles_batch(rows: Any, width: int, copied: bool = False) -> Any:
+    """For a number of rows or an array of them. If every route needs X `copied`, the kernels' copy may be larger."""
+    return (rows * width <= (2**24 if copied else 2**21)) & (width < _MOST_COMPILED_WIDTH and _allows(Route.COMPILED))
+
+
+def compiles_descent(data: Data) -> bool:
+    """Whether Python's share of a step would show. A frame that is read in place is too long for that."""
+    if not isinstance(data, LocalData) or isinstance(data.design, FrameColumns):
+        return False
+    return data.design.work < SHARED_WORK and _can_compile(data)
+
+
+def batch_work(rows: Any, width: int) -> Any:
+    """The work of one step of one fit in a batch."""
+    return dense_gram_work(rows + width + 24, width)
+
+
+def block_work(total: float) -> float:
+    """The work to give one block of a batch's fits: enough to repay a call, and little enough to answer Ctrl-C."""
+    return min(max(total / 8, 2.7e5), 1.3e7)
+
+
+def even_blocks(fits: int, rows: int, width: int, least: int = 1) -> list[range]:
+    """The blocks for fits of one size. They depend on the problem alone, and not on the number of threads."""
+    each = batch_work(rows, width)
+    size = max(least, min(math.ceil(block_work(fits * each) / each), 2**19 // rows))
+    return [range(first, min(first + size, fits)) for first in range(0, fits, size)]
+
+
+# Copies of X in a form that is faster to read.
+
+FEW_ELEMENTS = 2**17  # so small an X is always worth a copy
+SPARSE_COPY_SHARE = 0.2  # of X's bytes, at the most
+
+
+def tries_sparse_copy(data: LocalData) -> bool:
+    """Whether to look at how much of a dense X is zeros."""
+    return not data.design.sparse and 2**20 <= data.design.stored < 2**33 and data.n_rows > data.n_columns
+
+
+def copies_dense(data: LocalData, passes: int) -> bool:
+    """Whether about so many passes repay a dense copy of X."""
+    elements = data.n_rows * data.n_columns
+    dense_enough = data.design.stored > elements / 10 or data.width < 32
+    return dense_enough and elements <= (2**22 if passes >= 20 else FEW_ELEMENTS)
+
+
+def passes_in_one_call(data: LocalData) -> bool:
+    """Whether a pass with its Hessian is so short that the Python around its kernels would show."""
+    return data.family == BINARY and data.width < _MOST_COMPILED_WIDTH and data.cost(Curvature.FULL) < SHARED_WORK
+
+
+def reduces_wide(data: Data, ridge: Floats) -> bool:
+    """Whether to reduce X to as many columns as it has rows. That needs the same ridge on every column."""
+    if not isinstance(data, LocalData) or data.n_rows > 4000 or data.n_columns < max(1.5 * data.n_rows, 100):
+        return False
+    slopes = ridge[: data.n_columns]
+    return not data.design.sparse and slopes.min() == slopes.max() and _allows(Route.WIDE)
+
+
+# Hessians.
 
 MOST_PARAMETERS = 4000  # for a whole Hessian: 128 MB, and a second or so to factor it
 PROBED_ROWS = 1000  # for rare columns
-ROWS_PER_PARAMETER = 20  # for a sample's optimum or Hessian to be of use
-_SAMPLED = 40  # one row in this many starts a fit
-_STEP_WORK = 300_000  # Python's share of a step, in the units of `Data.cost`
+_ROWS_PER_PARAMETER = 20  # for a sample's optimum or Hessian to be of use
+_STEP_WORK = 300_000  # Python's share of a step
 _RARE_ROWS = 50  # in which the rarest column should show
-_FIRST_PASSES = 12  # a real Hessian saves so many passes on correlated columns that it is worth this many at the start
+_CHEAP_HESSIAN = 12  # passes. A real Hessian saves so many on correlated columns that it is worth this at the start.
 
 
 class Rung(NamedTuple):
@@ -24,7 +150,7 @@ class Rung(NamedTuple):
 
 
 def _work(data: Data, curvature: Curvature, every: int = 1) -> float:
-    """To form and factor a Hessian, beyond a plain pass."""
+    """The work to form and factor a Hessian, beyond that of a plain pass."""
     side = data.width * (data.outputs if curvature is Curvature.FULL else 1)
     factors = 0 if curvature is Curvature.MOMENTS else data.outputs * data.width * side * (side / 14 + 30)
     return data.cost(curvature, every) - data.cost(Curvature.NONE) + factors
@@ -34,30 +160,36 @@ def _step_work(data: Data) -> float:
     return data.cost(Curvature.NONE) + _STEP_WORK + 40 * data.outputs * data.width
 
 
+def hessian_fits(data: Data) -> bool:
+    """Whether there are few enough parameters for Newton's method."""
+    return data.outputs * data.width <= MOST_PARAMETERS and _allows(Route.NEWTON)
+
+
 def hessian_passes(data: Data) -> float:
-    """What it costs to form and factor the whole Hessian, in plain steps."""
-    return _work(data, Curvature.FULL) / _step_work(data) if data.outputs * data.width <= MOST_PARAMETERS else math.inf
-
-
-def starting_rows(data: Data) -> int:
-    """How many rows to fit first, for a start; 0 if there are too few to spare."""
-    useful = max(ROWS_PER_PARAMETER * data.outputs * data.width, 500)
-    rows = max(data.totals.rows // _SAMPLED, min(useful, data.totals.rows // 8))  # the cap bounds the memory
-    return rows if 3 * rows >= useful else 0
+    """What it costs a proximal fit to form and factor the whole Hessian, in plain steps."""
+    possible = data.outputs * data.width <= MOST_PARAMETERS and _allows(Route.PROXIMAL_NEWTON)
+    return _work(data, Curvature.FULL) / _step_work(data) if possible else math.inf
 
 
 def is_small(data: Data) -> bool:
     """Whether an exact Hessian costs little beside Python's share of a step."""
-    return _work(data, Curvature.FULL) < 2 * _STEP_WORK
+    return _work(data, Curvature.FULL) < 2 * _STEP_WORK and _allows(Route.NEWTON)
 
 
-def is_remote(data: Data, share: float) -> bool:
-    """Whether an exact Hessian adds under that share to a pass, as it does when reaching the rows is the cost."""
-    return _work(data, Curvature.FULL) < share * data.cost(Curvature.NONE)
+def is_remote(data: Data, ends_on_newton: bool) -> bool:
+    """Whether an exact Hessian adds little to a pass, as it does when reaching the rows is the cost."""
+    return _work(data, Curvature.FULL) < (0.5 if ends_on_newton else 0.2) * data.cost(Curvature.NONE)
+
+
+def starting_rows(data: Data) -> int:
+    """How many rows to fit first, for a start. It is 0 if there are too few to spare."""
+    useful = max(_ROWS_PER_PARAMETER * data.outputs * data.width, 500)
+    rows = max(data.totals.rows // 40, min(useful, data.totals.rows // 8))  # the cap bounds the memory
+    return rows if 3 * rows >= useful else 0
 
 
 def ladder(data: Data, rarest: float) -> list[Rung]:
-    """Ever better approximate Hessians, from the best one that is cheap.
+    """Ever better approximate Hessians for L-BFGS, from the best one that is cheap.
 
     `rarest` is the fewest nonzero values that any column had among the probed rows.
     """
@@ -65,13 +197,13 @@ def ladder(data: Data, rarest: float) -> list[Rung]:
     one_pass = _step_work(data)
     for_rarest = 0 if rarest >= gram.ENOUGH_VALUES else _RARE_ROWS * PROBED_ROWS / (rarest + 0.25)
     rungs = [Rung(Curvature.MOMENTS, 1, _work(data, Curvature.MOMENTS) / one_pass)]
-    for kind, side in ((Curvature.BLOCKS, data.width), (Curvature.FULL, size))[data.outputs == 1 :]:
+    kinds = {data.width: Curvature.BLOCKS, size: Curvature.FULL}  # with one output, the block is the whole
+    for side, kind in kinds.items():
         if size * side > MOST_PARAMETERS**2:
             break
         # Most of a class's curvature lies in its own rows and their like, so its block needs few others.
-        thinnest = max(
-            rows / max(ROWS_PER_PARAMETER * side * (1.5 if side < size else 1), for_rarest), size / side / 2.5, 1
-        )
+        enough = max(_ROWS_PER_PARAMETER * side * (1.5 if side < size else 1), for_rarest)
+        thinnest = max(rows / enough, size / side / 2.5, 1)
         # Aim at a quarter of a pass, but there is no gain in going far below Python's share of a step.
         every = max(1, int(min(_work(data, kind) / max(one_pass / 4, 2 * _STEP_WORK), thinnest)))
         for thinning in sorted({every, max(1, every // 4), 1}, reverse=True):
@@ -79,4 +211,22 @@ def ladder(data: Data, rarest: float) -> list[Rung]:
     whole = [rung for rung in rungs if rung.curvature is Curvature.FULL]
     if whole and whole[0].passes < 2:
         return whole
-    return rungs[1:] if len(rungs) > 1 and rungs[1].passes < _FIRST_PASSES else rungs
+    return rungs[1:] if len(rungs) > 1 and rungs[1].passes < _CHEAP_HESSIAN else rungs
+
+
+# Proximal fits and paths.
+
+
+def starts_on_hessian(passes: float, fits: int = 1) -> bool:
+    """Whether a Hessian that costs so many `passes` is the best start for so many fits, which will share it."""
+    return passes <= _CHEAP_HESSIAN + 40 * (fits - 1)
+
+
+def proximal_starting_rows(data: Data) -> int:
+    """As `starting_rows`, where a pass is long enough to be worth saving."""
+    return starting_rows(data) if data.n_rows * data.width > 2e6 else 0
+
+
+def shares_ridge_path(data: Data) -> bool:
+    """Whether a ridge path is faster on one Hessian, updated along the way, than by separate fits."""
+    return hessian_passes(data) <= 150

@@ -8,11 +8,10 @@ from fastlr._data.local.design import Design
 from fastlr._kernels import Floats, aligned, scalar
 from fastlr._kernels.small import scan
 from fastlr._kernels.small.newton import SEPARATED
-from fastlr._solvers import batched, firth
+from fastlr._solvers import batched, firth, plan
 from fastlr._solvers.estimate import maximum_likelihood
 
-_MOST_ELEMENTS = 2**24  # any route needs the covariates beside the column, so a copy for the kernels costs no more
-_LEAST_BLOCK = 8  # to repay that copy
+_LEAST_BLOCK = 8  # columns, to repay a block's copy of the covariates
 
 
 class Covariates:
@@ -41,7 +40,7 @@ class Covariates:
             estimate = firth.fit(data) if self.correction is True else maximum_likelihood(data)[0]
         self.reported = np.array([data.n_columns])
         self.whitened: batched.Whitened | None = None
-        if batched.compiled_suits(data.n_rows, data.width + 1, _MOST_ELEMENTS) and not self.all_separated:
+        if plan.compiles_batch(data.n_rows, data.width + 1, copied=True) and not self.all_separated:
             self._expand(estimate.theta[0])
 
     def _expand(self, theta: Floats) -> None:
@@ -80,7 +79,7 @@ class Covariates:
 
     def blocks(self, columns: int) -> list[range]:
         least = _LEAST_BLOCK if self.whitened and not self.correction else 1  # Ctrl-C waits for a block
-        return batched.even_blocks(columns, self.data.n_rows, self.data.width + 1, least)
+        return plan.even_blocks(columns, self.data.n_rows, self.data.width + 1, least)
 
     def block(self, columns: Floats, has_nan: bool, fits: batched.Fits) -> batched.Block:
         """The fits for these columns, each a row. It changes them."""

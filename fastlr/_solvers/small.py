@@ -1,31 +1,16 @@
 """The compiled Newton's method, for two classes and data so small that Python would take most of the time."""
 
-from typing import Any
-
 import numpy as np
 
-from fastlr._data import Data
 from fastlr._data.local.data import LocalData
 from fastlr._kernels import Floats, rules
 from fastlr._kernels.centring import centre
 from fastlr._kernels.small import newton
-from fastlr._models.families import BINARY
 from fastlr._solvers.objective import Objective, Settings, Solution
+from fastlr._solvers.plan import Route
 from fastlr._solvers.shifts import shifted
 
-_MOST_WORK = 8_000_000  # a millisecond or so
 _MOST_STEPS = 100
-
-
-def hessian_work(rows: Any, width: int) -> Any:
-    """What a compiled fit spends on one Hessian, roughly, for a number of rows or an array of them."""
-    return rows * width * (width + 24)
-
-
-def suits(data: Data, allowance: float = 1) -> bool:
-    """A fit that needs fewer steps than usual can be given a larger `allowance` of work."""
-    work = max(hessian_work(data.n_rows, data.width) + 150 * data.n_rows, data.width**3)
-    return isinstance(data, LocalData) and data.family == BINARY and work < _MOST_WORK * allowance
 
 
 def centred_columns(data: LocalData) -> tuple[Floats, Floats | None]:
@@ -50,9 +35,9 @@ def minimise(objective: Objective, start: Floats | None, settings: Settings) -> 
     problem = (columns, data.y, data.weights, data.offset, objective.ridge, mean_weight)
     outcome, steps = newton.minimise(*problem, tol, settings.precise, theta[0], history, work)
     if outcome == newton.SEPARATED:
-        return Solution(theta, False, history[:steps].tolist()).unshift(shift)
+        return Solution(theta, False, history[:steps].tolist(), route=(Route.COMPILED,)).unshift(shift)
     if outcome != newton.CONVERGED:
         return None
     root = np.linalg.inv(np.triu(work[1])).astype(np.float64, copy=False) if settings.precise else None
     settings.report(steps)
-    return Solution(theta, True, history[:steps].tolist(), root=root).unshift(shift)
+    return Solution(theta, True, history[:steps].tolist(), root=root, route=(Route.COMPILED,)).unshift(shift)

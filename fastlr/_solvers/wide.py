@@ -17,15 +17,7 @@ from fastlr._solvers.shifts import shifted
 
 Result = TypeVar("Result")
 
-_MOST_ROWS = 4000
 _STRIP = 2560  # columns at a time
-
-
-def suits(objective: Objective) -> bool:
-    data, ridge = objective.data, objective.ridge[: objective.data.n_columns]
-    if not isinstance(data, LocalData) or data.n_rows > _MOST_ROWS or data.n_columns < max(1.5 * data.n_rows, 100):
-        return False
-    return not data.design.sparse and ridge.min() == ridge.max()
 
 
 class Reduction:

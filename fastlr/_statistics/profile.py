@@ -8,16 +8,16 @@ import numpy as np
 
 from fastlr._data import Data
 from fastlr._data.local.data import LocalData
+from fastlr._data.local.design import dense_gram_work
 from fastlr._kernels import Floats
 from fastlr._kernels.small import firth, newton, profile
 from fastlr._machine.threads import get_num_threads, parallel_map, serial_blas
-from fastlr._solvers import small, surface
+from fastlr._solvers import plan, small, surface
 from fastlr._solvers.estimate import Estimate
-from fastlr._solvers.firth import compiled_suits, compiled_work
 from fastlr._solvers.shifts import shifted, shifted_root
 
-_THREADED_WORK = 1e6  # over all parameters; less than this is not worth a trip to the pool
-_SLICE_WORK = 3e7  # for one compiled call, so that Ctrl-C is answered
+_THREADED_WORK = 7e4  # over all parameters; less than this is not worth a trip to the pool
+_SLICE_WORK = 2e6  # for one compiled call, so that Ctrl-C is answered
 
 _Problem = tuple[Floats, Floats, Floats, Floats, bool]
 _Space = tuple[Floats, newton.Work, firth.Work]
@@ -85,10 +85,10 @@ class Profiles:
     def _in_slices(self, compiled: Callable[[_Problem, slice, _Space], None], count: int) -> None:
         """If the data suits the kernels, call `compiled` for slices of `count` jobs."""
         data, width = self.data, self.root.shape[1]
-        if not compiled_suits(data):
+        if not plan.compiles_firth(data):
             return
         assert isinstance(data, LocalData)
-        work = compiled_work(data) * count
+        work = dense_gram_work(data.n_rows, data.width) * count
 
         def run(some: slice) -> None:
             space = np.empty(width), newton.workspace(data.n_rows, width), firth.workspace(data.n_rows, width)
@@ -130,7 +130,7 @@ class Profiles:
         """As `profile.limits`, for any data."""
         position = -critical * unit
         # With many rows the penalty is nearly linear, so that one evaluation of it can finish the job.
-        near = self.penalised and not compiled_suits(self.data)
+        near = self.penalised and not plan.compiles_firth(self.data)
         if near and not abs(self._limit(self._linearised, position, -unit, critical) - critical) < critical / 50:
             position = -critical * unit
         low = self._limit(self._surface, position, -unit, critical)

@@ -15,7 +15,7 @@ from fastlr._inputs import columns, numbers
 from fastlr._kernels import Floats, aligned
 from fastlr._kernels.small.batched import pack_groups
 from fastlr._results.many import ManyFits
-from fastlr._solvers import batched
+from fastlr._solvers import batched, plan
 from fastlr._statistics.many_profiles import FirthFits
 from fastlr.batch import common
 from fastlr.batch.errors import Errors
@@ -67,7 +67,7 @@ def logit_by(
     if errors.sampling and weights.size:  # a mean of 1 in each group
         owners = np.repeat(np.arange(sizes.size), sizes)
         weights[order] *= sizes[owners] / np.bincount(owners, weights[order])[owners]
-    reported, compiled = batched.intercept_first(p + 1), batched.compiled_suits(sizes, p + 1)
+    reported, compiled = batched.intercept_first(p + 1), plan.compiles_batch(sizes, p + 1)
 
     def pose(which: range, _: batched.Fits) -> batched.Block:
         rows = order[bounds[which.start] : bounds[which.stop]]
@@ -84,7 +84,7 @@ def logit_by(
         vectors = own_y[None], own_weights[None], own_offset
         return batched.Block(batched.Batch(values, spans, *vectors, batched.NONE, batched.NONE, readouts), data)
 
-    blocks = _blocks(batched.work(sizes, p + 1), compiled)
+    blocks = _blocks(plan.batch_work(sizes, p + 1), compiled)
     robust = errors.robust(lambda k: order[bounds[k] : bounds[k + 1]])
     fits, described = errors.completed(common.run(pose, blocks, reported, correction, verbose, True, robust), p + 1)
     unit = _unit(getattr(groups, "name", None))
@@ -148,6 +148,6 @@ def _coded(groups: Any, n: int) -> tuple[NDArray[Any], Indices]:
 
 def _blocks(works: Indices, compiled: NDArray[np.bool_]) -> list[range]:
     """Runs of groups with about equal work. One that is too large for the kernels stands alone."""
-    shares = (np.cumsum(works) - works) // batched.block_work(works.sum())
+    shares = (np.cumsum(works) - works) // plan.block_work(works.sum())
     cuts = np.flatnonzero((np.diff(shares) > 0) | ~compiled[1:] | ~compiled[:-1]) + 1
     return list(itertools.starmap(range, itertools.pairwise([0, *cuts.tolist(), works.size])))

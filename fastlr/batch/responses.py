@@ -11,7 +11,7 @@ from fastlr._data.local.design import Design
 from fastlr._inputs import columns, matrices, numbers
 from fastlr._results import messages
 from fastlr._results.many import ManyFits, Status
-from fastlr._solvers import batched
+from fastlr._solvers import batched, plan
 from fastlr._statistics.many_profiles import FirthFits
 from fastlr.batch import common
 from fastlr.batch.errors import Errors
@@ -54,7 +54,7 @@ def logit_many(
     width = design.p + 1
     reported = batched.intercept_first(width)
     try:
-        shared = batched.Whitened(design, weights, True) if batched.compiled_suits(design.n, width) else None
+        shared = batched.Whitened(design, weights, True) if plan.compiles_batch(design.n, width) else None
     except NotFiniteError:
         messages.raise_not_finite(design, names)
 
@@ -70,7 +70,7 @@ def logit_many(
     if shared and shared.dependent:
         correction = False
         notes.append(messages.collinearity(shared.dependent, names, design.p, "Drop such a term, or a partner."))
-    blocks = batched.even_blocks(len(events), design.n, width)
+    blocks = plan.even_blocks(len(events), design.n, width)
     fits, described = errors.completed(
         common.run(pose, blocks, reported, correction, verbose, True, errors.robust()), width
     )

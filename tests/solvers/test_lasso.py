@@ -66,11 +66,11 @@ def test_the_objective_and_the_zeros_are_scikit_learns(classes, l1_ratio):
 
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("bounds", [None, (-0.2, 0.3)])
-def test_the_route_without_a_hessian_finds_the_same_optimum(monkeypatch, classes, bounds):
+def test_the_route_without_a_hessian_finds_the_same_optimum(classes, bounds):
     X, y = problem(600, 300, classes, density=0.1)
     expected = LogisticRegression(0.5, l1_ratio=0.9, bounds=bounds).fit(X, y)
-    monkeypatch.setattr(plan, "MOST_PARAMETERS", 0)
-    model = LogisticRegression(0.5, l1_ratio=0.9, bounds=bounds).fit(X, y)
+    with plan.without(plan.Route.PROXIMAL_NEWTON):
+        model = LogisticRegression(0.5, l1_ratio=0.9, bounds=bounds).fit(X, y)
     assert_optimal(model, X, y)
     assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=2e-6)
     assert_array_equal(model.coef_ == 0, expected.coef_ == 0)

@@ -11,7 +11,6 @@ from scipy.special import logit
 
 import fastlr
 from fastlr._machine.threads import at_most
-from fastlr._solvers import batched
 from fastlr._statistics.resampling import Units
 
 N = 240
@@ -58,11 +57,8 @@ def drawn(monkeypatch):
         yield seen
 
 
-@pytest.mark.parametrize("general", [False, True])
 @pytest.mark.parametrize("case", CASES)
-def test_each_resample_equals_logit(case, general, drawn, monkeypatch):
-    if general:
-        monkeypatch.setattr(batched, "_MOST_WIDTH", 0)
+def test_each_resample_equals_logit(case, route, drawn):
     X, y, options = CASES[case]
     boot = fitted(X, y, options).bootstrap(4, seed=1)
     assert len(drawn) == len(boot) == 4

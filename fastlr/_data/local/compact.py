@@ -1,46 +1,20 @@
-"""Data that is cheap to copy into the form that the kernels read fastest, for a solver that will take many passes."""
+"""Small dense two-class data, on which a pass with its Hessian is one call of a kernel."""
 
 import numpy as np
 
-from fastlr._data import Curvature, Data, Evaluation
+from fastlr._data import Curvature, Evaluation
 from fastlr._data.local.data import LocalData
-from fastlr._data.local.design import Design
 from fastlr._kernels import ABSENT, Floats, aligned
-from fastlr._kernels.parts import SHARED_WORK, team_for
+from fastlr._kernels.parts import team_for
 from fastlr._kernels.small import means
 from fastlr._machine.lanes import STRIDE
 from fastlr._machine.threads import team
-from fastlr._models.families import BINARY
 
-_FEW_ELEMENTS = 2**17
-_MOST_ELEMENTS = 2**22  # 32 MB
-_MOST_WIDTH = 160
 _NO_HESSIAN = np.empty((0, 0))
 
 
-def centred_for(passes: int, data: Data) -> Data:
-    """`data.centred()`, on a copy of X in Fortran order if about so many passes repay one."""
-    if not isinstance(data, LocalData) or data.shift is not None:
-        return data.centred()
-    design, elements = data.design, data.n_rows * data.n_columns
-    dense_enough = design.stored > elements / 10 or data.width < 32
-    if not (dense_enough and elements <= (_MOST_ELEMENTS if passes >= 20 else _FEW_ELEMENTS)):
-        return data.centred()
-    if elements <= _FEW_ELEMENTS or design.matrix is not design.X:
-        X = design.X.toarray(order="F") if design.sparse else design.X
-        data = data.on(Design(np.asfortranarray(X, np.float64)))
-    return quickened(data.centred())
-
-
-def quickened(data: Data) -> Data:
-    """The same data with less Python in each pass, if it is dense and small enough for that to show."""
-    if not (isinstance(data, LocalData) and isinstance(data.design.matrix, np.ndarray) and data.family == BINARY):
-        return data
-    return _Quick(data) if data.width < _MOST_WIDTH and data.cost(Curvature.FULL) < SHARED_WORK else data
-
-
-class _Quick(LocalData):
-    """A pass is one call on work arrays that it keeps, so only one thread may use it."""
+class OneCallData(LocalData):
+    """It keeps the work arrays of its passes, so only one thread may use it."""
 
     def __init__(self, data: LocalData) -> None:
         super().__init__(data.design, data.y, data.weights, data.offset, intercept=data.intercept, shift=data.shift)

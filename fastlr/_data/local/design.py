@@ -34,6 +34,11 @@ _TILE_ROWS = 1024  # enough for BLAS to reach its speed
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
+def dense_gram_work(rows: Any, width: int) -> Any:
+    """The work of a Gram matrix or Hessian of dense columns, for a number of rows or an array of them."""
+    return rows * width * (width + 24) / 15
+
+
 def read_only(array: Any) -> Any:
     """A view through which nothing can be written."""
     (view := array.view()).setflags(write=False)
@@ -208,7 +213,7 @@ class Design:
     def _gram_works(self, width: int) -> tuple[float, float]:
         """By tiles, and entry by entry."""
         entries = 1.5 * self.stored * (self.stored / max(self.n, 1) + 8) if self.sparse else math.inf
-        return self.n * width * (width + 24) / 15, entries
+        return dense_gram_work(self.n, width), entries
 
     def add_moments(self, piece: Piece, shift: Floats | None, weights: Floats, out: Floats) -> None:
         gram.moments(piece.team(self.work, out.size), piece.X, shift, piece.start, weights, out)

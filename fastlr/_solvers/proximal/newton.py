@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,13 +10,12 @@ from fastlr._data import Curvature, Data, Evaluation, NotFiniteError
 from fastlr._kernels import Floats, rules
 from fastlr._kernels.penalised.penalty import compare, demands
 from fastlr._models.penalty import Penalty
+from fastlr._solvers import diagnose, plan
 from fastlr._solvers.line_search import backtrack
 from fastlr._solvers.objective import Settings, Solution
-from fastlr._solvers.plan import hessian_passes
+from fastlr._solvers.plan import Route
 from fastlr._solvers.proximal.quadratics import Dense, Limited
 
-CHEAP_HESSIAN = 12  # passes. It is then the best start even for one fit.
-_SHARED_HESSIAN = 40  # passes that it may cost for each further fit that will use it
 _STALE = 0.15  # a typical margin's drift at which the curvature no longer fits
 _GOOD_RATE = 0.01  # what a step on a fresh Hessian leaves of the error, roughly
 
@@ -42,13 +41,13 @@ class ProxNewton:
 
     def __init__(self, data: Data, penalty: Penalty, theta: Floats, fits: int = 1) -> None:
         self.data, self.penalty = data, penalty
-        self.price = self.patience = hessian_passes(data)
+        self.price = self.patience = plan.hessian_passes(data)
         self.may_escape = bool(penalty.unpenalised[: data.n_columns].any())
         self.theta = theta.ravel()
         self.reach = math.inf  # the most that a margin moves, for a step of unit size
         self.rates = deque([0.5], maxlen=2)  # at which the latest steps shrank
         self.sums, self.moved = np.zeros(theta.shape), 0.0  # of the last test of optimality, and the movement since
-        self._begin(Dense(penalty) if self.price <= CHEAP_HESSIAN + _SHARED_HESSIAN * (fits - 1) else Limited(penalty))
+        self._begin(Dense(penalty) if plan.starts_on_hessian(self.price, fits) else Limited(penalty))
 
     def _begin(self, model: Dense | Limited) -> None:
         self.model, self.exact = model, isinstance(model, Dense)
@@ -61,7 +60,7 @@ class ProxNewton:
 
     def minimise(self, strength: float, settings: Settings) -> Solution:
         """Go on from the last point to the optimum at this strength."""
-        shape, stalls, tol = self.penalty.l1.shape, 0.0, settings.tol
+        stalls, tol = 0.0, settings.tol
         history: list[float] = []
         sizes: list[float] = []
         while True:
@@ -82,10 +81,10 @@ class ProxNewton:
             error = self._error(size)
             if size * size <= 1e-28 * value or (history and error <= tol):
                 if self._is_optimal(strength, settings.tol):
-                    return Solution(target.reshape(shape), True, [*history, value - max(decrement, 0.0) / 2])
+                    return self._solution(target, True, [*history, value - max(decrement, 0.0) / 2])
                 tol = tol if self.exact else min(tol, error) / 10
             if len(history) >= settings.max_iter or stalls > 2:
-                return Solution(theta.reshape(shape).copy(), False, history)
+                return self._solution(theta.copy(), False, history)
             # Measuring the movement slows a pass, so among many short steps only some are measured.
             measured = self.exact or self.may_escape or len(history) % 8 < 1 or error <= 4 * tol
             length = self._search(_Step(target, step, size, penalty, rise, decrement), bool(history), measured)
@@ -99,7 +98,11 @@ class ProxNewton:
             if not self.exact:
                 self.patience = 0 if self._steps_left(sizes, settings.tol) > self.price + 5 else self.patience - 1
             if self.may_escape and (direction := self._escape(length * step, decrement)) is not None:
-                return Solution(self.theta.reshape(shape).copy(), False, history, direction)
+                return self._solution(self.theta.copy(), False, history, direction)
+
+    def _solution(self, theta: Floats, converged: bool, history: list[float], separation: Any = None) -> Solution:
+        route = Route.PROXIMAL_NEWTON if self.exact else Route.PROXIMAL_LBFGS
+        return Solution(theta.reshape(self.penalty.l1.shape), converged, history, separation, route=(route,))
 
     def _is_optimal(self, strength: float, tol: float) -> bool:
         """The test of optimality. Along a path, the sums of one point serve the next few."""
@@ -178,7 +181,6 @@ class ProxNewton:
         theta, step = self.theta.reshape(penalty.l1.shape), step.reshape(penalty.l1.shape)
         for way in (step, theta):
             direction = way * (penalty.unpenalised & np.isinf(np.where(way > 0, penalty.upper, penalty.lower)))
-            along = self.data.evaluate(theta, direction)
-            if along.movement > 0.01 and rules.separates(along.movement, along.setback, along.movement):
+            if diagnose.separates(self.data, theta, direction):
                 return np.asarray(direction)
         return None

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from fastlr._data import Data
-from fastlr._data.local.compact import centred_for
 from fastlr._data.local.data import LocalData
 from fastlr._data.local.design import Design
 from fastlr._data.local.gradients import first_gradient
@@ -14,6 +13,7 @@ from fastlr._kernels import Floats
 from fastlr._machine.threads import serial_blas
 from fastlr._models.penalty import Penalty
 from fastlr._solvers import choose, plan, wide
+from fastlr._solvers.copies import centred_for
 from fastlr._solvers.diagnose import SeparationTest
 from fastlr._solvers.objective import ROUGH, Objective, Settings, Solution
 from fastlr._solvers.proximal import working_set
@@ -22,8 +22,6 @@ from fastlr._solvers.shifts import shifted
 from fastlr._solvers.smooth import solve as solve_smooth
 
 _LEAST_TOL = 1e-11
-_SAMPLED_WORK = 2e6  # a pass that is worth saving by a fit to a sample
-_SHARED_HESSIAN = 150  # passes. Up to this, a ridge path is faster on one Hessian than by separate fits.
 
 
 def solve(data: Data, penalty: Penalty, strength: float, settings: Settings, start: Floats | None = None) -> Solution:
@@ -43,7 +41,7 @@ def path(data: Data, penalty: Penalty, strengths: Floats, settings: Settings) ->
     """`solve` at each of the falling `strengths`. It is solutions, not steps, that `settings.report` is told of."""
     quiet, solutions = Settings(settings.tol, settings.max_iter), []
     with serial_blas(), np.errstate(all="ignore"):
-        for solution in _path(data, penalty, strengths[strengths > 0], quiet):
+        for solution in follow(data, penalty, strengths[strengths > 0], quiet):
             solutions.append(solution)
             settings.report(1)
     for _ in range(len(strengths) - len(solutions)):
@@ -55,20 +53,21 @@ def path(data: Data, penalty: Penalty, strengths: Floats, settings: Settings) ->
 def thresholds(data: Data, penalty: Penalty) -> Floats:
     """The strength at which each column would enter a fit of the unpenalised ones. Above the largest, none does."""
     with serial_blas(), np.errstate(all="ignore"):
-        return penalty.thresholds(_Problem(data, penalty).summit()[1])
+        return penalty.thresholds(_Problem(data, penalty).sparsest_fit()[1])
 
 
-def _path(data: Data, penalty: Penalty, strengths: Floats, settings: Settings) -> Iterator[Solution]:
+def follow(data: Data, penalty: Penalty, strengths: Floats, settings: Settings) -> Iterator[Solution]:
+    """Fit at each of the falling, positive `strengths` when it is asked for. The caller keeps BLAS on one thread."""
     if not strengths.size:
         return
     smooth = not (penalty.l1.any() or penalty.bounded.any())
-    if smooth and penalty.ridge[0, : data.n_columns].all() and wide.suits(Objective(data, np.ones(data.width))):
+    if smooth and penalty.ridge[0, : data.n_columns].all() and plan.reduces_wide(data, np.ones(data.width)):
         yield from _wide_path(data, penalty.ridge[0], strengths, settings)
-    elif smooth and plan.hessian_passes(data) > _SHARED_HESSIAN:
+    elif smooth and not plan.shares_ridge_path(data):
         yield from _separate_fits(data, penalty.ridge[0], strengths, settings)
     else:
         problem = _Problem(data, penalty, strengths.size)
-        yield from problem.follow(strengths, problem.summit()[0], settings)
+        yield from problem.follow(strengths, problem.sparsest_fit()[0], settings)
 
 
 def _separate_fits(data: Data, ridge: Floats, strengths: Floats, settings: Settings) -> Iterator[Solution]:
@@ -93,7 +92,7 @@ def _wide_path(data: Data, ridge: Floats, strengths: Floats, settings: Settings)
     reduction = wide.Reduction(Objective(data, np.where(ridge > 0, strengths[-1], 0.0)))
     reduced = reduction.objective.data
     solutions = list(
-        _path(
+        follow(
             reduced,
             Penalty.on((reduced.outputs, reduced.width), reduced.n_columns, 0, 1, -np.inf, np.inf),
             strengths,
@@ -103,7 +102,7 @@ def _wide_path(data: Data, ridge: Floats, strengths: Floats, settings: Settings)
     thetas = reduction.expand(np.concatenate([solution.theta for solution in solutions]))
     thetas[:, :p] /= scales
     for solution, theta in zip(solutions, np.split(thetas, len(solutions)), strict=True):
-        yield replace(solution, theta=theta).unshift(shift)
+        yield replace(solution, theta=theta, route=(plan.Route.WIDE, *solution.route)).unshift(shift)
 
 
 class _Problem:
@@ -133,7 +132,7 @@ class _Problem:
                 self.separation[:, positions] = shifted(alone.separation, part.shift)
         self.penalty = penalty
 
-    def summit(self) -> tuple[Floats, Floats]:
+    def sparsest_fit(self) -> tuple[Floats, Floats]:
         """The optimum under an endless L1 penalty, and the gradient there. It is precise, so that it stays sparse."""
         data, theta, held = self.data, self.null.copy(), self.penalty.l1[0] > 0
         gradient = first_gradient(data, theta)
@@ -152,7 +151,7 @@ class _Problem:
         data = self.data
         if given is not None:
             return shifted(self.penalty.clip(given), data.shift)
-        if data.n_rows * data.width > _SAMPLED_WORK and (rows := plan.starting_rows(data)):
+        if rows := plan.proximal_starting_rows(data):
             rough = next(working_set.follow(data.sample(rows), self.penalty, np.array([strength]), self.null, ROUGH))
             if rough.converged:
                 return rough.theta
@@ -163,11 +162,10 @@ class _Problem:
         settings = settings._replace(tol=max(settings.tol, _LEAST_TOL))
         level = np.flatnonzero(penalty.unpenalised & ~penalty.bounded)
         for found in working_set.follow(data, penalty, strengths, start, settings):
-            solution = Solution(found.theta.copy(), found.converged, found.history, dependent=self.dependent)
+            solution = replace(found, theta=found.theta.copy(), dependent=self.dependent)
             if self.separation is not None:
                 solution.converged, solution.separation, solution.blamed = False, self.separation.copy(), self.blamed
             elif found.separation is not None:
-                solution.separation = found.separation
                 solution.blamed = sorted(SeparationTest(self.objective).columns(found.separation))
             solution.unshift(data.shift)
             solution.theta[:, level] = data.family.centred(solution.theta[:, level])

@@ -6,14 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._data import Data, Indices
-from fastlr._data.local.compact import quickened
 from fastlr._data.local.gradients import first_gradient, gradients
 from fastlr._kernels import Floats
 from fastlr._kernels.penalised.penalty import SLACK
 from fastlr._models.penalty import Penalty
+from fastlr._solvers import plan
+from fastlr._solvers.copies import with_short_passes
 from fastlr._solvers.objective import Settings, Solution
-from fastlr._solvers.plan import hessian_passes
-from fastlr._solvers.proximal.newton import CHEAP_HESSIAN, ProxNewton
+from fastlr._solvers.proximal.newton import ProxNewton
 
 Mask = NDArray[np.bool_]
 
@@ -27,7 +27,7 @@ _ROUGH = 0.5  # the tolerance of a fit that lacks as many columns as it uses
 def follow(data: Data, penalty: Penalty, strengths: Floats, theta: Floats, settings: Settings) -> Iterator[Solution]:
     """The optimum at each of the falling `strengths`, starting from `theta`, which must be within the bounds."""
     little_to_screen = data.n_columns * _MOST_SHARE < _SPARE or 2 * np.count_nonzero(penalty.l1[0]) <= data.n_columns
-    if little_to_screen or hessian_passes(data) <= CHEAP_HESSIAN:
+    if little_to_screen or plan.starts_on_hessian(plan.hessian_passes(data)):
         solver = ProxNewton(data, penalty, theta, len(strengths))
         return (solver.minimise(strength, settings) for strength in strengths.tolist())
     return _Screened(data, penalty, theta, settings).follow(strengths)
@@ -111,7 +111,7 @@ class _Screened:
     def _solve(self, columns: Indices, strengths: Floats, settings: Settings) -> tuple[list[Solution], Floats, Mask]:
         """For each strength: the fit on these columns, the gradient over all, and those left out that would move."""
         data, positions = self.data, self.penalty.positions(columns)
-        part = data if columns.size == data.n_columns else quickened(data.subset(columns))
+        part = data if columns.size == data.n_columns else with_short_passes(data.subset(columns))
         start = self.theta.take(positions, axis=1)
         solver = ProxNewton(part, self.penalty.subset(columns), start, len(strengths))
         solutions = [solver.minimise(strength, settings) for strength in strengths.tolist()]
