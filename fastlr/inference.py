@@ -14,9 +14,10 @@ from fastlr._inputs.options import Options
 from fastlr._inputs.problem import Problem, sample
 from fastlr._results import messages
 from fastlr._results.logit import LogitResult
-from fastlr._solvers.estimate import Estimate, maximum_likelihood
-from fastlr._statistics import blas, covariance, source
-from fastlr._statistics.estimability import estimability
+from fastlr._solvers.estimate import Estimate
+from fastlr._solvers.smooth import maximum_likelihood
+from fastlr._statistics import blas, covariance
+from fastlr._statistics.rows import FittedRows, copy_if_small
 from fastlr.exceptions import CollinearityWarning, ConvergenceWarning, SeparationWarning
 
 
@@ -125,16 +126,10 @@ def logit(
             estimate, remaining = (_firth(rows), rows.data) if firth else maximum_likelihood(rows.data)
     except NotFiniteError:
         messages.raise_not_finite(rows.data, names)
-    origin = source.Source(rows, remaining, estimate, borrowed)
+    fitted = FittedRows(rows, remaining, estimate, borrowed)
     if reading:
-        origin.variables = changes.kept_variables(reading, y if data is None else data)
-    coding.estimability = estimability(origin)  # now, since predictions must not need the fitted rows
-    robust = unseen = excess = None
-    if cov != "model":
-        with blas.one_thread(size, rows.data.n_rows):
-            robust, unseen, excess = covariance.roots(cov, estimate, rows, remaining)
-    result = LogitResult(estimate, coding, rows.response, cov, robust, None, unseen, excess)
-    result._source = origin
+        fitted.variables = changes.kept_variables(reading, y if data is None else data)
+    result = LogitResult(estimate, coding, rows.response, covariance.find(cov, estimate, rows, remaining), fitted)
     if numbers.is_dask(X):
         _ = result.null_deviance  # now, so that a summary does not need the cluster
     _warn(result, estimate, names, rows.data.n_columns)
@@ -160,7 +155,7 @@ def _from_arrays(
         (rows, coding), borrowed = on_dask.read(X, intercept, options, y, **given), True
     else:
         shared, coding = from_matrix(zeros.without_their_levels(X, given["weights"], given["trials"]), intercept)
-        design = source.private(shared)
+        design = copy_if_small(shared)
         try:
             rows, borrowed = sample(design, intercept, options, y, **given), design is shared
         except ValueError as error:
@@ -183,7 +178,9 @@ def _warn(result: LogitResult, estimate: Estimate, names: messages.Names, n_colu
         message = messages.collinearity(estimate.dependent, names, n_columns, remedy)
         caller.warn(message, CollinearityWarning)
     if estimate.direction is not None:
-        remedy = "Use firth=True for finite estimates." if len(estimate.theta) == 1 else "Merge rare levels or classes."
+        remedy = (
+            "Use firth=True for finite estimates." if estimate.family.classes == 2 else "Merge rare levels or classes."
+        )
         infinite = f"Infinite, with no p-value: {messages.listed(result.infinite_terms)}. {remedy}"
         caller.warn(messages.separation(estimate.blamed, names, infinite), SeparationWarning)
     if not estimate.converged:
@@ -192,9 +189,11 @@ def _warn(result: LogitResult, estimate: Estimate, names: messages.Names, n_colu
             "Some columns are nearly collinear, or nearly separate the classes. Drop some."
         )
         caller.warn(message, ConvergenceWarning)
-    if result._lacks_errors and (terms := result._without_errors()):
+    if result._covariance.has_gaps and (terms := result._without_errors()):
         unit = "cluster" if result.cov_type == "cluster" else "row"
-        negative = ", or the variance of several ways of clustering is negative" * (result._excess_root is not None)
+        negative = ", or the variance of several ways of clustering is negative" * (
+            result._covariance.excess is not None
+        )
         message = (
             f"cov={result.cov_type!r} has no estimate of the error of {messages.listed(terms)}, so that reads NaN. The "
             f"fit leaves no residual to measure it by, as when a term rests on a single {unit}{negative}. For such "

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastlr._data import NotFiniteError
-from fastlr._data.local.prediction import PROBABILITIES, binary_predictions, predictions
 from fastlr._estimators.paths import Paths, checked_Cs, checked_min_ratio
 from fastlr._inputs import features, matrices, numbers, pairing, penalties
 from fastlr._inputs.training import training
 from fastlr._kernels import Floats
-from fastlr._models.families import Softmax
+from fastlr._models.families import family_for
 from fastlr._results import messages
+from fastlr._results.predictor import NEEDS_OFFSET, PROBABILITIES, predict
 from fastlr._solvers.objective import Settings, Solution
 from fastlr.exceptions import ConvergenceWarning
 
@@ -59,27 +59,16 @@ class LogisticPath:
     def predict_proba(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """The probability of each class at each C, with shape `(k, n, classes)`."""
         if offset is None and self.has_offset:
-            raise ValueError(
-                "This path was fitted with an offset, so it needs one for these rows too. Pass offset=, or offset=0 "
-                "if none is meant."
-            )
+            raise ValueError(NEEDS_OFFSET)
         features.require_same_names(features.feature_names(X), self.feature_names, "the path")
         pairing.require_same_order({"X": X, "offset": offset})
-        design, p = matrices.design(X), self.coef.shape[-1]
-        if design.p != p:
-            raise ValueError(f"X has {design.p} columns, but the path was fitted on {p}. Pass those columns.")
-        coefs = np.ascontiguousarray(self.coef, np.float64).reshape(len(self.coef), -1, p)
-        intercepts = np.ascontiguousarray(self.intercept, np.float64).reshape(coefs.shape[:2])
-        offsets = numbers.row_offsets(offset, design.n, coefs.shape[1])
-        try:
-            if coefs.shape[1] == 1:
-                return binary_predictions(design, coefs[:, 0], intercepts[:, 0], offsets, PROBABILITIES, 2)
-            models = zip(coefs, intercepts, strict=True)
-            return np.array(
-                [predictions(Softmax(len(model[0])), design, *model, offsets, PROBABILITIES) for model in models]
-            )
-        except NotFiniteError:
-            messages.raise_not_finite(design, self.feature_names)
+        family, design = family_for(self.classes.size), matrices.design(X)
+        coef = self.coef.reshape(len(self.coef), family.outputs, -1)
+        intercept, offset = (
+            self.intercept.reshape(coef.shape[:2]),
+            numbers.row_offsets(offset, design.n, family.outputs),
+        )
+        return predict(family, coef, intercept, design, offset, PROBABILITIES, self.feature_names, "the path")
 
     def __repr__(self) -> str:
         return (

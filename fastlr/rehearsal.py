@@ -15,10 +15,10 @@ from fastlr._data.local.data import LocalData
 from fastlr._data.local.design import Design
 from fastlr._data.local.forms import FrameColumns
 from fastlr._data.local.gradients import gradients
-from fastlr._data.local.prediction import MARGINS, binary_predictions, predictions
+from fastlr._data.local.prediction import MARGINS, predictions
 from fastlr._inputs import matrices
 from fastlr._kernels import ABSENT, Floats
-from fastlr._models.families import family_for
+from fastlr._models.families import BINARY, family_for
 from fastlr._solvers.copies import centred_for
 from fastlr.batch.columns import READ_IN_PLACE
 
@@ -77,7 +77,7 @@ def _direct(X: Any, y: Floats) -> None:
 def _readers(design: Design, y: Floats) -> None:
     """The kernels that make passes over the user's X."""
     theta = np.zeros(design.p)
-    binary_predictions(design, np.zeros((2, design.p)), np.zeros(2), ABSENT, MARGINS, 1)
+    predictions(BINARY, design, np.zeros((2, 1, design.p)), np.zeros((2, 1)), ABSENT, MARGINS)
     for shift, family in itertools.product((None, theta), map(family_for, (2, 3))):
         outputs = family.outputs
         data = LocalData(design, y, family=family, intercept=True, shift=shift)

@@ -1,7 +1,10 @@
 import datetime
+import inspect
 import json
 import os
 import pickle
+import pkgutil
+import runpy
 import uuid
 from decimal import Decimal
 from pathlib import Path
@@ -16,10 +19,10 @@ from hypothesis.extra import numpy as hnp
 from sklearn import linear_model, metrics, model_selection
 
 import fastlr
-from fastlr import persist
-from fastlr.persist import _codec
+from fastlr._format import codec, files, schema
 
 VERSION_1 = Path(__file__).parent / "fixtures" / "logistic_regression_v1.json"
+OLD = VERSION_1.with_name("version_1")
 
 X = np.random.default_rng(0).normal(size=(60, 3))
 CODES = np.arange(60) % 3
@@ -60,7 +63,7 @@ def rewrite(path, change):
     """Change the model in a file and mend the checksum, as a faulty writer would."""
     document = json.loads(path.read_text())
     change(document["model"])
-    path.write_text(json.dumps(document | {"sha256": persist._checksum(document["model"])}))
+    path.write_text(json.dumps(document | {"sha256": files.checksum(document["model"])}))
 
 
 dtypes = st.one_of(
@@ -83,7 +86,7 @@ values = st.recursive(
 
 
 def through_json(value):
-    return _codec.decode(json.loads(json.dumps(_codec.encode(value, pytest.fail), allow_nan=False)), pytest.fail)
+    return codec.decode(json.loads(json.dumps(codec.encode(value, pytest.fail), allow_nan=False)), pytest.fail)
 
 
 @given(values, arrays)
@@ -224,12 +227,27 @@ def test_version_1_result_still_loads():
     np.testing.assert_allclose(loaded.predict_interval(survey), fit.predict_interval(survey))
 
 
-def test_result_pickled_with_public_parts_still_loads():
-    fit, old = fastlr.logit(X, CODES, cov="HC0"), object.__new__(fastlr.LogitResult)
-    names = ("estimate", "coding", "response", "robust_root", "source")
-    vars(old).update({name: vars(fit)[f"_{name}"] for name in names}, cov_type="HC0", _null_deviance=None)
-    loaded = pickle.loads(pickle.dumps(old))
-    assert str(loaded.summary()) + str(loaded.marginal_effects()) == str(fit.summary()) + str(fit.marginal_effects())
+@pytest.mark.parametrize("path", [*OLD.glob("*.json"), *OLD.glob("*.pickle")], ids=lambda path: path.name)
+def test_what_the_first_release_wrote_reports_the_same_numbers(path, tmp_path):
+    numbers, expected = runpy.run_path(OLD / "make.py")["numbers"], json.loads((OLD / "expected.txt").read_text())
+    model = fastlr.load(path) if path.suffix == ".json" else pickle.loads(path.read_bytes())
+    fastlr.save(model, tmp_path / "again.json")
+    for each in (model, fastlr.load(tmp_path / "again.json")):
+        np.testing.assert_allclose(numbers(each), expected[path.stem], rtol=1e-10, atol=1e-14)
+
+
+@pytest.mark.parametrize("name", [name for name, kind in schema.KINDS.items() if kind.fields is not None])
+def test_the_schema_leaves_out_no_argument(name):
+    kind = schema.KINDS[name]
+    arguments = {each.lstrip("_") for each in inspect.signature(pkgutil.resolve_name(kind.where)).parameters}
+    assert arguments - set(kind.fields.split()) == ({"covariance", "rows"} if name == "LogitResult" else set())
+
+
+def test_a_family_that_does_not_suit_the_estimate_is_refused(path):
+    fastlr.save(fastlr.logit(X, CODES), path)
+    rewrite(path, lambda model: model["arguments"]["estimate"]["arguments"]["family"]["arguments"].update(classes=4))
+    with pytest.raises(ValueError, match="is damaged: the estimate does not suit"):
+        fastlr.load(path)
 
 
 def test_file_is_strict_json_and_may_be_reformatted(model, path):
@@ -240,7 +258,7 @@ def test_file_is_strict_json_and_may_be_reformatted(model, path):
 
 
 def test_newer_file_is_refused(path):
-    path.write_text(json.dumps({"format": "fastlr", "version": persist.FORMAT_VERSION + 1}))
+    path.write_text(json.dumps({"format": "fastlr", "version": schema.VERSION + 1}))
     with pytest.raises(ValueError, match="newer fastlr"):
         fastlr.load(path)
 
@@ -266,7 +284,7 @@ def test_no_damaged_byte_changes_the_model_unnoticed(tmp_path):
 
 
 def array(value):
-    return _codec.encode(np.asarray(value), pytest.fail)
+    return codec.encode(np.asarray(value), pytest.fail)
 
 
 @pytest.mark.parametrize(

@@ -12,20 +12,17 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
 from fastlr import exceptions
-from fastlr._data import NotFiniteError
-from fastlr._data.local.prediction import LIKELIEST, LOG_PROBABILITIES, MARGINS, PROBABILITIES, predictions
 from fastlr._inputs import caller, features, labels, matrices, numbers, pairing
 from fastlr._inputs.training import Training, training
 from fastlr._kernels import Floats
 from fastlr._machine import threads
-from fastlr._models.families import BINARY, Softmax
-from fastlr._results import messages
+from fastlr._models.families import family_for
+from fastlr._results.predictor import LIKELIEST, LOG_PROBABILITIES, MARGINS, NEEDS_OFFSET, PROBABILITIES, predict
 
 _WITH_OFFSET = {"offset": True}
 _NO_OFFSET = (
-    "This model was fitted with an offset, so it needs one for these rows too. Pass offset=, or offset=0 if none is "
-    "meant. scikit-learn's searches pass it on under sklearn.set_config(enable_metadata_routing=True), and only with "
-    "scoring=None. LogisticRegressionCV applies it under any scoring."
+    f"{NEEDS_OFFSET} scikit-learn's searches pass it on under sklearn.set_config(enable_metadata_routing=True), and "
+    "only with scoring=None. LogisticRegressionCV applies it under any scoring."
 )
 
 
@@ -53,7 +50,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     def decision_function(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """The log-odds of the second class, with shape `(n,)`, or for more classes a score for each: `(n, classes)`."""
         margins = self._predictions(X, offset, MARGINS)
-        return margins[:, 0] if margins.shape[1] == 1 else margins
+        return margins[:, 0] if len(self.classes_) == 2 else margins
 
     def predict_proba(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """The probability of each of `classes_`, with shape `(n, classes)`. Tiny ones keep their digits."""
@@ -148,27 +145,13 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             return self._local_predictions(X, names, offset, kind)
 
     def _local_predictions(self, X: Any, names: list[str] | None, offset: Any, kind: int) -> Floats:
-        model = type(self).__name__
-        # Users do set these by hand, and the kernel trusts their shapes.
-        coef, intercept = self._dense_coef(), np.ascontiguousarray(self.intercept_, np.float64)
-        if coef.ndim != 2 or intercept.shape != coef.shape[:1] or not coef.size:
-            raise ValueError(
-                f"coef_ has shape {coef.shape} and intercept_ {intercept.shape}: they need (k, p) and (k,)."
-            )
-        design = matrices.design(X)
-        if design.p != coef.shape[1]:
-            raise ValueError(
-                f"X has {design.p} features, but {model} is expecting {coef.shape[1]} features as input. Pass the "
-                "columns that it was fitted on."
-            )
+        family, design, coef = family_for(len(self.classes_)), matrices.design(X), self._dense_coef()
+        if coef.ndim != 2:
+            raise ValueError(f"coef_ has shape {coef.shape}, but needs two dimensions: ({family.outputs}, p).")
         if offset is not None:
             pairing.warn_of_order({"X": X, "offset": offset})
-        offset = numbers.row_offsets(offset, design.n, len(coef))
-        try:
-            return predictions(BINARY if len(coef) == 1 else Softmax(len(coef)), design, coef, intercept, offset, kind)
-        except NotFiniteError:
-            numbers.require_finite(np.append(self._dense_coef(), intercept), "coef_ or intercept_")
-            messages.raise_not_finite(design, names)
+        offset = numbers.row_offsets(offset, design.n, family.outputs)
+        return predict(family, coef, self.intercept_, design, offset, kind, names, type(self).__name__)
 
     def _training(
         self, X: Any, y: Any, sample_weight: Any, offset: Any, takes_dask: bool = False, groups: Any = None

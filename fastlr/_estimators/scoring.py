@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logsumexp
 from sklearn import metrics
 from sklearn.utils import _safe_indexing
 
 from fastlr._data import Indices
+from fastlr._data.local.design import Design
 from fastlr._estimators.classifier import LinearClassifier
 from fastlr._estimators.folds import Rows
 from fastlr._inputs import numbers
-from fastlr._kernels import Floats
-from fastlr.functional import log_sigmoid
+from fastlr._kernels import ABSENT, Floats
+from fastlr._models.families import family_for
+from fastlr._results.predictor import LIKELIEST, LOG_PROBABILITIES, predict
 
 _MARGINS_AT_ONCE = 2**18
 
@@ -44,7 +45,7 @@ class Scorer:
     def __init__(self, scoring: Any, rows: Rows, metadata: dict[str, Any]) -> None:
         self.scoring, self.rows, self.metadata = scoring, rows, dict(metadata)
         self.own = _OWN.get(scoring) if isinstance(scoring, str) else None
-        self.general = None if self.own else general_scorer(scoring, metadata)
+        self.general = None if self.own is not None else general_scorer(scoring, metadata)
         self.weights = numbers.row_weights(metadata.get("sample_weight"), "sample_weight", rows.codes.size)
         if self.weights.size:
             self.metadata["sample_weight"] = self.weights
@@ -52,18 +53,21 @@ class Scorer:
     def __call__(self, test: Indices, coefs: Floats, intercepts: Floats) -> Floats:
         if self.own is None:
             return self._general(test, coefs, intercepts)
-        (fitted_on, codes, offset), (count, outputs, _) = self.rows, coefs.shape
-        weights = self.weights[test] if self.weights.size else None
-        used, sums = np.flatnonzero(coefs.any(axis=(0, 1))), np.zeros(count)
-        slopes, step = coefs[:, :, used].reshape(count * outputs, -1), _MARGINS_AT_ONCE // intercepts.size + 1
+        fitted_on, codes, offset = self.rows
+        family = family_for(fitted_on.classes.size)  # with any classes that have no weight
+        weights = self.weights[test] if self.weights.size else np.ones(test.size)
+        used, sums = np.flatnonzero(coefs.any(axis=(0, 1))), np.zeros(len(coefs))
+        coefs, step = coefs.take(used, axis=2), _MARGINS_AT_ONCE // intercepts.size + 1
         for top in range(0, test.size, step):
             rows = test[top : top + step]
-            X = fitted_on.data.design.X[rows]
-            margins = ((X if used.size == X.shape[1] else X[:, used]) @ slopes.T).reshape(rows.size, count, outputs)
-            margins += intercepts if offset is None else intercepts + offset[rows, None]
-            scores = self.own(margins, codes[rows])
-            sums += scores.sum(axis=0) if weights is None else weights[top : top + step] @ scores
-        return sums / (test.size if weights is None else weights.sum())
+            X, own_offset = fitted_on.data.design.X[rows], ABSENT if offset is None else offset[rows].ravel()
+            design = Design(X if used.size == X.shape[1] else X[:, used])
+            found = predict(family, coefs, intercepts, design, own_offset, self.own)
+            scores = (
+                found[..., 0] == codes[rows] if self.own == LIKELIEST else found[:, np.arange(rows.size), codes[rows]]
+            )
+            sums += scores @ weights[top : top + step]
+        return sums / weights.sum()
 
     def of_likelihood(self) -> "Scorer":
         """The scorer of the log loss, with the rows weighted as in the fits. It may be this one."""
@@ -129,15 +133,5 @@ class Candidate(LinearClassifier):
         return offset if self.offset is None else self.offset
 
 
-def _log_likelihoods(margins: Floats, codes: Indices) -> Floats:
-    if margins.shape[2] == 1:
-        return np.asarray(log_sigmoid(margins[:, :, 0] * (2.0 * codes - 1)[:, None]))
-    return np.asarray(margins[np.arange(codes.size), :, codes] - logsumexp(margins, axis=2))
-
-
-def _hits(margins: Floats, codes: Indices) -> Floats:
-    return np.asarray((margins[:, :, 0] > 0 if margins.shape[2] == 1 else margins.argmax(axis=2)) == codes[:, None])
-
-
 # The usual scores, for all values of C at once: a scikit-learn scorer takes longer than the fit that it scores.
-_OWN = {"neg_log_loss": _log_likelihoods, "accuracy": _hits}
+_OWN = {"neg_log_loss": LOG_PROBABILITIES, "accuracy": LIKELIEST}

@@ -14,7 +14,6 @@ from fastlr._data.local.design import Design
 from fastlr._inputs import columns, matrices
 from fastlr._inputs.columns import Categories, Frame
 from fastlr._kernels import ABSENT, Floats
-from fastlr._statistics.estimability import Estimability
 
 MOST_PARAMETERS = 5000  # a covariance of 200 MB, and several times that while it is found
 _SPARSE_FROM = 5  # columns for each value in a row
@@ -66,7 +65,6 @@ class Coding:
     formula: str | None = None
     offset_column: str | None = None  # the one that `offset=` named
     needs_offset: bool = False  # whether `offset=` was an array or a number, so that predictions need one too
-    estimability: Estimability | None = None  # None if the fit determines every row's probabilities
 
     def __post_init__(self) -> None:
         # Only the fit that read a formula can run its expressions. This is no field, so it is never saved or loaded.

@@ -7,8 +7,10 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastlr._kernels import Floats, Matrix, Vectors, aligned, binary, multinomial, predict
 from fastlr._machine.board import Team
@@ -27,6 +29,7 @@ class Family(ABC):
     outputs: int
     # Whether adding one vector to every output's parameters changes no probability. Fits then make them sum to zero.
     redundant: bool
+    estimated: slice  # the outputs whose parameters inference estimates. It pins the others at zero.
     most_curvature: float  # the most that a row's loss can curve, for a unit change of its margins
 
     @abstractmethod
@@ -46,8 +49,20 @@ class Family(ABC):
         """
 
     @abstractmethod
-    def predictor(self, rows: int, kind: int) -> tuple[Callable[..., bool], Floats]:
-        """The kernel that makes this kind of prediction, and the array that it fills."""
+    def predictor(self, rows: int, columns: int) -> tuple[Callable[..., bool], Floats]:
+        """The kernel that predicts, and an array for it to fill with so many numbers for each row."""
+
+    @abstractmethod
+    def probabilities(self, margins: Floats) -> Floats:
+        """For each output, the probability of its class."""
+
+    @abstractmethod
+    def ruling_out(self, classes: NDArray[np.bool_], weights: Floats, offset: Floats) -> tuple[Floats, Floats]:
+        """The weights and offsets of rows that cannot have some classes. The mask has shape `(classes, rows)`."""
+
+    @abstractmethod
+    def squeezed(self, values: Floats) -> Floats:
+        """Values with a row for each output, as users see them: a model of two classes has no such axis."""
 
     @abstractmethod
     def class_shares(self, y: Floats) -> Floats:
@@ -69,12 +84,23 @@ class Family(ABC):
         """The same model in the form that fits return."""
         return theta - theta.sum(axis=0) / self.outputs if self.redundant else theta
 
+    def pinned(self, theta: Floats) -> Floats:
+        """The same model in the form that inference uses, in which each class is compared with the first."""
+        return theta - theta[0] if self.redundant else theta
+
+    def class_probabilities(self, margins: Floats) -> Floats:
+        """The probability of every class, from the margins of the outputs."""
+        margins = self.by_class(margins)
+        odds = np.exp(margins - margins.max(axis=0))
+        return np.asarray(odds / odds.sum(axis=0))
+
 
 @dataclass(frozen=True)
 class Binary(Family):
     """Two classes. The one margin is the log-odds of the second, and `y` is each row's share of that class."""
 
     classes, outputs, redundant, most_curvature = 2, 1, False, 0.25
+    estimated = slice(None)
 
     def class_weights(self, y: Floats, weights: Floats | None) -> Floats:
         if weights is None:
@@ -87,8 +113,20 @@ class Binary(Family):
     def sweep(self, teams: Teams, rows: Rows, model: Vectors, out: Vectors) -> tuple[float, float, float]:
         return binary.evaluate(teams(model[0].size, 0), *rows, (model[0][0], model[1][0]), (out[0][0], out[1][0]))
 
-    def predictor(self, rows: int, kind: int) -> tuple[Callable[..., bool], Floats]:
-        return predict.binary, np.empty((1, rows, 1 if kind in (predict.MARGINS, predict.LIKELIEST) else 2))
+    def predictor(self, rows: int, columns: int) -> tuple[Callable[..., bool], Floats]:
+        return predict.binary, np.empty((1, rows, columns))
+
+    def probabilities(self, margins: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            odds = np.exp(against := -margins, out=against)  # in place, since a long array is slow to allocate
+        return np.reciprocal(np.add(odds, 1, out=odds), out=odds)
+
+    def ruling_out(self, classes: NDArray[np.bool_], weights: Floats, offset: Floats) -> tuple[Floats, Floats]:
+        """A row with one class left is certain, and so says nothing of the parameters."""
+        return weights * ~classes.any(axis=0), np.broadcast_to(offset, (1, weights.size))
+
+    def squeezed(self, values: Floats) -> Floats:
+        return values[0]
 
     def class_shares(self, y: Floats) -> Floats:
         return np.array([1 - y, y])
@@ -109,6 +147,7 @@ class Softmax(Family):
 
     classes: int
     redundant, most_curvature = True, 0.5
+    estimated = slice(1, None)
 
     @property
     def outputs(self) -> int:  # type: ignore[override]
@@ -127,8 +166,17 @@ class Softmax(Family):
         team = teams(out[0].size, self.classes * STRIDE)
         return multinomial.evaluate(team, *rows, model, out, aligned(len(team[2]), 2, self.classes, STRIDE))
 
-    def predictor(self, rows: int, kind: int) -> tuple[Callable[..., bool], Floats]:
-        return predict.softmax, np.empty((rows, 1 if kind == predict.LIKELIEST else self.classes))
+    def predictor(self, rows: int, columns: int) -> tuple[Callable[..., bool], Floats]:
+        return predict.softmax, np.empty((rows, columns))
+
+    def probabilities(self, margins: Floats) -> Floats:
+        return self.class_probabilities(margins)
+
+    def ruling_out(self, classes: NDArray[np.bool_], weights: Floats, offset: Floats) -> tuple[Floats, Floats]:
+        return weights, np.where(classes, NEVER, offset)
+
+    def squeezed(self, values: Floats) -> Floats:
+        return values
 
     def class_shares(self, y: Floats) -> Floats:
         return np.asarray(y == np.arange(self.classes)[:, None], np.float64)
@@ -146,6 +194,7 @@ class Softmax(Family):
 BINARY = Binary()
 
 
+@cache
 def family_for(classes: int) -> Family:
     """The family that a fit to so many classes has."""
     return BINARY if classes == 2 else Softmax(classes)

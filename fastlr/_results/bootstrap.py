@@ -1,4 +1,4 @@
-"""`LogitResult.bootstrap`: the same fit on resamples, each of which is a vector of weights."""
+"""The result of `LogitResult.bootstrap`."""
 
 import warnings
 from dataclasses import dataclass
@@ -8,26 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-from fastlr._data import Indices
-from fastlr._data.local.data import LocalData
+from fastlr._data import NotFiniteError
 from fastlr._inputs import numbers
 from fastlr._kernels import Floats
-from fastlr._machine.threads import serial_blas
-from fastlr._results.logit import limiting_values
+from fastlr._results import messages
 from fastlr._results.many import ManyFits, Status, tally
 from fastlr._results.reports import WEIGHTS
 from fastlr._results.table import Table
-from fastlr._solvers import batched, plan
-from fastlr._solvers.estimate import for_outputs, maximum_likelihood
 from fastlr._statistics import wald
-from fastlr._statistics.resampling import Units
-from fastlr.batch import common
+from fastlr._statistics.bootstrap import refit
 from fastlr.exceptions import CollinearityWarning, ConvergenceWarning, SeparationWarning
 
 if TYPE_CHECKING:
     from fastlr._results.logit import LogitResult
-
-_MOST_NUMBERS = 2**28  # coefficients in all: 4 GB with their errors
 
 
 @dataclass(repr=False, eq=False)
@@ -106,7 +99,7 @@ class Bootstrap(ManyFits):
 
 
 def _quantiles(values: Floats, shares: Floats) -> Floats:
-    """NumPy's, for a lower and an upper limit. Between an infinite value and its neighbour it takes the outer one."""
+    """A lower and an upper quantile. Between an infinite value and its neighbour, each takes the outer one."""
     places, values = shares * (values.size - 1), np.sort(values)
     below, above = values[np.floor(places).astype(np.intp)], values[np.ceil(places).astype(np.intp)]
     with np.errstate(invalid="ignore"):
@@ -114,75 +107,33 @@ def _quantiles(values: Floats, shares: Floats) -> Floats:
 
 
 def bootstrap(fit: "LogitResult", resamples: int, seed: Any, verbose: Any) -> Bootstrap:
-    resamples, source = numbers.whole_number(resamples, "resamples", 1), fit._require_source("A bootstrap")
-    estimate, data = fit._estimate, source.sample.data
-    if not isinstance(data, LocalData):
-        raise TypeError("A bootstrap needs the rows in local memory. Compute X and y, and fit those.")
-    if estimate.direction is not None:
-        raise ValueError("The fit is separated, so every resample would be too. Bootstrap a fit with firth=True.")
-    if resamples * estimate.theta.size > _MOST_NUMBERS:
-        raise ValueError(f"{resamples:,} resamples of {estimate.theta.size} coefficients are too many. Ask for fewer.")
-    entropy, units, n_obs = _entropy(seed), Units(source.sample), np.empty(resamples)
-    # A collinear term is NaN in every resample, as it is in the fit.
-    kept = np.setdiff1d(np.arange(data.width), list(estimate.dependent)) if estimate.dependent else slice(None)
-    theta = estimate.theta[:, kept]
-    if estimate.dependent:
-        data = data.subset(np.arange(data.width)[kept][: theta.shape[1] - data.intercept])
-    if not data.width:
-        raise ValueError("The fit has no term with an estimate, so there is nothing to resample.")
-    reported, shared = np.arange(theta.size), None
-    if data.outputs == 1 and plan.compiles_batch(data.n_rows, data.width):
-        shared = batched.Whitened(data.design, data.weights, data.intercept)
-        shared = None if shared.dependent else shared
-    starts = shared.parameters(theta[0])[None] if shared else batched.NONE
-
-    def drawn(which: range) -> Floats:
-        return units.resample(np.random.default_rng([which.start, *entropy]), len(which))
-
-    def reweighted(weights: Floats) -> LocalData:
-        return LocalData(data.design, data.y, weights, data.offset, family=data.family, intercept=data.intercept)
-
-    def pose(which: range, _: batched.Fits) -> batched.Block:
-        weights = drawn(which)
-        n_obs[which.start : which.stop] = units.observations(weights)
-        batch = shared.batch(data.y[None], weights, data.offset, starts, reported) if shared else None
-        return batched.Block(batch, lambda k: reweighted(weights[k]), for_outputs(theta))
-
-    blocks = plan.even_blocks(resamples, data.n_rows, theta.size * (1 if shared else 8))
-    fits = common.run(pose, blocks, reported, fit.firth, verbose, data.intercept)
-    with serial_blas():
-        acceleration = units.acceleration(source)
-        for which in blocks:
-            own = fits.part(which)
-            if (unbounded := np.isin(own.outcomes, (Status.SEPARATED, Status.ONE_CLASS))).any():
-                own.coef[unbounded] = [_limits(reweighted(weights)) for weights in drawn(which)[unbounded]]
-    order = batched.intercept_first(estimate.theta.shape[1], data.intercept)
-
-    def arranged(values: Floats, kept: Indices | slice) -> Floats:
-        whole = np.full((len(values), *estimate.theta.shape), np.nan)
-        whole[:, :, kept] = values.reshape(len(values), len(theta), -1)
-        return whole[:, :, order].reshape(len(values), *coef.shape)
-
-    coef = fit.coef
-    found = arranged(fits.coef, kept), arranged(fits.std_err, kept), fits.outcomes, n_obs, fits.firth
-    acceleration = arranged(acceleration[None], slice(None))[0]
-    classes = fit.classes[1:] if data.outputs > 1 else np.empty(0)
-    event = fit.classes[1:].repeat(resamples) if fit.classes.size == 2 else None
-    named = fit.terms, np.arange(resamples), "resample"
-    many = Bootstrap(*found, *named, coef, acceleration, classes, event=event, weight_type=fit.weight_type)
-    _warn(many, firth_helps=data.outputs == 1 and fit.cov_type == "model" and not fit.firth)
+    resamples, rows = numbers.whole_number(resamples, "resamples", 1), fit._require_rows("A bootstrap")
+    try:
+        with messages.progress(verbose, "fit", resamples) as report:
+            fits, acceleration = refit(rows, resamples, _entropy(seed), report)
+    except NotFiniteError:
+        messages.raise_not_finite(rows.problem.data, None)
+    order, binary = (
+        fit._arranged(np.arange(acceleration.size, dtype=np.float64)).astype(np.intp),
+        fit._estimate.family.classes == 2,
+    )
+    many = Bootstrap(
+        coef=fits.coef.take(order, axis=1),
+        std_err=fits.std_err.take(order, axis=1),
+        status=fits.outcomes,
+        n_obs=fits.n_obs,
+        firth=fits.firth,
+        terms=fit.terms,
+        labels=np.arange(resamples),
+        unit="resample",
+        estimate=fit.coef,
+        acceleration=acceleration[order],
+        classes=np.empty(0) if binary else fit.classes[1:],
+        event=fit.classes[1:].repeat(resamples) if fit.classes.size == 2 else None,
+        weight_type=fit.weight_type,
+    )
+    _warn(many, firth_helps=binary and fit.cov_type == "model" and not fit.firth)
     return many
-
-
-def _limits(data: LocalData) -> Floats:
-    """The flattened parameters of a resample that is separated or lacks a class."""
-    if data.totals.classes.all() or not data.intercept:
-        return limiting_values(maximum_likelihood(data)[0])
-    # The intercepts alone then fit the missing classes, and nothing is learnt of the slopes.
-    limits = np.full((data.totals.classes.size - 1, data.width), np.nan)
-    present = data.totals.classes > 0
-    limits[present[1:] != present[0], -1] = -np.inf if present[0] else np.inf
-    return limits.ravel()
 
 
 def _warn(many: Bootstrap, firth_helps: bool) -> None:

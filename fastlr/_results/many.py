@@ -14,7 +14,6 @@ from fastlr._inputs import numbers
 from fastlr._kernels import Floats
 from fastlr._kernels.small import batched, newton
 from fastlr._results import messages
-from fastlr._results.logit import SAVED_LEVEL, reached
 from fastlr._results.reports import WEIGHTS
 from fastlr._results.table import Table, frame
 from fastlr._statistics import wald
@@ -86,12 +85,12 @@ class ManyFits:
     weight_type: str | None = None
     df_t: Floats | None = None
     # These two have a row for each fit with Firth's correction, and are kept once they are found.
-    _ratio_statistics: Floats | None = None
+    _profile_statistics: Floats | None = None
     _profile_limits: dict[float, Floats] | None = None
     _firth_fits: FirthFits | None = field(default=None, init=False)  # a loaded result has none
 
     def __getstate__(self) -> dict[str, Any]:
-        self._before_saving()
+        self._keep_profiles()
         return vars(self) | {"_firth_fits": None}
 
     def __len__(self) -> int:
@@ -115,12 +114,12 @@ class ManyFits:
     @property
     def p_value(self) -> Floats:
         """Two-sided p-values: Wald's or, for a fit with Firth's correction, those of the penalised likelihood ratio."""
-        return wald.p_value(self._roots(len(self)), self._df(len(self)))
+        return wald.p_value(self._test_statistics(len(self)), self._df(len(self)))
 
     @property
     def log_p_value(self) -> Floats:
-        """Their natural logs, which stay finite where `p_value` underflows."""
-        return wald.log_p_value(self._roots(len(self)), self._df(len(self)))
+        """The natural logs of the p-values, which stay finite where `p_value` underflows."""
+        return wald.log_p_value(self._test_statistics(len(self)), self._df(len(self)))
 
     def conf_int(self, level: float = 0.95, method: str | None = None) -> Floats:
         """The intervals that agree with `p_value`, with shape `(*coef.shape, 2)`, or Wald's if `method="wald"`."""
@@ -130,7 +129,7 @@ class ManyFits:
             return limits
         known, fits = self._profile_limits or {}, self._corrected(len(self))
         if level not in known and self._firth_fits:
-            found = reached(self._firth_fits.intervals(fits, wald.critical_value(level)))
+            found = messages.warn_of_gaps(self._firth_fits.intervals(fits, wald.critical_value(level)))
             self._profile_limits = known = known | {float(level): found}
         if level in known:
             limits[fits] = known[level].reshape(-1, *limits.shape[1:])
@@ -149,16 +148,13 @@ class ManyFits:
         """Among the first so many fits, those that have Firth's correction and an estimate."""
         return np.flatnonzero(self.firth[:fits] & self.converged[:fits])
 
-    def _roots(self, fits: int) -> Floats:
+    def _test_statistics(self, fits: int) -> Floats:
         """For the first so many fits, the statistics whose tails are the p-values."""
-        roots, statistics, corrected = (
-            self.coef[:fits] / self.std_err[:fits],
-            self._ratio_statistics,
-            self._corrected(fits),
-        )
+        roots = self.coef[:fits] / self.std_err[:fits]
+        statistics, corrected = self._profile_statistics, self._corrected(fits)
         if statistics is None and self._firth_fits:
-            statistics = reached(self._firth_fits.statistics(corrected))
-            self._ratio_statistics = statistics if fits == len(self) else None
+            statistics = messages.warn_of_gaps(self._firth_fits.statistics(corrected))
+            self._profile_statistics = statistics if fits == len(self) else None
         if statistics is not None:
             roots[corrected] = np.sqrt(statistics[: corrected.size]).reshape(-1, *roots.shape[1:])
         return roots
@@ -166,11 +162,11 @@ class ManyFits:
     def _df(self, fits: int) -> Any:
         return math.inf if self.df_t is None else self.df_t[:fits].reshape(-1, *[1] * (self.coef.ndim - 1))
 
-    def _before_saving(self) -> None:
-        """Find what needs the rows, which are not saved."""
+    def _keep_profiles(self) -> None:
+        """Find the profiles that a table shows, before the result is parted from its rows."""
         if self._firth_fits:
-            self._roots(len(self))
-            self.conf_int(SAVED_LEVEL)
+            self._test_statistics(len(self))
+            self.conf_int()
 
     def __repr__(self) -> str:
         return repr(self._table())
@@ -194,7 +190,7 @@ class ManyFits:
             "status": np.array([status.text for status in sorted(Status)], object)[self.status[:fits]],
             **({"firth": self.firth[:fits]} if self.firth.any() else {}),
         }
-        roots, df = self._roots(fits), self._df(fits)
+        roots, df = self._test_statistics(fits), self._df(fits)
         tests = {"z": z, "p_value": wald.p_value(roots, df).ravel(), "log_p_value": wald.log_p_value(roots, df).ravel()}
         repeated = {name: np.repeat(values, self.coef[0].size) for name, values in each_fit.items()}
         return {**self._names(fits), "coef": coef, "std_err": std_err, **tests, **repeated}
@@ -208,11 +204,11 @@ class ManyFits:
 
 
 def _one_type(labels: NDArray[Any]) -> NDArray[Any]:
-    """As text if their types differ, as those of a frame's responses can, since a column of Polars has one type."""
+    """The labels, as text if their types differ, since a column of Polars has one type."""
     return labels.astype(str) if labels.dtype == object and len(set(map(type, labels))) > 1 else labels
 
 
 def tally(counts: dict[Status, int]) -> str:
-    """Such as "3 separated and 1 with one class"."""
+    """The counts in words, such as "3 separated and 1 with one class"."""
     lacking = (Status.ONE_CLASS, Status.TOO_FEW_ROWS)
     return messages.listed([f"{n:,} {'with ' * (status in lacking)}{status.text}" for status, n in counts.items()])

@@ -5,11 +5,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NoReturn
 
+import numpy as np
+
 from fastlr._data import Values
-from fastlr._inputs import matrices
+from fastlr._inputs import caller, matrices
 from fastlr._inputs.errors import MOST_LISTED, listed
 from fastlr._inputs.numbers import whole_number
+from fastlr._kernels import Floats
 from fastlr._solvers.descent import Descent
+from fastlr.exceptions import ConvergenceWarning
 
 Names = Sequence[Any] | None
 
@@ -17,7 +21,7 @@ _QUIET: AbstractContextManager[Callable[[int], object]] = nullcontext(lambda don
 
 
 def columns(which: Sequence[int], names: Names) -> str:
-    """Such as "columns 'age' and 'dose'", or "column 3"."""
+    """Name some columns, as in "columns 'age' and 'dose'" or "column 3"."""
     labels = [str(j) if names is None else repr(names[j]) for j in which]
     return f"column{'s' * (len(labels) != 1)} {listed(labels)}"
 
@@ -64,6 +68,14 @@ def descent_complaint(run: Descent) -> str | None:
     if not math.isfinite(run.costs[-1]):
         raise ValueError(f"The descent overflowed at step {run.costs.size - 1}: {advice}")
     return f"The cost rose during the descent: {advice}"
+
+
+def warn_of_gaps(profiled: Floats) -> Floats:
+    """Return the results of profiles, with a warning if any is missing."""
+    if np.isnan(profiled).any():
+        message = "Some profiles could not be followed as far as needed, so their results are NaN. Use Wald's there."
+        caller.warn(message, ConvergenceWarning)
+    return profiled
 
 
 def progress(verbose: Any, unit: str, total: int | None = None) -> AbstractContextManager[Callable[[int], object]]:

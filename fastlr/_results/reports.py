@@ -1,15 +1,17 @@
-"""A result's tables."""
+"""The tables of a result of `logit`, with their headings and notes."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastlr._inputs.errors import listed
 from fastlr._kernels import Floats
-from fastlr._results.logit import LogitResult
-from fastlr._results.messages import listed
 from fastlr._results.table import Table
 from fastlr._statistics import wald
+
+if TYPE_CHECKING:
+    from fastlr._results.logit import LogitResult
 
 WEIGHTS: dict[str | None, str] = {
     "frequency": "; the weights are read as frequencies",
@@ -18,7 +20,7 @@ WEIGHTS: dict[str | None, str] = {
 }
 
 
-def summary(fit: LogitResult, level: float) -> Table:
+def summary(fit: "LogitResult", level: float) -> Table:
     wald.critical_value(level)
     method = fit._usual_method(level)
     columns = {"coef": fit.coef, "std_err": fit.std_err, "z": fit.z, **_tests(fit, method)}
@@ -30,36 +32,58 @@ def summary(fit: LogitResult, level: float) -> Table:
     ]
     title = ("Firth's logistic" if fit.firth else "Logistic") + " regression"
     title += f": {fit._coding.formula}" if fit._coding.formula else ""
-    columns |= limits(fit.conf_int(level, method))
-    return table(fit, fit.terms, fit.classes[1:], columns, title, heading, notes_of(fit, level, method))
+    columns |= _limits(fit.conf_int(level, method))
+    return _table(fit, fit.terms, fit.classes[1:], columns, title, heading, _notes(fit, level, method))
 
 
-def odds_ratios(fit: LogitResult, level: float, method: str | None) -> Table:
+def odds_ratios(fit: "LogitResult", level: float, method: str | None) -> Table:
     wald.critical_value(level)
     method = fit._usual_method(level) if method is None else method
     with np.errstate(over="ignore"):
-        columns = {"odds_ratio": np.exp(fit.coef), **limits(np.exp(fit.conf_int(level, method)))}
+        columns = {"odds_ratio": np.exp(fit.coef), **_limits(np.exp(fit.conf_int(level, method)))}
     columns |= _tests(fit, method)
-    return table(
-        fit, fit.terms, fit.classes[1:], columns, "Odds ratios", [event_line(fit)], notes_of(fit, level, method)
+    return _table(
+        fit, fit.terms, fit.classes[1:], columns, "Odds ratios", [event_line(fit)], _notes(fit, level, method)
     )
 
 
-def _tests(fit: LogitResult, method: str) -> dict[str, Floats]:
+def marginal_effects(fit: "LogitResult", discrete: bool, level: float) -> Table:
+    from fastlr._statistics import effects
+
+    rows, df = fit._require_rows("marginal_effects"), fit.df_t
+    names, kinds, values, std_err = effects.marginal_effects(
+        rows, fit._coding, fit._covariance, fit._estimability, discrete
+    )
+    with np.errstate(all="ignore"):
+        z = values / std_err
+    columns = {"effect": values, "std_err": std_err, "z": z, **_p_values(z, df)}
+    columns |= _limits(wald.interval(values, std_err, level, df))
+    columns["kind"] = np.array(kinds * len(values), object)
+    notes = _notes(fit, level, "wald")
+    sizes = list(zip(names, kinds, np.abs(values).sum(axis=0).tolist(), strict=True))
+    if unknown := [name for name, _, size in sizes if math.isnan(size)]:
+        notes.append(f"Not determined, as with collinear terms, empty cells or separation: {listed(unknown)}.")
+    if flat := [name for name, kind, size in sizes if kind == effects.DERIVATIVE and size == 0]:
+        notes.append(f"Only in steps, which add nothing to a derivative: {listed(flat)}.")
+    heading = [event_line(fit)] if fit._estimate.family.classes == 2 else []
+    return _table(fit, names, fit.classes, columns, "Average marginal effects on the probability", heading, notes)
+
+
+def _tests(fit: "LogitResult", method: str) -> dict[str, Floats]:
     """The p-values that agree with the intervals."""
-    return p_values(fit._signed_roots(method), fit.df_t)
+    return _p_values(fit._signed_roots(method), fit.df_t)
 
 
-def p_values(z: Floats, df: float = math.inf) -> dict[str, Floats]:
+def _p_values(z: Floats, df: float) -> dict[str, Floats]:
     return {"p_value": wald.p_value(z, df), "log_p_value": wald.log_p_value(z, df)}
 
 
-def limits(intervals: Floats) -> dict[str, Floats]:
+def _limits(intervals: Floats) -> dict[str, Floats]:
     return {"low": intervals[..., 0], "high": intervals[..., 1]}
 
 
-def table(
-    fit: LogitResult,
+def _table(
+    fit: "LogitResult",
     terms: list[str],
     classes: Any,
     columns: dict[str, Floats],
@@ -67,14 +91,15 @@ def table(
     heading: list[str],
     notes: list[str],
 ) -> Table:
+    """A row for each term or, with three or more classes, for each term of each of these `classes`."""
     labels: dict[str, Any] = {"term": np.array(terms, object)}
-    if len(fit._estimate.theta) > 1:
+    if fit._estimate.family.classes > 2:
         labels = {"class": np.repeat(classes, len(terms)), "term": np.tile(labels["term"], len(classes))}
     flat = {name: values.ravel() for name, values in columns.items()}
     return Table(labels | flat, title, heading, notes, len(labels), _exported(fit, len(classes)))
 
 
-def _exported(fit: LogitResult, classes: int) -> dict[str, Any]:
+def _exported(fit: "LogitResult", classes: int) -> dict[str, Any]:
     """What an exported table with rows for so many classes must say for its signs to be read."""
     labels = _labels(fit)
     if len(labels) <= 2:
@@ -82,13 +107,13 @@ def _exported(fit: LogitResult, classes: int) -> dict[str, Any]:
     return {"reference": labels[0]} if classes < len(labels) else {}
 
 
-def _labels(fit: LogitResult) -> list[Any]:
+def _labels(fit: "LogitResult") -> list[Any]:
     if fit.classes.dtype.kind in "mM":  # as a list, nanoseconds would be plain numbers
         return list(map(str, fit.classes))
     return [int(label) if isinstance(label, float) and label.is_integer() else label for label in fit.classes.tolist()]
 
 
-def event_name(fit: LogitResult) -> str:
+def event_name(fit: "LogitResult") -> str:
     """What a two-class fit models, such as "status = 'ill'", or else the class that the others are compared with."""
     name, labels = fit._response.name, _labels(fit)
     if not labels:
@@ -96,7 +121,7 @@ def event_name(fit: LogitResult) -> str:
     return f"{name} = {labels[1 if len(labels) == 2 else 0]!r}"
 
 
-def event_line(fit: LogitResult) -> str:
+def event_line(fit: "LogitResult") -> str:
     response, labels = fit._response, _labels(fit)
     if len(labels) > 2:
         return f"Each of {len(labels) - 1} classes against {event_name(fit)}"
@@ -109,12 +134,12 @@ def event_line(fit: LogitResult) -> str:
     return f"Event: {event_name(fit)} ({share})" + (f", against {labels[0]!r}" if labels else "")
 
 
-def _observations(fit: LogitResult) -> str:
+def _observations(fit: "LogitResult") -> str:
     dropped = f", after dropping {fit.n_dropped:,} incomplete row{'s' * (fit.n_dropped != 1)}" * bool(fit.n_dropped)
     return f"{fit.n_obs:,.10g} observations{dropped}{WEIGHTS.get(fit.weight_type, '')}"
 
 
-def _errors(fit: LogitResult) -> str:
+def _errors(fit: "LogitResult") -> str:
     response, cov = fit._response, fit.cov_type
     strata = f" in {response.n_strata:,} strata" * bool(response.n_strata)
     if cov == "cluster" and response.n_ways > 1:
@@ -131,11 +156,11 @@ def _errors(fit: LogitResult) -> str:
     return f"Errors are robust ({cov})."
 
 
-def notes_of(fit: LogitResult, level: float, method: str) -> list[str]:
+def _notes(fit: "LogitResult", level: float, method: str) -> list[str]:
     kind = "Wald's" if method == "wald" else f"from the {'penalised ' * fit.firth}profile likelihood"
     kind += f", from Student's t on {fit.df_t:,.10g} degrees of freedom" * (fit.df_t < math.inf)
     notes = [f"{100 * level:.10g}% intervals and p-values are {kind}."]
-    if fit.firth and fit._source is None and method == "wald":
+    if fit.firth and fit._rows is None and method == "wald":
         notes.append("Profiles need the data, which a loaded fit does not hold.")
     if fit.cov_type != "model":
         notes.append(_errors(fit))

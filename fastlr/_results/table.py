@@ -10,11 +10,21 @@ from numpy.typing import ArrayLike, NDArray
 
 
 class Table:
-    """Named columns of equal length. `table["coef"]` is a column, and `to_frame()` gives all as a data frame.
+    """A table of results, such as `fit.summary()` returns. It prints as text, and as HTML in a notebook.
 
-    The first `labels` columns name the rows. A column `log_p_value` is not shown, but supplies the digits of a
-    `p_value` that underflows. `constants` holds what the heading says and an exported frame must keep, such as the
-    event: each becomes a last column there.
+    `table["coef"]` is a column, `len(table)` is the number of rows, and `to_frame()` gives a data frame.
+
+    Attributes
+    ----------
+    columns : dict of arrays
+        The columns, by name. `log_p_value` is not printed, but supplies the digits of a `p_value` that underflows.
+    title : str
+    heading, notes : list of str
+        The lines above and below the table.
+    labels : int
+        The number of leading columns that name the rows.
+    constants : dict
+        What a data frame must keep of the heading, such as the event. Each becomes one of its last columns.
     """
 
     def __init__(

@@ -1,71 +1,68 @@
-"""An unpenalised or Firth fit with its covariance, in the terms that inference uses."""
+"""An unpenalised or Firth fit with its covariance, which is what inference starts from."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fastlr._data import Data, stacked_triangle
-from fastlr._data.measures import with_first
+from fastlr._data import Data, Indices, stacked_triangle
 from fastlr._kernels import Floats
-from fastlr._machine.threads import serial_blas
-from fastlr._solvers.choose import solve
+from fastlr._models.families import Family
 from fastlr._solvers.objective import Settings, Solution
+from fastlr._solvers.shifts import shifted, shifted_root
 
 PRECISE = Settings(tol=1e-10, precise=True)
 
 
 @dataclass
 class Estimate:
-    """Parameters are contrasts for X as given: a row for each class after the first, with the intercept last."""
+    """Parameters have the solvers' shape, `(outputs, width)`. Under softmax the first class's are pinned at zero.
 
+    Where parameters are numbered, as they are by the rows of `root`, it is in flattened order, with the pinned ones.
+    """
+
+    family: Family
     theta: Floats  # finite: zero for a collinear column, and arbitrary along what separation leaves open
-    root: Floats  # of full column rank; `root @ root.T` is the inverse information of the flattened parameters
+    root: Floats  # of full column rank; `root @ root.T` is the inverse information
     loss: float
     converged: bool = True
-    dependent: dict[int, list[int]] = field(default_factory=dict)  # as in `Solution`
-    penalty: float | None = None  # Firth's
+    dependent: dict[int, list[int]] = field(default_factory=dict)  # each collinear column, and those that it repeats
+    penalty: float | None = None  # the value of Firth's penalty, if the fit has it
     # Under separation the estimate is the limit of `theta + t * direction`, and the rest describes that limit.
     direction: Floats | None = None
     tolerance: float = 0.0  # a margin that `direction` moves by less than this stays where it is
-    unbounded: list[int] = field(default_factory=list)  # the flattened parameters that the limit leaves open
+    unbounded: list[int] = field(default_factory=list)  # the parameters that the limit leaves open
     blamed: list[int] = field(default_factory=list)  # the columns that separate
-    separated: int = 0  # the rows whose label is predicted with certainty
+    separated: int = 0  # the number of rows whose label is predicted with certainty
 
     @property
     def rank(self) -> int:
-        """The number of parameters, less the collinear ones."""
-        return self.theta.size - len(self.theta) * len(self.dependent)
+        """The number of parameters that are neither pinned nor collinear."""
+        outputs, width = self.theta[self.family.estimated].shape
+        return outputs * (width - len(self.dependent))
+
+    def shifted(self, shift: Floats | None) -> "Estimate":
+        """The same fit for the columns `X - shift`."""
+        direction = None if self.direction is None else shifted(self.direction, shift)
+        return replace(self, theta=shifted(self.theta, shift), root=shifted_root(self.root, shift), direction=direction)
 
 
-def maximum_likelihood(data: Data) -> tuple[Estimate, Data]:
-    """The estimate, and the rows that its finite part rests on: all of them, unless some are separated."""
-    solution = solve(data, np.zeros(data.width), PRECISE)
-    if solution.separation is None:
-        return from_solution(solution, data), data
-    from fastlr._solvers import limit  # it imports SciPy's LAPACK
-
-    with serial_blas():
-        return limit.follow(data.centred(), solution)
+def estimated_parameters(family: Family, width: int, left_out: Iterable[int] = ()) -> Indices:
+    """The numbers of the parameters that are not pinned, and do not belong to the columns that are left out."""
+    numbers = np.arange(family.outputs * width).reshape(family.outputs, width)[family.estimated]
+    return (np.delete(numbers, columns, axis=1) if (columns := list(left_out)) else numbers).ravel()
 
 
 def from_solution(solution: Solution, data: Data) -> Estimate:
+    """The estimate for a precise solution that is not separated."""
+    family = data.family
     root = np.zeros((solution.theta.size, 0)) if solution.root is None else solution.root
-    if data.outputs > 1:
-        # The classes' parameters sum to zero, and contrasts take away the variance that fixing their sum was given.
-        root = contrasts(root.reshape(data.outputs, data.width, -1)).reshape((data.outputs - 1) * data.width, -1)
+    if family.redundant:
+        # The solver gave some variance to the sum of the classes' parameters. Pinning takes it away, and some rank too.
+        root = family.pinned(root.reshape(data.outputs, data.width, -1)).reshape(root.shape)
         kept = root.any(axis=1)
         square = stacked_triangle([root[kept].T]).T
         root = np.zeros((len(root), len(square)))
         root[kept] = square
     loss = solution.history[-1] if solution.history else data.evaluate(solution.theta).loss
-    return Estimate(contrasts(solution.theta), root, loss, solution.converged, solution.dependent)
-
-
-def contrasts(parameters: Floats) -> Floats:
-    """From a row for each of the data's outputs."""
-    return parameters if len(parameters) == 1 else parameters[1:] - parameters[0]
-
-
-def for_outputs(parameters: Floats) -> Floats:
-    """From contrasts."""
-    return parameters if len(parameters) == 1 else with_first(parameters)
+    return Estimate(family, family.pinned(solution.theta), root, loss, solution.converged, solution.dependent)

@@ -10,17 +10,18 @@ from fastlr._kernels import ABSENT
 from fastlr._kernels.optimality import demand
 from fastlr._kernels.small import firth, newton
 from fastlr._machine.threads import serial_blas
-from fastlr._solvers import optimality, plan, small, surface
+from fastlr._solvers import constrained, optimality, plan, small
 from fastlr._solvers.choose import solve
-from fastlr._solvers.estimate import Estimate, maximum_likelihood
+from fastlr._solvers.estimate import Estimate
 from fastlr._solvers.objective import Objective, Settings
 from fastlr._solvers.shifts import shifted, shifted_root, undone
+from fastlr._solvers.smooth import maximum_likelihood
 
 _FEW_ROWS = 10_000  # up to which a second start is tried: with more, the likelihood outweighs the penalty
 
 
 def fit(data: Data) -> Estimate:
-    """Both classes must have weight. Raises `NotFiniteError`."""
+    """Maximise the penalised likelihood. Both classes must have weight. It may raise `NotFiniteError`."""
     if plan.compiles_firth(data) and (estimate := _compiled(data)):
         return estimate
     with serial_blas(), np.errstate(all="ignore"):
@@ -40,7 +41,7 @@ def _compiled(data: Data) -> Estimate | None:
     factor = np.triu(work[0][1])
     penalty = -float(np.log(factor.diagonal()).sum())
     root = shifted_root(np.asarray(np.linalg.inv(factor), np.float64), back)
-    return Estimate(shifted(theta, back), root, value - penalty, penalty=penalty)
+    return Estimate(data.family, shifted(theta, back), root, value - penalty, penalty=penalty)
 
 
 def _general(data: Data) -> Estimate:
@@ -57,17 +58,17 @@ def _general(data: Data) -> Estimate:
     if not kept.size:
         return replace(maximum_likelihood(data)[0], penalty=0.0)
     basis = diagnose.whitening(triangle, kept)
-    problem = surface.Surface(data, np.zeros(start.shape), basis, True)
+    problem = constrained.WhitenedLoss(data, np.zeros(start.shape), basis, True)
     # The objective can have a second minimum, at small slopes.
     starts = [start, Objective(data, np.zeros(data.width)).null()] if data.totals.rows <= _FEW_ROWS else [start]
     positions = [(triangle @ basis).T @ (triangle @ each[0]) for each in starts]
-    optima = [surface.minimise(problem, position, np.empty((0, kept.size)), firth.TOL) for position in positions]
+    optima = [constrained.minimise(problem, position, np.empty((0, kept.size)), firth.TOL) for position in positions]
     optimum = min(optima, key=lambda found: (not found.converged, found.value))
-    spot, back = optimum.spot, undone(data.shift)
-    root = np.full(basis.shape, np.nan) if spot.root is None else shifted_root(spot.root, back)
-    penalty = spot.value - spot.loss + np.log(np.abs(basis[kept].diagonal())).sum()  # for X's own columns
+    point, back = optimum.point, undone(data.shift)
+    root = np.full(basis.shape, np.nan) if point.root is None else shifted_root(point.root, back)
+    penalty = point.value - point.loss + np.log(np.abs(basis[kept].diagonal())).sum()  # for X's own columns
     # The gradient is for the basis, and `triangle.T @ triangle @ basis` leads back to the columns.
-    demands = demand(triangle.T @ (triangle @ (basis @ spot.gradient)), 0.0, firth.TOL)
-    converged = optimum.converged and optimality.met(data, problem.theta(spot.position), demands[None])
+    demands = demand(triangle.T @ (triangle @ (basis @ point.gradient)), 0.0, firth.TOL)
+    converged = optimum.converged and optimality.met(data, problem.theta(point.position), demands[None])
     theta = shifted(problem.theta(optimum.position), back)
-    return Estimate(theta, root, spot.loss, converged, dependent, float(penalty))
+    return Estimate(data.family, theta, root, point.loss, converged, dependent, float(penalty))

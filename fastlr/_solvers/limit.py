@@ -12,10 +12,11 @@ import numpy as np
 
 from fastlr._data import Curvature, Data, Indices, measures
 from fastlr._kernels import Floats
+from fastlr._models.families import BINARY
 from fastlr._solvers import diagnose, newton
 from fastlr._solvers.choose import solve
 from fastlr._solvers.coordinates import Contrasts
-from fastlr._solvers.estimate import PRECISE, Estimate, contrasts, for_outputs
+from fastlr._solvers.estimate import PRECISE, Estimate, estimated_parameters
 from fastlr._solvers.objective import Objective, Solution
 from fastlr._solvers.shifts import shifted, shifted_root, undone
 
@@ -23,7 +24,7 @@ _NEGLIGIBLE = 1e-7  # a parameter with less than this share in a direction takes
 
 
 class _Fit(NamedTuple):
-    """Of the rows that remain, in shifted contrasts."""
+    """A fit of the rows that remain. Its parameters are pinned, and are for the shifted columns."""
 
     theta: Floats
     separation: Floats | None
@@ -37,16 +38,18 @@ def follow(data: Data, first: Solution) -> tuple[Estimate, Data]:
     shift, aliased = data.shift, list(first.dependent)
     back = undone(shift)
     kept = np.setdiff1d(np.arange(data.width), aliased)
-    refit = partial(_refit_binary, aliased) if data.outputs == 1 else partial(_refit_softmax, _orthonormal(data, kept))
+    refit = partial(_refit_binary, aliased)
+    if data.family != BINARY:
+        refit = partial(_refit_softmax, diagnose.whitening(data.reweighted(measures.evened).triangle(), kept))
     remaining, last, direction, open_rows = _set_aside(data, first, refit)
     theta, root, loss = np.zeros(direction.shape), np.zeros((direction.size, 0)), 0.0
     if open_rows:
         theta, root, free = last.theta, last.root, last.free
-        loss = remaining.evaluate(for_outputs(theta)).loss
+        loss = remaining.evaluate(theta).loss
     else:
-        free = np.eye(theta.size)[:, np.isin(np.arange(theta.size) % data.width, kept)]
+        free = np.eye(theta.size)[:, estimated_parameters(data.family, data.width, aliased)]
 
-    typical = np.tile(data.magnitudes().typical, len(theta))
+    typical = np.tile(data.magnitudes().typical, data.outputs)
     free = np.linalg.qr(free * typical[:, None])[0]  # orthonormal in units of the columns' typical sizes
     # The solver's steps also hold what was left of the finite parameters' errors.
     direction = free @ (free.T @ (direction.ravel() * typical)) / typical
@@ -58,6 +61,7 @@ def follow(data: Data, first: Solution) -> tuple[Estimate, Data]:
         tolerance += 1e-15 * (np.abs(direction[:, :-1]) @ np.abs(shift)).sum()
     columns = np.unique(unbounded % data.width)
     estimate = Estimate(
+        data.family,
         shifted(theta, back),
         shifted_root(root, back),
         loss,
@@ -75,7 +79,7 @@ def follow(data: Data, first: Solution) -> tuple[Estimate, Data]:
 def _set_aside(data: Data, first: Solution, refit: Callable[[Data], _Fit]) -> tuple[Data, _Fit, Floats, int]:
     """The rows that remain, their fit, one direction that separates all the others, and the number that remain."""
     assert first.separation is not None
-    theta, step = (contrasts(shifted(part, data.shift)) for part in (first.theta, first.separation))
+    theta, step = (data.family.pinned(shifted(part, data.shift)) for part in (first.theta, first.separation))
     fit = _Fit(theta, step, False, *np.zeros((2, theta.size, 0)))
     remaining, direction, open_rows, rivals = data, step, data.totals.rows, np.inf
     while fit.separation is not None and open_rows:
@@ -92,24 +96,22 @@ def _set_aside(data: Data, first: Solution, refit: Callable[[Data], _Fit]) -> tu
 
 def _combined(data: Data, earlier: Floats, later: Floats) -> Floats:
     """A direction that separates the rows of both. The later one may set the earlier one's rows back."""
-    zero = for_outputs(np.zeros(later.shape))
+    zero = np.zeros(later.shape)
     for scale in 4.0 ** np.arange(10):
-        if data.evaluate(zero, for_outputs(scale * earlier + later)).setback < 1e-5 * scale:
+        if data.evaluate(zero, scale * earlier + later).setback < 1e-5 * scale:
             break
     return np.asarray(2 * scale * earlier + later)
 
 
 def _refit_binary(aliased: list[int], data: Data) -> _Fit:
+    """Leave out the columns that are collinear on these rows. The `aliased` ones are so on all the rows."""
     zero, none = np.zeros((1, data.width)), np.zeros((data.width, 0))
     if data.intercept and not data.totals.classes.all():
         return _Fit(zero, np.eye(data.width)[-1:] * (1 if data.totals.classes[1] else -1), False, none, none)
     triangle = data.triangle()
     dependent = list(diagnose.dependent_columns(triangle, data.shift, data.intercept))
     kept = np.setdiff1d(np.arange(data.width), dependent)
-    basis, own = (
-        diagnose.whitening(triangle, kept),
-        np.eye(data.width)[:, np.setdiff1d(dependent, aliased).astype(np.intp)],
-    )
+    basis, own = diagnose.whitening(triangle, kept), np.eye(data.width)[:, sorted(set(dependent) - set(aliased))]
     # Without the dependent columns, a small fit takes the compiled route.
     part, spread = data.subset(kept[kept < data.n_columns]) if dependent else data, np.eye(data.width)[kept]
     solution = solve(part, np.zeros(kept.size), PRECISE) if kept.size else Solution(zero[:, :0], True, [])
@@ -122,26 +124,21 @@ def _refit_binary(aliased: list[int], data: Data) -> _Fit:
     )
 
 
-def _orthonormal(data: Data, kept: Indices) -> Floats:
-    return diagnose.whitening(data.reweighted(measures.evened).triangle(), kept)
-
-
 def _refit_softmax(basis: Floats, data: Data) -> _Fit:
+    """Fit the combinations of parameters that these rows determine. The `basis` makes the columns orthonormal."""
     zero, after_first = np.zeros((data.outputs, data.width)), slice(basis.shape[1], None)
     # With the open classes equally likely, an eigenvalue is about the share of a direction's rows that remain.
     even = data.reweighted(measures.evened).evaluate(zero, None, Curvature.FULL, basis=basis)
     shares, directions = np.linalg.eigh(even.hessian[after_first, after_first])
-    fixed, free = (
-        directions[:, shares >= 1e-12],
-        np.kron(np.eye(data.outputs - 1), basis).astype(np.float64) @ directions[:, shares < 1e-12],
-    )
-    if not fixed.size:
-        return _Fit(zero[1:], None, True, free[:, :0], free)
-    coordinates = partial(Contrasts, basis=basis, combinations=fixed)
+    determined = directions[:, shares >= 1e-12]
+    free = np.kron(np.eye(data.outputs)[:, 1:], basis).astype(np.float64) @ directions[:, shares < 1e-12]
+    if not determined.size:
+        return _Fit(zero, None, True, free[:, :0], free)
+    coordinates = partial(Contrasts, basis=basis, combinations=determined)
     found = newton.minimise(Objective(data, zero[0]), zero, PRECISE, coordinates=coordinates)
-    separation = None if found.separation is None else contrasts(found.separation)
-    root = free[:, :0] if found.root is None else found.root[data.width :]
-    return _Fit(contrasts(found.theta), separation, found.converged, root, free)
+    separation = None if found.separation is None else data.family.pinned(found.separation)
+    root = free[:, :0] if found.root is None else found.root
+    return _Fit(data.family.pinned(found.theta), separation, found.converged, root, free)
 
 
 def _taking_part(directions: Floats, typical: Floats, back: Floats | None) -> Indices:

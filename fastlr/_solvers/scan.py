@@ -9,7 +9,7 @@ from fastlr._kernels import Floats, aligned, scalar
 from fastlr._kernels.small import scan
 from fastlr._kernels.small.newton import SEPARATED
 from fastlr._solvers import batched, firth, plan
-from fastlr._solvers.estimate import maximum_likelihood
+from fastlr._solvers.smooth import maximum_likelihood
 
 _LEAST_BLOCK = 8  # columns, to repay a block's copy of the covariates
 

@@ -10,6 +10,6 @@ _AS_IT_IS = nullcontext()
 
 
 def one_thread(parameters: int, rows: int = 0) -> AbstractContextManager[None]:
-    """For work on a covariance and so many rows. No BLAS shares out a small job, which the limit would only slow."""
+    """Limit BLAS for work on so many parameters and rows. It never shares out a small job, so that needs no limit."""
     small = parameters <= _FEW_PARAMETERS and rows * parameters * max(parameters, 8) <= _FEW_PRODUCTS
     return _AS_IT_IS if small else serial_blas()

@@ -115,7 +115,7 @@ class Changes:
         return list(dict.fromkeys(span for v in users for _, span in self.terms[v]))
 
     def of_setting(self, new: Setting) -> Change:
-        """The new values of those columns."""
+        """The new values of the design's columns, when some variables take new values."""
         terms = {span: (term, span) for v in new for term, span in self.terms[v]}.values()
         offset = sum(new[v] - self.values[v] for v in new if not self.terms[v])
         return Change(self.coding.slots(self._with(new), terms), offset)

@@ -2,6 +2,8 @@
 
 Each result has a row for the event, or for each of several classes: the weighted sum over the rows, and then its
 gradient by the flattened parameters, for centred columns. It is NaN if the data do not determine it.
+
+A *slot* is a column's number with a value for it. `by_margin` is a result's weighted derivative by each row's margins.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -12,14 +14,11 @@ from numpy.polynomial import chebyshev
 
 from fastlr._data import Indices
 from fastlr._data.local.data import LocalData
-from fastlr._data.measures import with_first
 from fastlr._inputs.coding import Slots, assembled
 from fastlr._kernels import Floats
-from fastlr._models.families import NEVER
-from fastlr._solvers.estimate import for_outputs
-from fastlr._statistics import fitted
-from fastlr._statistics.estimability import Estimability, margins_of
-from fastlr._statistics.source import Source
+from fastlr._statistics.estimability import Estimability
+from fastlr._statistics.probabilities import margins_of, rate_sensitivities, rates, ruled_out, sensitivities
+from fastlr._statistics.rows import FittedRows
 
 _SLOPE_SLACK = 1e-3  # numerical slopes keep the design's relations less closely than its values do
 
@@ -36,38 +35,40 @@ class Change(NamedTuple):
 class Counterfactuals:
     """Once the other columns are summed, a change costs a few passes over the rows, however wide the design is."""
 
-    def __init__(self, source: Source, estimability: Estimability | None) -> None:
-        data = source.sample.data
+    def __init__(self, fitted: FittedRows, estimability: Estimability | None) -> None:
+        data = fitted.problem.data
         assert isinstance(data, LocalData)
-        self.estimate, self.estimability, self.shift = source.estimate, estimability, source.data.shift
-        self.theta = for_outputs(source.estimate.theta)
+        self.estimate, self.estimability, self.shift = fitted.estimate, estimability, fitted.data.shift
+        self.family, self.theta = data.family, fitted.estimate.theta
         rows = np.flatnonzero(data.weights) if data.weights.size and not data.weights.all() else slice(None)
         self.X = data.design.X if isinstance(rows, slice) else data.design.X[rows]
         self.weights = data.row_weights(slice(0, data.n_rows))[rows]
         self.offset = data.offset.reshape(data.n_rows, -1)[rows].T if data.offset.size else 0.0
-        self.unknown = np.full((len(self.theta), 1 + source.estimate.theta.size), np.nan)
+        self.unknown = np.full((data.outputs, 1 + self.theta.size), np.nan)
 
     def differences(
         self, columns: list[int], reference: Change | None, others: Iterable[Change | None]
     ) -> Iterator[Floats]:
-        """From the `reference` to each of the others. All replace these columns, and None has no design at all."""
+        """The change from the `reference` to each of the others. All replace these columns. None is one that failed."""
         kept = np.setdiff1d(np.arange(self.theta.shape[1]), columns)
         rest = self.X[:, kept[kept < self.X.shape[1]]]
         base = margins_of(rest, self.theta[:, kept]) + self.offset
         if reference is not None and self.estimability is not None:
             whole = self._replaced(columns, reference.slots)
-            base += self._ruled_out(whole)
+            base += ruled_out(self.estimate, whole)
             reference = None if self.estimability.undetermined(whole, self.estimate).any() else reference
 
         def through_rest(moves: Floats) -> Iterator[tuple[Floats, Floats]]:
             """Each class's result but for its gradient through the slots, and its derivatives by the rows' margins."""
-            chances = fitted.chances(base + moves)
+            chances = self.family.probabilities(base + moves)
             for k in range(len(chances)):
-                pull = fitted.sensitivities(chances, chances, slice(k, k + 1))[0] * self.weights
-                yield self._summed(chances[k], pull, rest, kept), pull
+                by_margin = sensitivities(self.family, chances, slice(k, k + 1))[0] * self.weights
+                yield self._summed(chances[k], by_margin, rest, kept), by_margin
 
         def mean(change: Change) -> Floats:
-            return np.array([sums + self._through(change.slots, pull) for sums, pull in find(self._moves(change))])
+            return np.array(
+                [sums + self._through(change.slots, by_margin) for sums, by_margin in find(self._moves(change))]
+            )
 
         find: _Find = through_rest
         if reference is not None and self._moves(reference).size == 1:
@@ -81,53 +82,52 @@ class Counterfactuals:
                 yield mean(change) - first
 
     def derivative(self, slopes: Change, spread: float) -> Floats:
-        """Along these slopes by some quantity, in which `spread` is a large change."""
+        """The derivative by a quantity, given the design's `slopes` by it. `spread` is a large change in it."""
         if self._is_open(slopes.slots, [], spread * _SLOPE_SLACK):
             return self.unknown
-        chances = fitted.chances(margins_of(self.X, self.theta) + self.offset + self._ruled_out(self.X))
-        rates, found = fitted.rates(chances, self._moves(slopes)), np.empty(self.unknown.shape)
+        chances = self.family.probabilities(
+            margins_of(self.X, self.theta) + self.offset + ruled_out(self.estimate, self.X)
+        )
+        rate, found = rates(chances, self._moves(slopes)), np.empty(self.unknown.shape)
         for k in range(len(chances)):
             own = slice(k, k + 1)
-            direct = self._through(slopes.slots, fitted.sensitivities(chances, chances, own)[0] * self.weights)
-            pull = fitted.rate_sensitivities(rates, chances, own)[0] * self.weights
-            found[k] = self._summed(rates[k], pull, self.X, np.arange(self.theta.shape[1])) + direct
+            direct = self._through(slopes.slots, sensitivities(self.family, chances, own)[0] * self.weights)
+            by_margin = rate_sensitivities(self.family, chances, rate, own)[0] * self.weights
+            found[k] = self._summed(rate[k], by_margin, self.X, np.arange(self.theta.shape[1])) + direct
         return found
 
     def _moves(self, change: Change) -> Floats:
         """What a change adds to the margins."""
         return np.asarray(_products(change.slots, self.theta) + np.transpose(change.offset))
 
-    def _through(self, slots: Slots, pull: Floats) -> Floats:
+    def _through(self, slots: Slots, by_margin: Floats) -> Floats:
         """The part of a class's result that the slots hold, from its weighted derivatives by the rows' margins."""
-        gradient = np.zeros(self.estimate.theta.shape)
+        whole = np.zeros(self.theta.shape)
+        gradient = whole[self.family.estimated]
         for at, value in slots:
             if np.size(at) > 1:
-                gradient += [np.bincount(at, each * value, self.theta.shape[1]) for each in pull]
+                gradient += [np.bincount(at, each * value, self.theta.shape[1]) for each in by_margin]
             else:
-                gradient[:, np.ravel(at)[0]] += pull @ value if np.size(value) > 1 else pull.sum(axis=1) * value
-        return np.append(0, gradient)
+                gradient[:, np.ravel(at)[0]] += (
+                    by_margin @ value if np.size(value) > 1 else by_margin.sum(axis=1) * value
+                )
+        return np.append(0, whole)
 
-    def _summed(self, values: Floats, pull: Floats, X: Any, columns: Indices) -> Floats:
+    def _summed(self, values: Floats, by_margin: Floats, X: Any, columns: Indices) -> Floats:
         """A class's result, with its gradient through these `columns`, all of which but the intercept X holds."""
-        gradient = np.zeros(self.estimate.theta.shape)
-        gradient[:, columns[: X.shape[1]]] += (X.T @ pull.T).T
-        gradient[:, columns[X.shape[1] :]] += pull.sum(axis=1, keepdims=True)
+        whole = np.zeros(self.theta.shape)
+        gradient = whole[self.family.estimated]
+        gradient[:, columns[: X.shape[1]]] += (X.T @ by_margin.T).T
+        gradient[:, columns[X.shape[1] :]] += by_margin.sum(axis=1, keepdims=True)
         if self.shift is not None:
             gradient[:, :-1] -= gradient[:, -1:] * self.shift
-        return np.append(values @ self.weights, gradient)
+        return np.append(values @ self.weights, whole)
 
     def _replaced(self, columns: list[int], slots: Slots) -> Any:
         from scipy.sparse import diags_array
 
         rows, width = self.X.shape
         return self.X @ diags_array(1.0 - np.isin(np.arange(width), columns)) + assembled(slots, rows, width)
-
-    def _ruled_out(self, X: Any) -> Any:
-        """What separation adds to the margins."""
-        if self.estimate.direction is None:
-            return 0.0
-        behind = fitted.left_behind(with_first(margins_of(X, self.estimate.direction)), self.estimate.tolerance)
-        return fitted.reported(np.where(behind, NEVER, 0.0))
 
     def _is_open(self, slots: Slots, less: Slots, scale: float) -> bool:
         """Whether the difference between two sets of slots acts through parameters that have no estimate."""
@@ -148,7 +148,7 @@ def _interpolated(find: _Find, moves: list[float]) -> _Find:
     if count >= len(moves):
         return find
     points = chebyshev.chebpts1(count)
-    table = [np.append(sums, pull.sum()) for x in points for sums, pull in find(np.array(middle + reach * x))]
+    table = [np.append(sums, by_margin.sum()) for x in points for sums, by_margin in find(np.array(middle + reach * x))]
     series = chebyshev.chebfit(points, table, count - 1)
 
     def between(move: Floats) -> Iterator[tuple[Floats, Floats]]:
@@ -159,5 +159,5 @@ def _interpolated(find: _Find, moves: list[float]) -> _Find:
 
 
 def _products(slots: Slots, theta: Floats) -> Floats:
-    """Of the slots with each row of parameters. There is one column if every row of the design has the same."""
+    """The slots times each row of parameters. There is one column if every row of the design has the same."""
     return sum((theta[:, np.ravel(at)] * value for at, value in slots), np.zeros((len(theta), 1)))

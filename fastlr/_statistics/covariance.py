@@ -11,31 +11,37 @@ from fastlr._inputs.clusters import TooFewUnitsError
 from fastlr._inputs.problem import Problem, Response
 from fastlr._kernels import Floats
 from fastlr._solvers.estimate import Estimate
+from fastlr._statistics import blas, sandwich
 
 _MOST_UNSEEN = 0.1  # of a variance. A sandwich that misses less has an error that is within about 5%.
 _ROUNDING = 1e-6  # of the model's error
 
-Roots = tuple[Floats | None, Floats | None, Floats | None]  # `robust`, `unseen` and `excess`
-
 
 class Covariance(NamedTuple):
-    """Each part is a root, with a row for each parameter: the covariance is `root @ root.T`, less any `excess`."""
+    """The covariance is `root @ root.T`, less the same product of any `excess`. Roots have a row for each parameter."""
 
-    model: Floats
-    robust: Floats | None
-    unseen: Floats | None  # if the sandwich is singular, the part of `model` that the scores say nothing about
+    kind: str  # the user's `cov`
     n_obs: float
-    df: float = math.inf  # of the Student's t that tests and intervals use; infinite for the normal distribution
+    df: float  # of the Student's t that tests and intervals use; infinite for the normal distribution
+    model: Floats  # the root of the inverse information
+    robust: Floats | None = None  # the root of the sandwich
+    unseen: Floats | None = None  # if the sandwich is singular, the part of `model` that the scores say nothing about
     excess: Floats | None = None  # multiway clustering subtracts, and can leave directions of negative variance
 
     @classmethod
-    def of(cls, cov: str, estimate: Estimate, response: Response, roots: Roots) -> "Covariance":
+    def of(cls, kind: str, estimate: Estimate, response: Response, *roots: Floats | None) -> "Covariance":
+        """Any kind but "model" needs its `roots`, in the order of the fields."""
         df = math.inf
-        if cov in ("cluster", "survey"):
+        if kind in ("cluster", "survey"):
             df = (response.n_groups or response.n_obs) - (response.n_strata or 1)
-        elif cov == "quasi":
+        elif kind == "quasi":
             df = _residual_df(estimate, response)
-        return cls(estimate.root, roots[0], roots[1], response.n_obs, df, roots[2])
+        return cls(kind, response.n_obs, df, estimate.root, *roots)
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether something that has an estimate could be without an error."""
+        return self.unseen is not None or self.excess is not None
 
     @property
     def root(self) -> Floats:
@@ -50,7 +56,7 @@ class Covariance(NamedTuple):
         return self.estimable(under(self.root), under)
 
     def estimable(self, found: Floats, under: Callable[[Floats], Floats]) -> Floats:
-        """`errors`, for a caller that has already `found` those under `root`."""
+        """The same as `errors`, for a caller that has already `found` those under `root`."""
         if self.excess is not None:
             with np.errstate(invalid="ignore"):
                 found = np.sqrt(found**2 - under(self.excess) ** 2)
@@ -61,10 +67,15 @@ class Covariance(NamedTuple):
         return np.where(vanished | (under(self.unseen) > math.sqrt(_MOST_UNSEEN) * model), np.nan, found)
 
 
-def roots(cov: str, estimate: Estimate, rows: Problem, remaining: Data) -> Roots:
-    """For any `cov` but "model". `remaining` holds the rows that are not separated."""
-    from fastlr._statistics import sandwich
+def find(cov: str, estimate: Estimate, rows: Problem, remaining: Data) -> Covariance:
+    """The covariance of the kind that `cov` names. `remaining` holds the rows that are not separated."""
+    if cov == "model":
+        return Covariance.of(cov, estimate, rows.response)
+    with blas.one_thread(estimate.theta.size, rows.data.n_rows):
+        return Covariance.of(cov, estimate, rows.response, *_roots(cov, estimate, rows, remaining))
 
+
+def _roots(cov: str, estimate: Estimate, rows: Problem, remaining: Data) -> sandwich.Roots:
     data = remaining.centred() if remaining.totals.rows else remaining  # complete separation leaves none to centre on
     response, layout, middle = rows.response, rows.clusters, sandwich.Middle(data, estimate)
     n, k = response.n_obs, estimate.rank
@@ -82,10 +93,10 @@ def roots(cov: str, estimate: Estimate, rows: Problem, remaining: Data) -> Roots
 
 
 def spare_rows(cov: str, n: Any, parameters: int) -> Any:
-    """A sandwich of `n` single observations is HC0, or HC3, times `n` over this."""
+    """The divisor in the small-sample factor `n / spare_rows`, by which a sandwich of single rows is multiplied."""
     return n - {"HC1": parameters, "survey": 1}.get(cov, 0)
 
 
 def _residual_df(estimate: Estimate, response: Response) -> float:
     """Each observation has a free residual for every class after the first."""
-    return response.n_obs * len(estimate.theta) - estimate.rank
+    return response.n_obs * (estimate.family.classes - 1) - estimate.rank

@@ -6,20 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastlr._data import Block
 from fastlr._data.local.data import LocalData
 from fastlr._inputs.coding import Coding
 from fastlr._inputs.columns import Categories
 from fastlr._kernels import Floats
-from fastlr._results.prediction import predictor
 from fastlr._solvers.shifts import shifted_root
-from fastlr._statistics import changes, derivatives, fitted
+from fastlr._statistics import derivatives, probabilities
 from fastlr._statistics.changes import Changes, Setting
 from fastlr._statistics.counterfactuals import Change, Counterfactuals
 from fastlr._statistics.covariance import Covariance
-from fastlr._statistics.estimability import estimability
-from fastlr._statistics.source import Source
-
-Variables = changes.Variables  # where the pickles of version 0.1.0 look for it
+from fastlr._statistics.estimability import Estimability
+from fastlr._statistics.rows import FittedRows
 
 DIFFERENCE, DERIVATIVE = "difference", "derivative"
 
@@ -27,43 +25,47 @@ DIFFERENCE, DERIVATIVE = "difference", "derivative"
 class Effect(NamedTuple):
     name: str
     kind: str
-    sums: Floats  # as `counterfactuals` describes
+    sums: Floats  # for each output, the effect's weighted sum over the rows and then its gradient by the parameters
 
 
 class Effects(NamedTuple):
     names: list[str]
     kinds: list[str]
-    values: Floats  # (effects, classes), with only the event of two classes
+    values: Floats  # (outputs, effects)
     std_err: Floats
 
 
-def marginal_effects(source: Source, coding: Coding, covariance: Covariance, discrete: bool) -> Effects:
-    data = source.data
+def marginal_effects(
+    fitted: FittedRows, coding: Coding, covariance: Covariance, estimability: Estimability | None, discrete: bool
+) -> Effects:
+    """The effects, with their errors by the delta method."""
+    data = fitted.data
     if discrete:
-        found = list(_Finder(source, coding).effects())
+        found = list(_Finder(fitted, coding, estimability).effects())
     else:
-        found = list(_by_design_column(source, coding, list(range(data.n_columns)), []).values())
-    means = np.reshape([each.sums for each in found], (-1, data.outputs, 1 + source.estimate.theta.size))
+        found = list(_by_design_column(fitted, coding, list(range(data.n_columns)), []).values())
+    means = np.reshape([each.sums for each in found], (-1, data.outputs, 1 + fitted.estimate.theta.size))
     values, gradients = means[..., 0] / data.totals.weight, means[..., 1:] / data.totals.weight
     std_err = covariance.errors(lambda root: np.linalg.norm(gradients @ shifted_root(root, data.shift), axis=-1))
-    return Effects([each.name for each in found], [each.kind for each in found], values, std_err)
+    return Effects([each.name for each in found], [each.kind for each in found], values.T, std_err.T)
 
 
-def _by_design_column(source: Source, coding: Coding, numbers: list[int], dummies: list[int]) -> dict[int, Effect]:
+def _by_design_column(fitted: FittedRows, coding: Coding, numbers: list[int], dummies: list[int]) -> dict[int, Effect]:
     """The effects of columns of the design that each change on their own, from one pass over the rows."""
-    data, estimate = source.data, source.estimate
+    data, estimate = fitted.data, fitted.estimate
     if not (numbers or dummies):
         return {}
     # A derivative is linear in its column's coefficients, so those for a basis of them give all the others.
     own = estimate.theta[:, numbers].T
-    basis, shares = (np.eye(own.shape[1]), own) if len(own) >= own.shape[1] else (own, np.eye(len(own)))
+    units = np.eye(data.outputs)[data.family.estimated]
+    basis, shares = (units, own @ units.T) if len(own) >= len(units) else (own, np.eye(len(own)))
     shift = np.zeros(data.n_columns) if data.shift is None else data.shift
-    options = {"predictor": predictor(estimate, data.shift), "basis": basis, "dummies": dummies, "shift": shift}
-    every = data.sum_blocks(partial(fitted.column_effects, **options))  # type: ignore[arg-type]
+    measure = partial(probabilities.column_effects, basis=basis, dummies=dummies, shift=shift)
+    every = data.sum_blocks(partial(measure, estimate=estimate.shifted(data.shift)))
     direct, rates, differences = every[0], every[1 : 1 + len(basis)], every[1 + len(basis) :]
     slopes = np.einsum("jb,bkg->jkg", shares, rates)
     for j, sums in zip(numbers, slopes, strict=True):
-        sums[:, 1 + j :: data.width] += direct[:, : len(estimate.theta)]
+        sums[:, 1 + j :: data.width] += direct[:, 1 :: data.width]
     found = {j: Effect(coding.names[j], DERIVATIVE, sums) for j, sums in zip(numbers, slopes, strict=True)}
     found |= {j: Effect(coding.names[j], DIFFERENCE, sums) for j, sums in zip(dummies, differences, strict=True)}
     infinite = [parameter % data.width for parameter in estimate.unbounded]
@@ -75,16 +77,16 @@ def _by_design_column(source: Source, coding: Coding, numbers: list[int], dummie
 class _Finder:
     """Decides which effects a fit has, and finds them."""
 
-    def __init__(self, source: Source, coding: Coding) -> None:
-        self.source, self.coding, self.changes = source, coding, Changes(coding, source.variables)
+    def __init__(self, fitted: FittedRows, coding: Coding, estimability: Estimability | None) -> None:
+        self.fitted, self.coding, self.estimability = fitted, coding, estimability
+        self.changes = Changes(coding, fitted.variables)
 
     @cached_property
-    def rows(self) -> Counterfactuals:
-        # A fit that version 0.1.0 pickled has its rows, but no estimability.
-        return Counterfactuals(self.source, self.coding.estimability or estimability(self.source))
+    def counterfactuals(self) -> Counterfactuals:
+        return Counterfactuals(self.fitted, self.estimability)
 
     def effects(self) -> Iterator[Effect]:
-        """In the order in which the formula first uses each column."""
+        """The effects, in the order in which the formula first uses each column."""
         if not self.coding.variables:
             found = self._of_plain(list(range(len(self.coding.names))))
             yield from map(found.__getitem__, sorted(found))
@@ -114,25 +116,25 @@ class _Finder:
         return span if simple and len(span) == 1 else None
 
     def _of_plain(self, own: list[int]) -> dict[int, Effect]:
-        """For columns of the design that are columns of the user's data."""
-        data = self.source.sample.data
+        """The effects of columns of the design that are columns of the user's data."""
+        data = self.fitted.problem.data
         if not own:
             return {}
         sparse = isinstance(data, LocalData) and data.design.sparse
-        counts = (data.subset(np.array(own)) if sparse else data).sum_blocks(fitted.ones_and_others)
+        counts = (data.subset(np.array(own)) if sparse else data).sum_blocks(_others_and_ones)
         others, ones = counts[:, : len(own)] if sparse else counts[:, own]
         dummies = np.array(own)[(others == 0) & (ones > 0) & (ones < data.totals.rows)].tolist()
         numbers = sorted(set(own).difference(dummies))
         if not sparse:
-            return _by_design_column(self.source, self.coding, numbers, dummies)
-        found = _by_design_column(self.source, self.coding, numbers, [])
+            return _by_design_column(self.fitted, self.coding, numbers, dummies)
+        found = _by_design_column(self.fitted, self.coding, numbers, [])
         for j in dummies:  # each would take a pass over the dense rows
-            (sums,) = self.rows.differences([j], Change([(j, 0.0)]), [Change([(j, 1.0)])])
+            (sums,) = self.counterfactuals.differences([j], Change([(j, 0.0)]), [Change([(j, 1.0)])])
             found[j] = Effect(self.coding.names[j], DIFFERENCE, sums)
         return found
 
     def _of_variable(self, v: int) -> Iterator[Effect]:
-        """For a variable that is changed itself, and not through the columns that it is made from."""
+        """The effects of a variable that is changed itself, and not through the columns that it is made from."""
         variable, values = self.coding.variables[v], self.changes.values[v]
         if (levels := variable.levels) is not None:
             settings = ({v: Categories(levels, np.array([k]))} for k in _ordered(len(levels), variable.reference))
@@ -144,6 +146,7 @@ class _Finder:
                 yield self._derivative(label, {v: unit[None]}, 1.0 if values is None else derivatives.spread(values))
 
     def _of_column(self, name: Any) -> Iterator[Effect]:
+        """The effects of a column of the frame, through every variable that reads it."""
         users = self.changes.users[name]
         if not self.changes.can_change(name):
             raise ValueError(
@@ -164,13 +167,21 @@ class _Finder:
             yield self._derivative(str(name), slopes, derivatives.spread(x))
 
     def _differences(self, labels: list[str], users: list[int], settings: Iterator[Setting | None]) -> Iterator[Effect]:
-        """From the first of the settings, which give new values to the `users`, to each of the others."""
+        """The changes from the first setting to each of the others. All give new values to the variables `users`."""
         each = (None if new is None else self.changes.of_setting(new) for new in settings)
-        sums = self.rows.differences([j for span in self.changes.spans(users) for j in span], next(each), each)
+        sums = self.counterfactuals.differences(
+            [j for span in self.changes.spans(users) for j in span], next(each), each
+        )
         return (Effect(label, DIFFERENCE, own) for label, own in zip(labels, sums, strict=True))
 
     def _derivative(self, label: str, slopes: Setting, spread: float) -> Effect:
-        return Effect(label, DERIVATIVE, self.rows.derivative(self.changes.of_slopes(slopes), spread))
+        return Effect(label, DERIVATIVE, self.counterfactuals.derivative(self.changes.of_slopes(slopes), spread))
+
+
+def _others_and_ones(block: Block) -> Floats:
+    """For each column, the number of values that are neither 0 nor 1, and the number of ones."""
+    ones = np.count_nonzero(block.columns == 1, axis=1)
+    return np.array([np.count_nonzero(block.columns != 0, axis=1) - ones, ones], np.float64)
 
 
 def _is_dummy(x: Any) -> bool:

@@ -2,14 +2,15 @@
 
 Under collinearity a row must keep the relations that the fitted rows have. Under separation the parameters grow without
 bound in any of many directions, and a row's probabilities are determined if they have the same limit in all of them.
-That is so if the leads of its likeliest class over the others lie in the cone that the fitted rows' leads span.
+A row's *leads* say how fast its likeliest class gains on each of the others, along each of those directions. The limit
+is the same if they lie in the cone that the fitted rows' leads span.
 """
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,11 +19,10 @@ from fastlr._data import Curvature, Data, Indices, measures
 from fastlr._data.local.data import LocalData
 from fastlr._kernels import Floats
 from fastlr._machine.threads import serial_blas
-from fastlr._solvers.estimate import Estimate
+from fastlr._solvers.estimate import Estimate, estimated_parameters
 from fastlr._solvers.shifts import shifted_root, undone
-
-if TYPE_CHECKING:
-    from fastlr._statistics.source import Source
+from fastlr._statistics.probabilities import margins_of
+from fastlr._statistics.rows import FittedRows
 
 _NEGLIGIBLE = 1e-6  # of a typical row
 _ROUNDING = 1e-13  # of a column's level, which for a timestamp is far above its spread
@@ -33,11 +33,11 @@ _SHARED_SOLUTIONS = 16  # each costs a pass over the leads, and in few dimension
 
 @dataclass
 class Estimability:
-    """It holds only plain values, so it can be saved. Directions are scaled so that a move of under 1 is rounding."""
+    """What it takes to judge new rows without the fitted ones. Along its directions, a move of under 1 is rounding."""
 
     aliases: Floats  # (width, 2): random directions in which no fitted row moves, or zeros
     columns: list[int] = field(default_factory=list)  # those that separation leaves open, with any intercept
-    free: Floats | None = None  # (contrasts, columns, dimensions): the directions that it leaves open
+    free: Floats | None = None  # (outputs, columns, dimensions): the directions that it leaves open
     edges: Floats | None = None  # the fitted rows' distinct leads along those, as unit vectors
     clear: float = math.inf  # if there were too many to keep, a lead at least this steep is taken to be in their cone
 
@@ -66,48 +66,43 @@ class Estimability:
         assert estimate.direction is not None
         part = X[:, [j for j in self.columns if j < X.shape[1]]]
         every = np.concatenate([estimate.direction[:, self.columns, None], self.free], axis=2)
-        contrasts, width, dimensions = every.shape
-        step = max(_ELEMENTS // (contrasts * dimensions), 1)
+        outputs, width, dimensions = every.shape
+        step = max(_ELEMENTS // (outputs * dimensions), 1)
         for top in range(0, X.shape[0], step):
             moves = margins_of(part[top : top + step], every.mT.reshape(-1, width))
-            moves = measures.with_first(moves.reshape(contrasts, dimensions, -1).mT)
+            moves = estimate.family.by_class(moves.reshape(outputs, dimensions, -1).mT)
             leads = moves[moves[..., 0].argmax(axis=0), np.arange(moves.shape[1])] - moves
             sizes = np.linalg.norm(leads[..., 1:], axis=-1)
             leads, sizes = leads[at := np.nonzero(sizes > 1)] / sizes[at][:, None], sizes[at]
             yield top + at[1], leads[:, 1:], leads[:, 0], _NEGLIGIBLE + 1 / sizes
 
 
-def estimability(source: "Source") -> Estimability | None:
-    """It is None where every parameter has an estimate."""
-    estimate = source.estimate
+def estimability(fitted: FittedRows) -> Estimability | None:
+    """What the fitted rows determine, or None if every parameter has an estimate."""
+    estimate = fitted.estimate
     if not estimate.dependent and estimate.direction is None:
         return None
     with serial_blas():
-        return _found(source, estimate)
+        return _found(fitted, estimate)
 
 
-def _found(source: "Source", estimate: Estimate) -> Estimability:
-    data = source.data
+def _found(fitted: FittedRows, estimate: Estimate) -> Estimability:
+    data = fitted.data
     found = Estimability(_aliases(data, list(estimate.dependent)) if estimate.dependent else np.zeros((data.width, 2)))
     if estimate.unbounded and (dimensions := estimate.rank - estimate.root.shape[1]):
         own = np.unique(np.array(estimate.unbounded) % data.width)
         own = own[own < data.n_columns]
         found.columns = own.tolist() + [data.n_columns] * data.intercept
-        found.free = _free(data.subset(own), source.remaining.subset(own), dimensions)
-        most, rows = 2 * dimensions + _SPARE_EDGES, source.sample.data
+        found.free = _free(data.subset(own), fitted.remaining.subset(own), dimensions)
+        most, rows = 2 * dimensions + _SPARE_EDGES, fitted.problem.data
         ask, merge = partial(_edges, found, estimate, most), partial(_least_steep, most)
         edges = ask(rows) if isinstance(rows, LocalData) else rows.reduce(ask, merge)  # type: ignore[attr-defined]
         found.edges, found.clear = edges[:, 1:], float(edges[-1, 0]) if len(edges) == most else math.inf
     return found
 
 
-def margins_of(X: Any, theta: Floats) -> Floats:
-    """The products of a dense or sparse X with each row of parameters, whose last is any intercept."""
-    found: Floats = (X @ theta[:, : X.shape[1]].T).T
-    return found + theta[:, -1:] if theta.shape[1] > X.shape[1] else found
-
-
 def _aliases(data: Data, dependent: list[int]) -> Floats:
+    """Two directions in which collinearity keeps every fitted row from moving."""
     from fastlr._solvers.diagnose import whitening
 
     triangle, own = data.triangle(), np.eye(data.width)[:, dependent]
@@ -122,12 +117,13 @@ def _free(data: Data, remaining: Data, dimensions: int) -> Floats:
     from fastlr._solvers.diagnose import whitening
 
     basis = whitening(data.reweighted(measures.evened).triangle(), np.arange(data.width))
-    zero, contrasts = np.zeros((data.outputs, data.width)), max(data.outputs - 1, 1)
+    zero, own = np.zeros((data.outputs, data.width)), estimated_parameters(data.family, data.width)
     hessian = remaining.reweighted(measures.evened).evaluate(zero, None, Curvature.FULL, basis=basis).hessian
-    size = contrasts * data.width
-    free = basis @ np.linalg.eigh(hessian[-size:, -size:])[1][:, :dimensions].reshape(contrasts, data.width, -1)
+    flattest = np.zeros((zero.size, dimensions))
+    flattest[own] = np.linalg.eigh(hessian[np.ix_(own, own)])[1][:, :dimensions]
+    free = basis @ flattest.reshape(*zero.shape, -1)
     noise = _NEGLIGIBLE / math.sqrt(data.totals.rows) + np.linalg.norm(_rounding(data) @ np.abs(free))
-    return shifted_root(free.reshape(size, -1), undone(data.shift)).reshape(free.shape) / noise
+    return shifted_root(free.reshape(flattest.shape), undone(data.shift)).reshape(free.shape) / noise
 
 
 def _rounding(data: Data) -> Floats:
@@ -140,7 +136,7 @@ def _mixed(directions: Floats) -> Floats:
 
 
 def _edges(found: Estimability, estimate: Estimate, most: int, data: LocalData) -> Floats:
-    """The fitted rows' leads, each after its steepness."""
+    """The fitted rows' least steep leads, each in a row that begins with its steepness."""
     assert found.free is not None
     X = data.design.X[data.weights > 0] if data.weights.size else data.design.X
     edges = np.empty((0, 1 + found.free.shape[2]))
@@ -157,7 +153,7 @@ def _least_steep(most: int, parts: Sequence[Floats]) -> Floats:
 
 
 def _distinct(leads: Floats) -> tuple[Indices, Indices]:
-    """Where each distinct one first is, and each one's number among those."""
+    """Where each distinct lead first is, and each lead's number among those."""
     return np.unique(_mixed(leads)[:, 0].round(12), return_index=True, return_inverse=True)[1:]
 
 

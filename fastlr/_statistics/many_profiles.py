@@ -15,15 +15,15 @@ from fastlr._statistics.profile import Profiles
 class FirthFits(NamedTuple):
     """A result keeps no fit's covariance, so each is fitted again when its profile is wanted."""
 
-    data: Callable[[int], Data]  # for a fit's number
-    reported: Indices
+    data: Callable[[int], Data]  # gives the rows of a fit, from its number
+    reported: Indices  # the parameters that the result reports
 
     def statistics(self, fits: Indices) -> Floats:
         """Each term's likelihood-ratio statistic against zero: shape (fits, terms)."""
         return self._each(fits, lambda profiles: profiles.statistics(self.reported.tolist()))
 
     def intervals(self, fits: Indices, critical: float) -> Floats:
-        """Shape (fits, terms, 2)."""
+        """Each term's profile interval: shape (fits, terms, 2)."""
         return self._each(fits, lambda profiles: profiles.intervals(self.reported.tolist(), critical), 2)
 
     def _each(self, fits: Indices, ask: Callable[[Profiles], Floats], *last: int) -> Floats:

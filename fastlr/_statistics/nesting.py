@@ -6,20 +6,20 @@ from numpy.typing import NDArray
 from fastlr._data import Block, Data
 from fastlr._data.local.data import LocalData
 from fastlr._kernels import ABSENT, Floats
-from fastlr._statistics.source import Source
+from fastlr._statistics.rows import FittedRows
 
 _SPARE_SUMS = 128  # beyond the columns' number. Two rows share a sum, and may hide a difference, under once in so many.
 _LEAST_RESIDUAL = 1e-5  # of a column, and well above the rounding of float32
 
 
-def require_nested(larger: Source, smaller: Source) -> None:
+def require_nested(larger: FittedRows, smaller: FittedRows) -> None:
     """The smaller's columns, and the difference between the offsets, must be combinations of the larger's columns."""
     count = max(larger.data.width, smaller.data.width) + _SPARE_SUMS
     labels, offsets, columns = _sums(larger.data, count)
     their_labels, their_offsets, theirs = _sums(smaller.data, count)
     if not np.allclose(labels, their_labels, rtol=1e-9, atol=0):
         # The same rows may be in another order, or merged by weights. Then only whole columns can be recognised.
-        (whole, offset), (part, their_offset) = (_moments(each.sample.data, ABSENT) for each in (larger, smaller))
+        (whole, offset), (part, their_offset) = (_moments(each.problem.data, ABSENT) for each in (larger, smaller))
         if not (_among(part, whole).all() and _among(their_offset, offset).all()):
             raise ValueError(
                 "The fits are not of the same rows, or else have them in different orders and smaller_fit has a term "
@@ -39,9 +39,9 @@ def require_nested(larger: Source, smaller: Source) -> None:
         )
 
 
-def left_out(larger: Source, smaller: Source) -> list[int]:
+def left_out(larger: FittedRows, smaller: FittedRows) -> list[int]:
     """The parameters that the smaller lacks. Columns are matched by their values, since arrays have no names."""
-    both = larger.sample.data, smaller.sample.data
+    both = larger.problem.data, smaller.problem.data
     (ours, offset), (theirs, their_offset) = (
         _moments(data, np.arange(data.n_rows, dtype=np.float64) ** 1.5) for data in both
     )
@@ -56,9 +56,8 @@ def left_out(larger: Source, smaller: Source) -> list[int]:
 
 
 def _offsets(block: Block) -> Floats:
-    """Against the first class."""
-    offset = block.offset if len(block.offset) == 1 else block.offset[1:] - block.offset[0]
-    return offset * np.sign(block.weights)
+    """The offset of each class against the first, and zero for a row without weight."""
+    return block.family.pinned(block.offset)[block.family.estimated] * np.sign(block.weights)
 
 
 def _sums(data: Data, count: int) -> list[Floats]:
@@ -72,7 +71,7 @@ def _sums(data: Data, count: int) -> list[Floats]:
     def measure(block: Block) -> Floats:
         return np.vstack([block.weights, block.weights * block.y, _offsets(block), block.columns])
 
-    first = 2 + max(data.outputs - 1, 1)
+    first = 2 + data.family.classes - 1
     return np.hsplit(data.sum_groups(measure, sets, (count, first + data.width)), [2, first])
 
 

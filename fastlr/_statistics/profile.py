@@ -12,7 +12,7 @@ from fastlr._data.local.design import dense_gram_work
 from fastlr._kernels import Floats
 from fastlr._kernels.small import firth, newton, profile
 from fastlr._machine.threads import get_num_threads, parallel_map, serial_blas
-from fastlr._solvers import plan, small, surface
+from fastlr._solvers import constrained, plan, small
 from fastlr._solvers.estimate import Estimate
 from fastlr._solvers.shifts import shifted, shifted_root
 
@@ -24,9 +24,10 @@ _Space = tuple[Floats, newton.Work, firth.Work]
 
 
 class Profiles:
-    """Parameters are numbered as flattened. A result that is not reached is NaN.
+    """The profiles of one fit. Parameters are numbered as flattened, and a result that is not reached is NaN.
 
-    Positions are whitened by the estimate's root, so Firth's penalty is zero at the estimate.
+    The search is over positions, which stand for the parameters `theta + root @ position`. So a unit of distance is a
+    standard error, and Firth's penalty is zero at the estimate.
     """
 
     def __init__(self, data: Data, estimate: Estimate) -> None:
@@ -68,16 +69,16 @@ class Profiles:
         """Twice the rise in the objective when these parameters are zero."""
         std_err, held = self._units(parameters)
         start = held.T @ np.linalg.solve(held @ held.T, -self.theta[parameters] / std_err)
-        optimum = surface.minimise(self._surface, start, held, 1e-5)
+        optimum = constrained.minimise(self._objective, start, held, 1e-5)
         if not optimum.converged:  # the start itself is out of reach, so go there by stages
             position, stages = start / 16, 16
             for _ in range(stages):
-                optimum = surface.minimise(self._surface, position, held, 1e-5)
+                optimum = constrained.minimise(self._objective, position, held, 1e-5)
                 position = optimum.position + optimum.tangents @ (held @ start / stages)
         return max(0.0, 2 * (optimum.value - self.least)) if optimum.converged else math.nan
 
     def _units(self, parameters: list[int]) -> tuple[Floats, Floats]:
-        """Their standard errors, and the unit vectors along which they grow."""
+        """The parameters' standard errors, and the unit vectors along which they grow."""
         rows = self.root[parameters]
         std_err = np.sqrt(np.vecdot(rows, rows))
         return std_err, np.ascontiguousarray(rows / std_err[:, None])
@@ -116,39 +117,39 @@ class Profiles:
         return whitened[:-1], data.y, data.weights, whitened[-1], self.penalised
 
     @cached_property
-    def _surface(self) -> surface.Surface:
+    def _objective(self) -> constrained.WhitenedLoss:
         data = self.data.centred()
         origin, basis = shifted(self.estimate.theta, data.shift), shifted_root(self.root, data.shift)
-        return surface.Surface(data, origin, basis, self.penalised)
+        return constrained.WhitenedLoss(data, origin, basis, self.penalised)
 
     @cached_property
-    def _linearised(self) -> surface.Surface:
-        return self._surface.linearised()
+    def _linearised(self) -> constrained.WhitenedLoss:
+        return self._objective.linearised()
 
     @np.errstate(all="ignore")
     def _limits(self, unit: Floats, critical: float) -> tuple[float, float]:
-        """As `profile.limits`, for any data."""
+        """The distances to a parameter's two limits. The kernel `profile.limits` does this for small data."""
         position = -critical * unit
         # With many rows the penalty is nearly linear, so that one evaluation of it can finish the job.
         near = self.penalised and not plan.compiles_firth(self.data)
         if near and not abs(self._limit(self._linearised, position, -unit, critical) - critical) < critical / 50:
             position = -critical * unit
-        low = self._limit(self._surface, position, -unit, critical)
+        low = self._limit(self._objective, position, -unit, critical)
         profile.mirror(position, unit, critical)
-        return low, self._limit(self._surface, position, unit, critical)
+        return low, self._limit(self._objective, position, unit, critical)
 
-    def _limit(self, over: surface.Surface, position: Floats, unit: Floats, critical: float) -> float:
+    def _limit(self, over: constrained.WhitenedLoss, position: Floats, unit: Floats, critical: float) -> float:
         """The distance to one limit. `position` is the start, and becomes the limit's."""
         distance, low, high = float(position @ unit), 0.0, math.inf
         reached, known, tangent = 0.0, np.zeros(unit.size), position / distance
         for trial in range(profile.MOST_TRIALS):
             position[:] = known + (distance - reached) * tangent
-            optimum = surface.minimise(over, position, unit[None], profile.tolerance(trial))
+            optimum = constrained.minimise(over, position, unit[None], profile.tolerance(trial))
             if not optimum.converged:  # too far from any known optimum
                 distance = (reached + distance) / 2
                 continue
             reached, known, tangent = distance, optimum.position, optimum.tangents[:, 0]
-            found = optimum.value, float(optimum.spot.gradient @ tangent), optimum.decrement
+            found = optimum.value, float(optimum.point.gradient @ tangent), optimum.decrement
             done, distance, low, high = profile.advance(distance, *found, self.least, critical, low, high)
             if done:
                 position[:] = known + (distance - reached) * tangent

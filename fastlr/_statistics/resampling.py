@@ -9,9 +9,9 @@ from fastlr._data.local.data import LocalData
 from fastlr._inputs.problem import Problem
 from fastlr._kernels import Floats
 from fastlr._solvers.shifts import shifted, shifted_root
+from fastlr._statistics.rows import FittedRows
 from fastlr._statistics.sandwich import within_strata
 from fastlr._statistics.scores import scores as row_scores
-from fastlr._statistics.source import Source
 
 _MOST_LISTED = 5  # observations to a row, up to which drawing each is quicker than drawing the rows' counts
 _MOST_DRAWS = 2**62
@@ -24,24 +24,24 @@ class Units:
     row's trials stay together.
     """
 
-    def __init__(self, sample: Problem) -> None:
-        data, response, layout = sample.data, sample.response, sample.clusters
+    def __init__(self, problem: Problem) -> None:
+        data, response, layout = problem.data, problem.response, problem.clusters
         assert isinstance(data, LocalData)
         if response.n_ways > 1:
             raise ValueError("A bootstrap draws one kind of cluster, but groups has several. Fit with one of them.")
         weights, clustered = data.row_weights(slice(0, data.n_rows)), bool(response.n_groups)
         # The weight of one observation in each row.
-        self.sizes = weights if response.rows_are_observations else sample.trials if sample.trials.size else 1.0
+        self.sizes = weights if response.rows_are_observations else problem.trials if problem.trials.size else 1.0
         self.sizes = np.where(weights > 0, self.sizes, 1.0)
         self.rows = np.flatnonzero(weights)
         self.count = response.n_groups or self.rows.size
         # Each row's unit, unless every row is one.
-        self.units: Indices | None = sample.groups.astype(np.intp) if clustered else None
+        self.units: Indices | None = problem.groups.astype(np.intp) if clustered else None
         if self.units is None and self.count < data.n_rows:
             self.units = np.maximum(np.cumsum(weights > 0) - 1, 0)
         self.strata: Indices | None = None  # each unit's
         if layout and layout.strata.size:
-            self.strata = layout.strata if clustered else sample.groups[self.rows].astype(np.intp)
+            self.strata = layout.strata if clustered else problem.groups[self.rows].astype(np.intp)
 
         repeats = np.sign(weights) if clustered else weights / self.sizes
         self.whole = np.allclose(repeats, np.rint(repeats), rtol=1e-12, atol=0) and repeats.sum() < _MOST_DRAWS
@@ -51,7 +51,7 @@ class Units:
         self.each = weights if clustered else self.sizes * (weights > 0) * (total / self.draws)  # what one draw adds
 
     def resample(self, random: np.random.Generator, resamples: int) -> Floats:
-        """The rows' weights in each."""
+        """The rows' weights, with a row for each resample."""
         counts: Floats | Indices
         if self.strata is not None:
             counts = self._within_strata(random, resamples, self.strata)
@@ -65,11 +65,11 @@ class Units:
         return np.multiply(counts if self.units is None else counts.take(self.units, axis=1), self.each, order="C")
 
     def observations(self, weights: Floats) -> Floats:
-        """How many each resample holds."""
+        """The number of observations in each resample."""
         return np.asarray(np.round((weights / self.sizes).sum(axis=1), 9))
 
     def _within_strata(self, random: np.random.Generator, resamples: int, strata: Indices) -> Floats:
-        """Rao and Wu's: one unit fewer than each stratum has, scaled up. Two draws from two would halve a variance."""
+        """Draw one unit fewer than each stratum has, as Rao and Wu do. Two draws from two would halve a variance."""
         sizes, members = np.bincount(strata), np.argsort(strata, stable=True)
         owners = np.repeat(np.arange(sizes.size), sizes - 1)
         picks = (np.cumsum(sizes) - sizes)[owners] + random.integers(sizes[owners], size=(resamples, owners.size))
@@ -80,9 +80,9 @@ class Units:
         picks += self.count * np.arange(len(picks))[:, None]
         return np.bincount(picks.ravel(), minlength=len(picks) * self.count).reshape(len(picks), -1)
 
-    def acceleration(self, source: Source) -> Floats:
-        """From the infinitesimal jackknife, which takes one pass where the jackknife takes a fit for each unit."""
-        data, estimate = source.data, source.estimate
+    def acceleration(self, fitted: FittedRows) -> Floats:
+        """Each parameter's acceleration for BCa, by the infinitesimal jackknife, which takes one pass and no refits."""
+        data, estimate = fitted.data, fitted.estimate
         theta, root = shifted(estimate.theta, data.shift), shifted_root(estimate.root, data.shift)
         scores = partial(row_scores, theta=theta, root=root)
         with np.errstate(all="ignore"):

@@ -24,7 +24,8 @@ class Middle:
     of the part of the model's covariance that the scores cannot see, since the fit has made them zero. If the
     covariance has a negative part, the third is that of this part.
 
-    `cells` and `numbers` give each row's cell, for `sum_groups` and for `sum_blocks`.
+    A *cell* is a set of rows that share every cluster and stratum. `cells` gives each row's in the form that
+    `Data.sum_groups` takes, and `numbers` in the form that `Data.sum_blocks` does.
     """
 
     def __init__(self, data: Data, estimate: Estimate) -> None:
@@ -45,7 +46,7 @@ class Middle:
         return self._of_rows(factor * self.data.sum_blocks(measure, ABSENT if trials is None else trials))
 
     def stratified(self, cells: Any, numbers: Any, sizes: Indices) -> Roots:
-        """For rows that were drawn one by one, so many from each stratum. The cells are the strata."""
+        """The sandwich for rows that were drawn one by one, so many from each stratum. The cells are the strata."""
         sums = self._cell_sums(cells, sizes.size)
         products = self.data.sum_blocks(self._bound(scores.scaled_products, factors=sizes / (sizes - 1)), numbers)
         return self._of_rows(products - sums.T / (sizes - 1) @ sums)
@@ -81,7 +82,7 @@ class Middle:
         return self.data.sum_groups(self._bound(scores.scores), cells, (count, self.root.shape[1]))
 
     def _root(self, values: Floats, vectors: Floats) -> Floats:
-        """Of the covariance, from the middle's positive eigenvalues."""
+        """A root of the covariance, from the middle's positive eigenvalues."""
         return self.unwhiten @ (vectors * np.sqrt(np.where(values > 1e-14 * np.abs(values).max(initial=0), values, 0)))
 
     def _of_rows(self, middle: Floats) -> Roots:
@@ -90,7 +91,7 @@ class Middle:
         return self._root(values, vectors), self.unwhiten @ null if null.size else None, None
 
     def _confined(self, null: Floats, numbers: Any, clusters: Indices) -> Floats:
-        """Of the directions without a score, those that have all their information in one cluster.
+        """Among the directions without a score, find those that have all their information in one cluster.
 
         Few clusters leave others without a score by chance, which does no harm to a single error. Give each cluster
         its own tag: the confined directions are those whose tag, as weighted by that information, has no variance,

@@ -11,7 +11,7 @@ from fastlr._kernels import Floats
 
 
 def p_value(z: Floats, df: Any = math.inf) -> Floats:
-    """Two-sided. It keeps its digits down to 1e-308."""
+    """The two-sided p-value, which keeps its digits down to 1e-308."""
     from scipy.special import ndtr, stdtr  # slower to import than a small fit is to run
 
     return np.asarray(2 * (ndtr(-np.abs(z)) if _normal(df) else stdtr(df, -np.abs(z))))

@@ -60,7 +60,7 @@ class Errors:
                 same = rows_of is None and data.weights is self.weights
                 cells, layout = self._shared if same else self._among(rows_of(fit) if rows_of else slice(None), data)
                 rows = rows.clustered(cells, cells, layout)
-            found = covariance.Covariance.of(cov, estimate, rows.response, covariance.roots(cov, estimate, rows, data))
+            found = covariance.find(cov, estimate, rows, data)
         except clusters.TooFewUnitsError:
             return np.full(data.width, math.nan)
         self._df[fit] = found.df

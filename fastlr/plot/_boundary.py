@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastlr._inputs import numbers, pairing
 from fastlr._inputs.columns import as_levels
-from fastlr.inference import LogitResult
+from fastlr._results.logit import LogitResult
 from fastlr.plot._style import MARKERS, add_legend, axes_or_new
 
 _GRID_SIDE = 300

@@ -12,8 +12,8 @@ from fastlr._inputs import numbers, pairing
 from fastlr._inputs.columns import as_levels
 from fastlr._inputs.labels import label_vector, positions
 from fastlr._results import reports
+from fastlr._results.logit import LogitResult
 from fastlr._statistics import wald
-from fastlr.inference import LogitResult
 from fastlr.plot._style import MARKERS, add_legend, axes_or_new
 
 _LARGEST_RATIO = 1e100  # A log axis overflows not far beyond.
@@ -37,7 +37,7 @@ def odds_ratios(fit: Any, *, level: float = 0.95, method: str | None = None, ax:
     ax.set_xscale("log")
     ax.axvline(1, color="grey", linewidth=1)
     points = []
-    for k, label in enumerate(fit.classes[1:] if len(coef) > 1 else [None]):
+    for k, label in enumerate(fit.classes[1:] if fit.classes.size > 2 else [None]):
         rows = np.arange(len(terms)) + 0.7 * ((k + 0.5) / len(coef) - 0.5)
         drawn = (np.fmin(low[k], ratio[k]) > 1 / _LARGEST_RATIO) & (np.fmax(high[k], ratio[k]) < _LARGEST_RATIO)
         ax.hlines(rows[drawn], low[k, drawn], high[k, drawn], color=f"C{k}")
@@ -49,12 +49,12 @@ def odds_ratios(fit: Any, *, level: float = 0.95, method: str | None = None, ax:
             ax.text(value, row, "  no interval", color=f"C{k}", va="center", style="italic")
     ax.set_yticks(range(len(terms)), terms, parse_math=False)
     ax.set(ylim=(len(terms) - 0.5, -0.5))
-    versus = "against" if len(coef) > 1 else "of"
+    versus = "against" if fit.classes.size > 2 else "of"
     ax.set_xlabel(f"Odds ratio {versus} {reports.event_name(fit)}, with {100 * level:g}% interval", parse_math=False)
     if (span := np.log10(ax.get_xlim()))[1] - span[0] < 4:  # plain numbers read better than powers of ten
         ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)) if span[1] - span[0] > 0.8 else MaxNLocator(6))
         ax.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
-    if len(coef) > 1:
+    if fit.classes.size > 2:
         add_legend(ax, points)
     return ax
 

@@ -14,7 +14,7 @@ from scipy.optimize import approx_fprime
 from scipy.special import expit
 
 import fastlr
-from fastlr import persist
+from fastlr._format import files
 
 KINDS = {"pandas": lambda table: table, "polars": pl.from_pandas, "dict": lambda table: table.to_dict("list")}
 
@@ -267,6 +267,6 @@ def test_a_file_whose_parts_disagree_is_refused(frame, tmp_path, edit):
     fastlr.save(fastlr.logit("y ~ town", data=frame), path := tmp_path / "fit.json")
     document = json.loads(path.read_text())
     edit(document["model"]["arguments"]["coding"]["arguments"])
-    path.write_text(json.dumps(document | {"sha256": persist._checksum(document["model"])}))
+    path.write_text(json.dumps(document | {"sha256": files.checksum(document["model"])}))
     with pytest.raises(ValueError, match="is damaged"):
         fastlr.load(path)

@@ -125,7 +125,16 @@ def test_separated_columns_that_pull_opposite_ways(frame):
 
 
 def test_an_ordinary_fit_keeps_nothing(frame):
-    assert fastlr.logit("y ~ town * smokes", data=frame)._coding.estimability is None
+    assert fastlr.logit("y ~ town * smokes", data=frame)._estimability is None
+
+
+@pytest.mark.parametrize("rows", [100, 100_000], ids=["copied", "borrowed"])
+def test_the_gaps_do_not_depend_on_what_becomes_of_X(rows):
+    y = np.arange(rows) % 2
+    X = np.column_stack([y * (np.arange(rows) < 20), (1 - y) * (np.arange(rows) < 20)]).astype(float)
+    fit = fastlr.logit(X, y)
+    X[:] = 1
+    assert_allclose(fit.predict(np.array([[0, 0], [1, 0], [0, 1], [1, 1]])), [0.5, 1, 0, np.nan])
 
 
 @pytest.fixture(params=["y", "three"])
@@ -147,7 +156,7 @@ def test_a_saved_fit_has_the_same_gaps(open_fit, tmp_path):
 
 @pytest.mark.parametrize("name", ["aliases", "free", "edges"])
 def test_parts_that_disagree_are_refused(open_fit, tmp_path, name):
-    found = open_fit._coding.estimability
+    found = open_fit._estimability
     setattr(found, name, getattr(found, name)[:, 1:])
     with pytest.raises(ValueError, match=f"{name} has shape"):
         fastlr.save(open_fit, tmp_path / "fit.json")

@@ -1,4 +1,4 @@
-"""Local rows as dense blocks, for the statistics that are computed once and need no kernel of their own."""
+"""Local rows as dense blocks, for work that is done once in NumPy and needs no kernel of its own."""
 
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, TypeVar
@@ -29,7 +29,7 @@ def _block(data: "LocalData", piece: Piece, rows: slice, extra: Floats) -> Block
 
 
 def _map(data: "LocalData", visit: Callable[[Iterator[Block]], Result], extra: Floats, floats: int = 0) -> list[Result]:
-    """Give `visit` the blocks of each chunk, on the threads."""
+    """Give `visit` the blocks of each chunk, on the threads. `floats` is about the size of what it returns."""
     size = max(_LEAST_ROWS, _ELEMENTS // (data.width * data.outputs + 4))
 
     def blocks(pieces: Iterator[Piece]) -> Iterator[Block]:

@@ -10,22 +10,29 @@ from fastlr._data.local.forms import SparseColumns
 from fastlr._kernels import Floats, Vectors, predict
 from fastlr._kernels.predict import LIKELIEST, LOG_PROBABILITIES, MARGINS, PROBABILITIES
 from fastlr._machine.lanes import STRIDE
-from fastlr._models.families import Family
+from fastlr._models.families import BINARY, Family
 
-__all__ = ["LIKELIEST", "LOG_PROBABILITIES", "MARGINS", "PROBABILITIES", "binary_predictions", "predictions"]
-
-
-def predictions(family: Family, design: Design, coef: Floats, intercept: Floats, offset: Floats, kind: int) -> Floats:
-    """A row for each row and a column for each class, but just one for the likeliest or for two classes' margin."""
-    kernel, out = family.predictor(design.n, kind)
-    return _fill(kernel, design, (coef, intercept, offset), kind, out).reshape(design.n, -1)
+__all__ = ["LIKELIEST", "LOG_PROBABILITIES", "MARGINS", "PROBABILITIES", "predictions"]
 
 
-def binary_predictions(
-    design: Design, coefs: Floats, intercepts: Floats, offset: Floats, kind: int, columns: int
+def predictions(
+    family: Family, design: Design, coef: Floats, intercept: Floats, offset: Floats, kind: int, by_output: bool = False
 ) -> Floats:
-    """For a model in each row of `coefs`, from one read of X: shape (models, rows, columns). One is the event's."""
-    return _fill(predict.binary, design, (coefs, intercepts, offset), kind, np.empty((len(coefs), design.n, columns)))
+    """A row for each row of the design, with its margins, its likeliest class, or every class's probability.
+
+    `coef` has shape `(outputs, columns)`. For several models it has a leading axis, and so has the result. With
+    `by_output` only the outputs' classes get a probability, which for two classes is the event alone.
+    """
+    columns = 1 if kind == LIKELIEST else family.outputs if by_output or kind == MARGINS else family.classes
+    if coef.ndim == 2:
+        kernel, out = family.predictor(design.n, columns)
+        return _fill(kernel, design, (coef, intercept, offset), kind, out).reshape(design.n, columns)
+    out = np.empty((len(coef), design.n, columns))
+    if family == BINARY:  # its kernel serves all the models in one read of X
+        return _fill(predict.binary, design, (coef[:, 0], intercept[:, 0], offset), kind, out)
+    for own, *model in zip(out, coef, intercept, strict=True):
+        own[:] = predictions(family, design, model[0], model[1], offset, kind, by_output)
+    return out
 
 
 def _fill(kernel: Callable[..., bool], design: Design, model: Vectors, kind: int, out: Floats) -> Floats:

@@ -9,7 +9,7 @@ def is_scorer(value: Any) -> bool:
 
 
 def plain(scorer: Any) -> list[Any]:
-    """scikit-learn has no public way to read these."""
+    """The arguments that made the scorer. scikit-learn has no public way to read them."""
     metric = scorer._score_func
     if _metrics().get(name := getattr(metric, "__name__", repr(metric))) is not metric:
         raise TypeError(

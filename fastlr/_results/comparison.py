@@ -1,14 +1,31 @@
 """The likelihood-ratio test: whether two fits can be compared, and by how much one is worse."""
 
+from typing import TYPE_CHECKING, NamedTuple
+
 import numpy as np
 
-from fastlr._results.logit import LogitResult
+from fastlr._results import messages
 from fastlr._statistics import nesting
 
+if TYPE_CHECKING:
+    from fastlr._results.logit import LogitResult
 
-def degrees_of_freedom(larger: LogitResult, smaller: LogitResult) -> int:
-    if not isinstance(smaller, LogitResult):
-        raise TypeError(f"smaller_fit must be a result of fastlr.logit, not {type(smaller).__name__}.")
+
+class LikelihoodRatioTest(NamedTuple):
+    statistic: float
+    df: int
+    p_value: float
+
+
+def lr_test(larger: "LogitResult", smaller: "LogitResult") -> LikelihoodRatioTest:
+    from scipy.special import chdtrc
+
+    df = _degrees_of_freedom(larger, smaller)
+    statistic = (_penalised_statistic if larger.firth else _statistic)(larger, smaller)
+    return LikelihoodRatioTest(statistic, df, float(chdtrc(df, statistic)))
+
+
+def _degrees_of_freedom(larger: "LogitResult", smaller: "LogitResult") -> int:
     ours, theirs = larger._response, smaller._response
     if not (
         ours.totals.shape == theirs.totals.shape
@@ -27,11 +44,19 @@ def degrees_of_freedom(larger: LogitResult, smaller: LogitResult) -> int:
     return more - fewer
 
 
-def ratio_statistic(larger: LogitResult, smaller: LogitResult) -> float:
-    ours, theirs = larger._source, smaller._source
+def _statistic(larger: "LogitResult", smaller: "LogitResult") -> float:
+    ours, theirs = larger._rows, smaller._rows
     if ours and theirs and ours.at_hand() and theirs.at_hand():
         nesting.require_nested(ours, theirs)
     gain = smaller._estimate.loss - larger._estimate.loss
     if gain < -1e-9 * larger._estimate.loss:
         raise ValueError("smaller_fit has the higher likelihood, so it is not nested in this fit. Compare their aic.")
     return max(0.0, 2 * gain)
+
+
+def _penalised_statistic(larger: "LogitResult", smaller: "LogitResult") -> float:
+    """The smaller model is fitted again, under the larger one's penalty."""
+    purpose = "A penalised likelihood-ratio test"
+    left_out = nesting.left_out(larger._require_rows(purpose), smaller._require_rows(purpose))
+    with larger._one_thread():
+        return float(messages.warn_of_gaps(np.array(larger._profiles(purpose).ratio_statistic(left_out))))

@@ -12,18 +12,18 @@ from fastlr._data.local.design import Design
 from fastlr._data.local.forms import FrameColumns, SparseColumns
 from fastlr._inputs.problem import Problem
 from fastlr._solvers.choose import solve
-from fastlr._solvers.estimate import Estimate, for_outputs
+from fastlr._solvers.estimate import Estimate
 from fastlr._solvers.objective import Settings
 from fastlr._solvers.shifts import shifted
 
 if TYPE_CHECKING:
-    from fastlr._statistics.effects import Variables
+    from fastlr._statistics.changes import Variables
 
 _COPIED_ELEMENTS = 2**17  # so little takes a small share of the fit to copy
 
 
-def private(design: Design) -> Design:
-    """A copy if that is cheap, and otherwise the design itself."""
+def copy_if_small(design: Design) -> Design:
+    """A copy that the user cannot change, if that is cheap, and otherwise the design itself."""
     if isinstance(design, FrameColumns | SparseColumns):  # their X is a copy already
         return Design(design.X)
     if design.stored > _COPIED_ELEMENTS:
@@ -31,11 +31,14 @@ def private(design: Design) -> Design:
     return Design(design.X.copy() if design.sparse else design.X.copy("K"))
 
 
-class Source:
-    """A large X is `borrowed` from the user, who may change it later: call `require_unchanged` before reading it."""
+class FittedRows:
+    """The rows of a fit, with its estimate.
 
-    def __init__(self, sample: Problem, remaining: Data, estimate: Estimate, borrowed: bool) -> None:
-        self.sample, self.estimate, self.borrowed = sample, estimate, borrowed
+    A large X is not copied but `borrowed` from the user, who may change it. Call `require_unchanged` before reading it.
+    """
+
+    def __init__(self, problem: Problem, remaining: Data, estimate: Estimate, borrowed: bool) -> None:
+        self.problem, self.estimate, self.borrowed = problem, estimate, borrowed
         self.remaining = remaining  # the rows that are not separated
         self.variables: Variables | None = None  # for a formula whose columns cannot change one at a time
         self._loss = self._current_loss() if borrowed and estimate.direction is not None else estimate.loss
@@ -43,11 +46,11 @@ class Source:
     @cached_property
     def data(self) -> Data:
         """All the rows, centred."""
-        return self.sample.data.centred()
+        return self.problem.data.centred()
 
     def at_hand(self) -> bool:
         """Whether the rows are in this process's memory, as they were fitted."""
-        return isinstance(self.sample.data, LocalData) and not self.changed()
+        return isinstance(self.problem.data, LocalData) and not self.changed()
 
     def require_unchanged(self) -> None:
         if self.changed():
@@ -60,14 +63,14 @@ class Source:
         return self.borrowed and not math.isclose(self._current_loss(), self._loss, rel_tol=1e-9)
 
     def _current_loss(self) -> float:
-        return self.data.evaluate(for_outputs(shifted(self.estimate.theta, self.data.shift))).loss
+        return self.data.evaluate(shifted(self.estimate.theta, self.data.shift)).loss
 
     def null_loss(self) -> float:
-        """With the intercept, if any, and the offset alone."""
-        if not self.sample.has_offset:
-            classes, intercept = self.sample.data.totals.classes, self.sample.data.intercept
+        """The loss of the model that has only the intercept, if any, and the offset."""
+        if not self.problem.has_offset:
+            classes, intercept = self.problem.data.totals.classes, self.problem.data.intercept
             return -float((classes * np.log(classes / classes.sum() if intercept else 1 / classes.size)).sum())
-        data = self.sample.data.subset(np.arange(0))
+        data = self.problem.data.subset(np.arange(0))
         if not data.intercept:
             return data.evaluate(np.zeros((data.outputs, 0))).loss
         return data.evaluate(solve(data, np.zeros(1), Settings(tol=1e-10)).theta).loss

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlr._format import labels, scorers
 from fastlr._inputs.numbers import is_sparse
-from fastlr.persist import _labels, _scorers
 
 _TWISTER_WORDS = 624
 
@@ -25,8 +25,8 @@ def encode(value: Any, other: Callable[[Any], Any]) -> Any:
         return value
     if type(value) is float:
         return value if math.isfinite(value) else {"type": "float", "value": repr(value)}
-    if name := _labels.name_of(value):
-        return {"type": name, "value": encode(_labels.FORMS[name].plain(value), other)}
+    if name := labels.name_of(value):
+        return {"type": name, "value": encode(labels.FORMS[name].plain(value), other)}
     if type(value) is range:
         return {"type": "range", "value": [value.start, value.stop, value.step]}
     if type(value) is list:
@@ -37,8 +37,8 @@ def encode(value: Any, other: Callable[[Any], Any]) -> Any:
         return {"type": "dict", "value": [encode(list(pair), other) for pair in value.items()]}
     if isinstance(value, np.random.RandomState) and value.get_state(legacy=False)["bit_generator"] == "MT19937":
         return {"type": "RandomState", "value": encode(list(value.get_state()), other)}
-    if _scorers.is_scorer(value):
-        return {"type": "scorer", "value": encode(_scorers.plain(value), other)}
+    if scorers.is_scorer(value):
+        return {"type": "scorer", "value": encode(scorers.plain(value), other)}
     if is_sparse(value):  # Zeros and all, so that there are no indices to distrust.
         return _encode_array(value.toarray(), other) | {"type": "sparse"}
     if hasattr(value, "__array__"):
@@ -61,10 +61,10 @@ def decode(data: Any, other: Callable[[Any], Any]) -> Any:
             from scipy.sparse import csr_array
 
             return csr_array(_decode_array(data, other))
-        case {"type": str(name), "value": plain} if name in _labels.FORMS:
-            return _labels.FORMS[name].build(decode(plain, other))
+        case {"type": str(name), "value": plain} if name in labels.FORMS:
+            return labels.FORMS[name].build(decode(plain, other))
         case {"type": "scorer", "value": list(parts)}:
-            return _scorers.build(*decode(parts, other))
+            return scorers.build(*decode(parts, other))
         case {"type": "range", "value": list(limits)}:
             return range(*limits)
         case {"type": "tuple", "value": list(items)}:

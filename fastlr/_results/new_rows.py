@@ -1,0 +1,107 @@
+"""What a result of `logit` says of new rows: it codes them as the fitted ones were, and marks those it cannot judge."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlr._data.local import blocks
+from fastlr._data.local.data import LocalData
+from fastlr._data.local.design import Design
+from fastlr._inputs import columns, numbers, pairing
+from fastlr._inputs.coding import Coding
+from fastlr._kernels import Floats
+from fastlr._models.families import BINARY
+from fastlr._results.predictor import NEEDS_OFFSET, PROBABILITIES, predict
+from fastlr._solvers.estimate import Estimate
+from fastlr._statistics import blas, wald
+from fastlr._statistics.covariance import Covariance
+from fastlr._statistics.estimability import Estimability
+from fastlr._statistics.probabilities import log_odds, ruled_out
+
+Mask = NDArray[np.bool_]
+
+
+class Model(NamedTuple):
+    """All that predictions need. It holds no fitted rows, so it is cheap to send to Dask's workers."""
+
+    estimate: Estimate
+    coding: Coding
+    estimability: Estimability | None
+
+    def probabilities(self, X: Any, offset: Any) -> Floats:
+        self._require_offset(X, offset)
+        if numbers.is_dask(X):
+            return self._lazily(self.probabilities, X, offset)
+        return self.estimate.family.squeezed(self._chances(*self._read(X, offset)).T).T
+
+    def intervals(self, X: Any, offset: Any, *, covariance: Covariance, level: float) -> Floats:
+        self._require_offset(X, offset)
+        if numbers.is_dask(X):
+            wald.critical_value(level)
+            return self._lazily(partial(self.intervals, covariance=covariance, level=level), X, offset, 2)
+        (design, offset, incomplete), family = self._read(X, offset), self.estimate.family
+        rows = LocalData(design, np.zeros(design.n), offset=offset, family=family, intercept=self.coding.intercept)
+
+        def under(root: Floats) -> Floats:
+            return blocks.by_row(rows, partial(log_odds, estimate=self.estimate, root=root))
+
+        with blas.one_thread(self.estimate.theta.size, design.n):
+            unknown = np.isnan(self._chances(design, offset, incomplete)[:, 0])
+            centres, std_err = under(covariance.root)
+            std_err = covariance.estimable(std_err, lambda root: under(root)[1])
+        centres[:, unknown] = np.nan
+        limits = wald.interval(family.squeezed(centres).T, family.squeezed(std_err).T, level, covariance.df)
+        return np.ascontiguousarray(BINARY.probabilities(limits))
+
+    def _chances(self, design: Design, offset: Floats, incomplete: Mask | None) -> Floats:
+        """The outputs' probabilities, with NaN for the rows that are incomplete or that the data do not determine."""
+        estimate, coding = self.estimate, self.coding
+        family, theta, names = estimate.family, estimate.theta, coding.names if coding.variables else None
+        if estimate.direction is not None:
+            with np.errstate(all="ignore"):  # `predict` names any value that is not finite
+                offset = ruled_out(estimate, design.X).T.ravel() + (offset if offset.size else 0)
+        intercept = theta[:, -1] if coding.intercept else np.zeros(family.outputs)
+        chances = predict(family, theta[:, : design.p], intercept, design, offset, PROBABILITIES, names, by_output=True)
+        if incomplete is not None:
+            chances[incomplete] = np.nan
+        if self.estimability is not None:
+            chances[self.estimability.undetermined(design.X, estimate)] = np.nan
+        return chances
+
+    def _read(self, X: Any, offset: Any) -> tuple[Design, Floats, Mask | None]:
+        """The design, the sum of all the offsets, and which rows are incomplete if any are."""
+        pairing.require_same_order({"X_new": X, "offset": offset})
+        named = self.coding.named_offsets(offset is not None)
+        design, own, incomplete = self.coding.design(X, named)
+        if named and not own.size and offset is None:
+            raise self._lacks_offset()
+        if self.coding.formula and offset is not None and np.shape(offset)[:1] == (design.n,):
+            offset = numbers.real_array(offset, "offset")
+            gaps = np.isnan(offset).reshape(design.n, -1).any(axis=1)  # a formula takes them as incomplete rows
+            offset = np.where(np.isnan(offset), 0.0, offset)
+            incomplete = gaps if incomplete is None else incomplete | gaps
+        offset = numbers.row_offsets(offset, design.n, self.estimate.family.outputs)
+        if own.size:
+            offset = numbers.require_finite(own + offset if offset.size else own, "offset")
+        return design, offset, incomplete
+
+    def _require_offset(self, X: Any, offset: Any) -> None:
+        if offset is None and self.coding.needs_offset:
+            raise ValueError(NEEDS_OFFSET)
+        if offset is None and (self.coding.offsets or self.coding.offset_column) and not columns.is_frame(X):
+            raise self._lacks_offset()
+
+    def _lacks_offset(self) -> ValueError:
+        name = self.coding.named_offsets(False)[0].name
+        return ValueError(
+            f"The model has the offset {name}, which X does not hold. Pass offset=, or offset=0 to mean none."
+        )
+
+    def _lazily(self, method: Callable[..., Floats], X: Any, offset: Any, *last_axis: int) -> Any:
+        from fastlr._inputs.dask import rowwise, table
+
+        classes = self.estimate.family.squeezed(self.estimate.theta).shape[:-1]
+        return rowwise.lazily(method, table.as_matrix(X), offset, np.empty((0, *classes, *last_axis)))

@@ -1,0 +1,16 @@
+"""Save and load fitted models, as JSON that holds no code."""
+
+import os
+from typing import Any
+
+from fastlr._format import files
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a fitted model to ``path`` as JSON. The file is replaced whole or, on any failure, not at all."""
+    files.write(model, path)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that ``save`` wrote. A damaged, foreign or newer file raises ValueError."""
+    return files.read(path)
