@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     from fastlr.batch.groups import logit_by
     from fastlr.batch.responses import logit_many
     from fastlr.batch.scanning import scan
+    from fastlr.compilation import precompile
     from fastlr.cv import LogisticRegressionCV
     from fastlr.estimator import LogisticRegression
     from fastlr.inference import logit
     from fastlr.path import LogisticPath, logistic_path
     from fastlr.persist import load, save
-    from fastlr.rehearsal import precompile
 
 # These load on first use, since some of them import scikit-learn or matplotlib.
 _LAZY = {
@@ -39,7 +39,7 @@ _LAZY = {
     "logit_by": "batch.groups",
     "logit_many": "batch.responses",
     "plot": "plot",
-    "precompile": "rehearsal",
+    "precompile": "compilation",
     "save": "persist",
     "scan": "batch.scanning",
 }

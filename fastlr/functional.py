@@ -20,6 +20,7 @@ from fastlr._inputs import matrices, numbers
 from fastlr._kernels import ABSENT, Floats, aligned, scalar
 from fastlr._kernels.parts import SHARED_WORK, team_if_any
 from fastlr._kernels.small import means
+from fastlr._machine.board import PARTS
 from fastlr._machine.lanes import STRIDE
 from fastlr._results import messages
 from fastlr._solvers.descent import descend
@@ -166,7 +167,7 @@ def _direct_hessian(theta: Any, X: Any, y: Any, weights: Any) -> Floats | None:
         return None
     n, p = X.shape
     team, result = team_if_any(work + ROW_WORK * n, p * p + p * STRIDE // 8), np.zeros((p, p))
-    space = np.empty(n), aligned(len(team[2]), p, STRIDE) if team else np.empty((1, p, STRIDE))
+    space = np.empty(n), aligned(len(team[PARTS]), p, STRIDE) if team else np.empty((1, p, STRIDE))
     loss = means.loss_and_hessian(team, X, y, ABSENT if weights is None else weights, theta, *space, result)
     return result if loss < math.inf else None
 

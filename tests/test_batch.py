@@ -236,7 +236,7 @@ def test_small_discrete_groups_get_logits_status(seed, p, weighted):
 
 @quiet
 def test_common_failures_stay_in_compiled_code(monkeypatch):
-    monkeypatch.setattr(batched, "_with_care", lambda *_: pytest.fail("a fit left the kernels"))
+    monkeypatch.setattr(batched, "_general_fit", lambda *_: pytest.fail("a fit left the kernels"))
     rng, X, y = problem(2000)
     levels = np.eye(3)[rng.choice(3, 2000, p=[0.1, 0.45, 0.45])][:, 1:]
     by = fastlr.logit_by(levels, y, np.arange(2000) // 12)

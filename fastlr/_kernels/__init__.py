@@ -5,17 +5,29 @@ An optional vector, such as the weights, is an empty array when absent, so that 
 
 import ctypes
 import math
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
 Vectors: TypeAlias = tuple[Floats, ...]
-# A contiguous float array in either order, a CSR matrix as (data, indices, indptr, p), or a frame as in `tables`.
-Matrix: TypeAlias = Any
+Matrix: TypeAlias = Any  # a contiguous float array in either order, a `Csr` or a `Frame`
 
 ABSENT: Floats = np.empty(0)
+
+
+class Csr(NamedTuple):
+    data: Any
+    indices: Any  # unsigned, so that indexing with them needs no test for a negative
+    indptr: Any
+    n_columns: int
+
+
+class Frame(NamedTuple):
+    addresses: NDArray[np.int64]  # of the columns, each of which has its own memory
+    kinds: NDArray[np.int64]  # the places of their dtypes in `tables.TYPES`
+    n_columns: int
 
 
 def aligned(*shape: int) -> Floats:

@@ -4,10 +4,10 @@ import math
 
 from fastlr._kernels import Floats, Matrix, Vectors
 from fastlr._kernels.linear import add_scores, counted_move, margins, row_weights
-from fastlr._kernels.parts import collect, note, noted, span
+from fastlr._kernels.parts import collect, combined_loss, record_loss, span
 from fastlr._kernels.rows import block_rows
 from fastlr._kernels.scalar import exp_negative, log1p_unit
-from fastlr._machine.board import Team, own, share
+from fastlr._machine.board import PARTS, Team, own, share
 from fastlr._machine.jit import inner, kernel
 from fastlr._machine.lanes import WIDTH, compounded, first, largest, load, maximum, scratch, splat, store, total, where
 
@@ -33,7 +33,7 @@ def sweep(
     the loss NaN, which checks them for less than another read would cost.
     """
     z, moves, block = scratch(), scratch(), block_rows(X)
-    loss, movement, setback, stray = 0.0, splat(0.0), splat(0.0), splat(0.0)
+    loss, movement, setback, invalid = 0.0, splat(0.0), splat(0.0), splat(0.0)
     for top in range(0, y.size, block):
         count = min(block, y.size - top)
         margins(X, shift, start + top, count, theta, gradient.size == 0, z)
@@ -53,9 +53,9 @@ def sweep(
             inverse = 1.0 / (1.0 + e)
             other, miss = e * inverse, where(positive, 1.0, 0.0) - label
             summed += weight * (miss * margin)
-            stray = maximum(label * label - label, stray)
+            invalid = maximum(label * label - label, invalid)
             if weights.size:
-                stray = maximum(-weight, stray)
+                invalid = maximum(-weight, invalid)
                 summed += weight * log1p_unit(e)
             else:  # a sum of logs is the log of a product, so one log serves the block
                 product_less_one += weight * e * (1.0 + product_less_one)
@@ -71,34 +71,34 @@ def sweep(
         loss += total(summed) + math.log1p(compounded(product_less_one))
         if gradient.size:
             add_scores(X, shift, start + top, count, z, gradient)
-    return math.nan if largest(stray) > 0.0 else loss, largest(movement), largest(setback)
+    return math.nan if largest(invalid) > 0.0 else loss, largest(movement), largest(setback)
 
 
 @inner
 def _sweep_part(
-    part: int, room: Floats, X: Matrix, shift: Floats | None, start: int, rows: Vectors, model: Vectors, out: Vectors
+    part: int, parts: Floats, X: Matrix, shift: Floats | None, start: int, rows: Vectors, model: Vectors, out: Vectors
 ) -> None:
     (y, weights, offset), (theta, step), (gradient, curvature) = rows, model, out
-    top, end = span(y.size, part, room)
+    top, end = span(y.size, part, parts)
     y, weights, offset, curvature = y[top:end], weights[top:end], offset[top:end], curvature[top:end]
-    note(
-        sweep(X, shift, start + top, y, weights, offset, theta, step, own(gradient, part, room), curvature), part, room
-    )
+    found = sweep(X, shift, start + top, y, weights, offset, theta, step, own(gradient, part, parts), curvature)
+    record_loss(found, part, parts)
 
 
 @inner
 def shared_sweep(
     team: Team | None, X: Matrix, shift: Floats | None, start: int, rows: Vectors, model: Vectors, out: Vectors
 ) -> tuple[float, float, float]:
-    """`sweep` on the threads, for `(y, weights, offset)`, `(theta, step)` and `(gradient, curvature)`.
+    """Run `sweep` on the threads. The tuples are `(y, weights, offset)`, `(theta, step)` and `(gradient, curvature)`.
 
-    With no team it compiles to `sweep` alone, for rows so few that sharing's own steps would show.
+    With no team it compiles to `sweep` alone, which is quicker for a few rows.
     """
+    (y, weights, offset), (theta, step), (gradient, curvature) = rows, model, out
     if team is None:
-        return sweep(X, shift, start, rows[0], rows[1], rows[2], model[0], model[1], out[0], out[1])
+        return sweep(X, shift, start, y, weights, offset, theta, step, gradient, curvature)
     share(team, _sweep_part, (X, shift, start, rows, model, out))
-    collect(out[0], team[2])
-    return noted(team[2])
+    collect(gradient, team[PARTS])
+    return combined_loss(team[PARTS])
 
 
 evaluate = kernel(shared_sweep)

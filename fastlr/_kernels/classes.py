@@ -1,6 +1,6 @@
-"""`linear`'s two products for every class at once. Parameters and work arrays have one row for each class.
+"""Margins and gradient sums for every class at once. Parameters and work arrays have one row for each class.
 
-Dense X is read a square at a time, which then stays in registers for all the classes.
+Dense X is read eight rows and columns at a time, a square that then stays in registers for all the classes.
 """
 
 from typing import Any
@@ -45,7 +45,7 @@ def _from_column_major(X: Matrix, shift: Floats, top: int, rows: int, j: int, ah
 
 @by_layout(_from_row_major, _from_column_major, None, None)
 def _square(X: Matrix, shift: Floats | None, top: int, rows: int, j: int, ahead: int, by_column: bool) -> Any:
-    """Up to eight rows from `top` and columns from `j`. A first read, by column, prefetches the rows `ahead`."""
+    """Load up to eight rows from `top` and columns from `j`. `by_column` transposes, and prefetches rows `ahead`."""
 
 
 def _dense_dot(X: Matrix, shift: Floats, start: int, count: int, theta: Floats, z: Floats) -> None:

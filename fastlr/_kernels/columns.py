@@ -1,4 +1,4 @@
-"""Screening's two reads of X: a copy of some columns, and the products of all of them with residuals."""
+"""Two reads of X for fits that use few of its columns: a copy of those, and every column's product with residuals."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from fastlr._kernels import Floats, Matrix
 from fastlr._kernels.classes import add_dense_products
 from fastlr._kernels.parts import collect, span
 from fastlr._kernels.rows import PLAIN, add, by_layout
-from fastlr._machine.board import Team, own, share
+from fastlr._machine.board import PARTS, Team, own, share
 from fastlr._machine.jit import inner, kernel
 from fastlr._machine.lanes import SCRATCH, WIDTH, item, load, prefetch, scratch, store
 
@@ -24,7 +24,7 @@ def gather(X: Matrix, start: int, columns: Any, out: Matrix) -> None:
 
 @kernel
 def count_kept(X: Matrix, start: int, places: Any, counts: Any) -> None:
-    """How many entries of each sparse row are in a column whose place is not negative."""
+    """Count each sparse row's entries in the kept columns. `places` has their new numbers, and -1 for the others."""
     _, indices, indptr, _ = X
     for i in range(counts.size):
         count = 0
@@ -35,7 +35,7 @@ def count_kept(X: Matrix, start: int, places: Any, counts: Any) -> None:
 
 @kernel
 def copy_kept(X: Matrix, start: int, stop: int, places: Any, kept_data: Any, kept_indices: Any) -> None:
-    """Fill the last two with those entries. All are written and the unwanted overwritten, to save a branch."""
+    """Copy the entries of the kept columns. All are written and the unwanted overwritten, to save a branch."""
     data, indices, indptr, _ = X
     at = 0
     for k in range(indptr[start], indptr[stop]):
@@ -64,7 +64,7 @@ def _products(X: Matrix, shift: Floats | None, start: int, count: int, residuals
 @inner
 def _products_part(
     part: int,
-    room: Floats,
+    parts: Floats,
     X: Matrix,
     shift: Floats | None,
     start: int,
@@ -73,17 +73,17 @@ def _products_part(
     at: int,
     out: Floats,
 ) -> None:
-    top, end = span(count, part, room)
-    _products(X, shift, start + top, end - top, residuals, at + top, own(out, part, room))
+    top, end = span(count, part, parts)
+    _products(X, shift, start + top, end - top, residuals, at + top, own(out, part, parts))
 
 
 @kernel
 def add_products(
     team: Team, X: Matrix, shift: Floats | None, start: int, count: int, residuals: Floats, at: int, out: Floats
 ) -> None:
-    """`out[:, :p] += residuals[:, at:] @ (X[start:] - shift)` for so many rows.
+    """`out[:, :p] += residuals[:, at:] @ (X[start:] - shift)` for `count` rows.
 
-    Unless that is a whole number of lanes, zeros must follow in `residuals` up to one.
+    `residuals` must be padded with zeros to a whole number of lanes.
     """
     share(team, _products_part, (X, shift, start, count, residuals, at, out))
-    collect(out, team[2])
+    collect(out, team[PARTS])

@@ -1,4 +1,4 @@
-"""From dense X to CSR."""
+"""The two passes that turn dense X into CSR."""
 
 from typing import Any
 

@@ -9,17 +9,6 @@ from fastlr._machine.jit import inner, kernel
 
 
 @inner
-def _finish(loss: float, theta: Floats, gradient: Floats, l2: Floats, scale: float) -> tuple[float, float]:
-    """Turn sums over rows into the penalised mean loss and its gradient. Return that loss and the steepest slope."""
-    cost, steepest = loss * scale, 0.0
-    for j in range(theta.size):
-        cost += 0.5 * l2[j] * theta[j] * theta[j]
-        gradient[j] = gradient[j] * scale + l2[j] * theta[j]
-        steepest = steepest if abs(gradient[j]) <= steepest or math.isnan(steepest) else abs(gradient[j])
-    return cost, steepest
-
-
-@inner
 def _advance(
     loss: float,
     theta: Floats,
@@ -31,9 +20,14 @@ def _advance(
     costs: Floats,
     t: int,
 ) -> bool:
-    """Record the cost after `t` updates, and make the next update unless the descent is over."""
-    costs[t], steepest = _finish(loss, theta, gradient, l2, scale)
-    if t + 1 == costs.size or steepest < tol or not math.isfinite(costs[t] + steepest):
+    """From sums over the rows, record the penalised mean loss after `t` updates. Return whether it made another."""
+    cost, steepest = loss * scale, 0.0
+    for j in range(theta.size):
+        cost += 0.5 * l2[j] * theta[j] * theta[j]
+        gradient[j] = gradient[j] * scale + l2[j] * theta[j]
+        steepest = steepest if abs(gradient[j]) <= steepest or math.isnan(steepest) else abs(gradient[j])
+    costs[t] = cost
+    if t + 1 == costs.size or steepest < tol or not math.isfinite(cost + steepest):
         return False
     for j in range(theta.size):
         theta[j] -= rate * gradient[j]

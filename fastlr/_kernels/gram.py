@@ -1,4 +1,4 @@
-"""Weighted products of the columns of `[X - shift, 1]`. The ones are included if the output has room for them."""
+"""Weighted products of the columns of `[X - shift, 1]`. The ones are included if the output has a place for them."""
 
 import math
 
@@ -10,7 +10,7 @@ from fastlr._kernels import Floats, Matrix
 from fastlr._kernels.linear import add_scores
 from fastlr._kernels.parts import collect, span
 from fastlr._kernels.rows import SQUARED, add, block_rows, columns, pack
-from fastlr._machine.board import Team, own, share
+from fastlr._machine.board import PARTS, Team, own, share
 from fastlr._machine.jit import inner, kernel, subroutine
 from fastlr._machine.lanes import (
     SCRATCH,
@@ -58,9 +58,8 @@ def add_upper(X: Matrix, shift: Floats | None, start: int, weights: Floats, tile
             for j in range(end):
                 sums = zero_square()
                 for i in range(0, count, WIDTH):
-                    sums += load_square(tile, k * STRIDE + i, WIDTH, STRIDE, end - k) * load(
-                        tile, j * STRIDE + i, WIDTH
-                    )
+                    column = load(tile, j * STRIDE + i, WIDTH)
+                    sums += load_square(tile, k * STRIDE + i, WIDTH, STRIDE, end - k) * column
                 store(out, j * size + k, end - k, load(out, j * size + k, end - k) + row_totals(sums))
 
 
@@ -69,22 +68,22 @@ tile_of = kernel(fill_tile)
 
 @inner
 def _upper_part(
-    part: int, room: Floats, X: Matrix, shift: Floats | None, start: int, weights: Floats, tiles: Floats, out: Floats
+    part: int, parts: Floats, X: Matrix, shift: Floats | None, start: int, weights: Floats, tiles: Floats, out: Floats
 ) -> None:
-    top, end = span(weights.size, part, room)
-    add_upper(X, shift, start + top, weights[top:end], tiles[part], own(out, part, room))
+    top, end = span(weights.size, part, parts)
+    add_upper(X, shift, start + top, weights[top:end], tiles[part], own(out, part, parts))
 
 
 @inner
 def shared_upper(
     team: Team | None, X: Matrix, shift: Floats | None, start: int, weights: Floats, tiles: Floats, out: Floats
 ) -> None:
-    """`add_upper` on the threads, with a tile for each part."""
+    """Run `add_upper` on the threads, with a tile for each part."""
     if team is None:
         add_upper(X, shift, start, weights, tiles[0], out)
     else:
         share(team, _upper_part, (X, shift, start, weights, tiles, out))
-        collect(out, team[2])
+        collect(out, team[PARTS])
 
 
 upper = kernel(shared_upper)
@@ -92,11 +91,11 @@ upper = kernel(shared_upper)
 
 @inner
 def _sparse_part(
-    part: int, room: Floats, X: Matrix, shift: Floats | None, start: int, weights: Floats, whole: Floats
+    part: int, parts: Floats, X: Matrix, shift: Floats | None, start: int, weights: Floats, whole: Floats
 ) -> None:
-    out = own(whole, part, room)
+    out = own(whole, part, parts)
     data, indices, indptr, p = X
-    for i in range(*span(weights.size, part, room)):
+    for i in range(*span(weights.size, part, parts)):
         begin = indptr[start + i]
         for a in range(begin, indptr[start + i + 1]):
             x, row = data[a] - item(shift, indices[a]), out[indices[a]]
@@ -114,14 +113,14 @@ def _sparse_part(
 def sparse_half(team: Team, X: Matrix, shift: Floats | None, start: int, weights: Floats, out: Floats) -> None:
     """Add to `out` a matrix that, plus its transpose, is the weighted Gram matrix. Indices may be in any order."""
     share(team, _sparse_part, (X, shift, start, weights, out))
-    collect(out, team[2])
+    collect(out, team[PARTS])
 
 
 @kernel
 def thin(weights: Floats, least: float, chosen: NDArray[np.intp], raised: Floats) -> int:
     """Choose rows in proportion to their weights, raising those to at least `least` to make up for the rest.
 
-    Return how many were chosen. Both outputs need as much room as `weights`.
+    Return how many were chosen. Both outputs must be as long as `weights`.
     """
     count, shares, inverse = 0, 0.5, 1.0 / least
     for i in range(weights.size):
@@ -135,9 +134,10 @@ def thin(weights: Floats, least: float, chosen: NDArray[np.intp], raised: Floats
 
 @inner
 def _moments_part(
-    part: int, room: Floats, X: Matrix, shift: Floats | None, start: int, weights: Floats, whole: Floats
+    part: int, parts: Floats, X: Matrix, shift: Floats | None, start: int, weights: Floats, whole: Floats
 ) -> None:
-    factors, block, out, (begin, end) = scratch(), block_rows(X), own(whole, part, room), span(weights.size, part, room)
+    factors, block, out = scratch(), block_rows(X), own(whole, part, parts)
+    begin, end = span(weights.size, part, parts)
     for top in range(begin, end, block):
         count = min(block, end - top)
         for i in range(0, count, WIDTH):
@@ -150,7 +150,7 @@ def _moments_part(
 def moments(team: Team, X: Matrix, shift: Floats | None, start: int, weights: Floats, out: Floats) -> None:
     """Add to the two rows of `out` the columns' weighted sums, and the weighted sums of their squares."""
     share(team, _moments_part, (X, shift, start, weights, out))
-    collect(out, team[2])
+    collect(out, team[PARTS])
     for j in range(columns(X), out.shape[1]):  # the ones are their own squares
         out[1, j] = out[0, j]
 

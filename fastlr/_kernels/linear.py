@@ -1,4 +1,4 @@
-"""A linear model's two products, for a block of rows. Its parameters are `p` slopes and then an intercept, if any."""
+"""Margins and gradient sums for a block of rows. The parameters are `p` slopes and then an intercept, if any."""
 
 from fastlr._kernels import Floats, Matrix
 from fastlr._kernels.rows import PLAIN, add, columns, dot
@@ -28,7 +28,7 @@ def add_scores(X: Matrix, shift: Floats | None, start: int, count: int, residual
 
 @inner
 def add_sums(X: Matrix, shift: Floats | None, start: int, count: int, factors: Floats, form: int, out: Floats) -> None:
-    """`out += factors @ [block, 1]`, with the values in one of the forms that `rows` lists."""
+    """`out += factors @ [block, 1]`, with the block's values `PLAIN`, `ABSOLUTE` or `SQUARED`."""
     add(X, shift, start, count, factors, form, out)
     p = columns(X)
     if out.size > p:
@@ -46,7 +46,7 @@ def row_weights(weights: Floats, at: int, count: int) -> Lanes:
 
 @inner
 def counted_move(lead: Lanes, move: Lanes) -> Lanes:
-    """How much it counts that a margin, taken in favour of the row's label, made this `move` on its way to `lead`.
+    """Measure a `move` that brought a margin to `lead`. Both are positive in the direction of the row's label.
 
     Far from zero the unit grows, as rounding does. A row that was certain may move any distance, as an outlier must:
     that counts as 1 at most, unless it lands on the wrong side.

@@ -5,10 +5,10 @@ import math
 from fastlr._kernels import Floats, Matrix, Vectors
 from fastlr._kernels.classes import add_class_scores, class_margins
 from fastlr._kernels.linear import counted_move, row_weights
-from fastlr._kernels.parts import collect, note, noted, span
+from fastlr._kernels.parts import collect, combined_loss, record_loss, span
 from fastlr._kernels.rows import block_rows
 from fastlr._kernels.scalar import exp_negative, log1p_unit
-from fastlr._machine.board import Team, own, share
+from fastlr._machine.board import PARTS, Team, own, share
 from fastlr._machine.jit import inner, kernel
 from fastlr._machine.lanes import STRIDE, WIDTH, Lanes, largest, load, maximum, root, splat, store, total, where
 
@@ -42,7 +42,7 @@ def _labelled(z: Floats, i: int, label: Lanes) -> Lanes:
 @inner
 def _sweep_part(
     part: int,
-    room: Floats,
+    parts: Floats,
     X: Matrix,
     shift: Floats | None,
     start: int,
@@ -51,9 +51,9 @@ def _sweep_part(
     out: Vectors,
     work: Floats,
 ) -> None:
-    (y, weights, offset), (theta, step), (_, curvature, chances) = rows, model, out
-    classes, block, (begin, end) = theta.shape[0], block_rows(X), span(y.size, part, room)
-    gradient, z, moves = own(out[0], part, room), work[part, 0], work[part, 1]
+    (y, weights, offset), (theta, step), (whole_gradient, curvature, chances) = rows, model, out
+    classes, block, (begin, end) = theta.shape[0], block_rows(X), span(y.size, part, parts)
+    gradient, z, moves = own(whole_gradient, part, parts), work[part, 0], work[part, 1]
     loss, movement, setback = splat(0.0), splat(0.0), splat(0.0)
     for top in range(begin, end, block):
         count = min(block, end - top)
@@ -87,18 +87,19 @@ def _sweep_part(
                 if chances.size:
                     store(chances, k * y.size + top + i, count - i, e * inverse)
         add_class_scores(X, shift, start + top, count, z, gradient)
-    note((total(loss), largest(movement), largest(setback)), part, room)
+    record_loss((total(loss), largest(movement), largest(setback)), part, parts)
 
 
 @kernel
 def evaluate(
     team: Team, X: Matrix, shift: Floats | None, start: int, rows: Vectors, model: Vectors, out: Vectors, work: Floats
 ) -> tuple[float, float, float]:
-    """As `binary.shared_sweep`, with a margin between the row's own class and each other one.
+    """Return the loss, movement and setback, as `binary.sweep` does. A margin is a row's own class's less another's.
 
-    `y` holds class numbers. `out` ends with the probabilities, which like the curvatures have one row for each class.
-    `work` has shape `(parts, 2, classes, STRIDE)`.
+    The tuples are `(y, weights, offset)`, `(theta, step)` and `(gradient, curvature, probabilities)`, and `y` holds
+    class numbers. `work` has shape `(parts, 2, classes, STRIDE)`.
     """
     share(team, _sweep_part, (X, shift, start, rows, model, out, work))
-    collect(out[0], team[2])
-    return noted(team[2])
+    gradient, _, _ = out
+    collect(gradient, team[PARTS])
+    return combined_loss(team[PARTS])

@@ -21,7 +21,7 @@ _LEAST_CURVATURE = 1e-12  # for a unit of weight. It stands for the rounding of 
 
 @inner
 def demand(gradient: Any, pull: Any, tol: float) -> Any:
-    """What the sum must reach, for one parameter or for an array of them. `pull` is the size of the penalty's slope.
+    """What `sum(curvature * |x|)` must reach, for one parameter or many. `pull` is the size of the penalty's slope.
 
     A route tests the point of its last pass, and the step that it then takes squares the error.
     """
@@ -60,7 +60,7 @@ meet = kernel(add_terms)
 def holds(
     X: Matrix, curvature: Floats, weights: Floats, gradient: Floats, pulls: Floats, tol: float, sums: Floats
 ) -> bool:
-    """The whole test, for a compiled fit. `pulls` is overwritten, and `sums` is work space."""
+    """Whether every parameter passes the test. `pulls` is overwritten, and `sums` is work space."""
     for j in range(gradient.size):
         pulls[j] = demand(gradient[j], pulls[j], tol)
     fill(sums, 0.0)

@@ -1,7 +1,7 @@
 """Margins and probabilities for new rows. Each kernel returns whether every margin was finite.
 
-A `model` is `(coef, intercept, offset)`. `out` has a row for each row of the whole, and those from `at` are filled.
-`work` has, for each part, `STRIDE` floats for each row of `coef`.
+A `model` is `(coef, intercept, offset)`. X may be a piece of the data, so `rows` says which rows of `out` to fill.
+`work` has shape `(parts, rows of coef, STRIDE)`.
 """
 
 from fastlr._kernels import Floats, Matrix, Vectors
@@ -11,13 +11,13 @@ from fastlr._kernels.multinomial import highest, log1p
 from fastlr._kernels.parts import span, summed
 from fastlr._kernels.rows import block_rows
 from fastlr._kernels.scalar import exp_negative, log1p_unit
-from fastlr._machine.board import Team, share
+from fastlr._machine.board import PARTS, Team, share
 from fastlr._machine.jit import chosen_by_type, inner, kernel
 from fastlr._machine.lanes import STRIDE, WIDTH, Lanes, first, item, load, splat, store, total, where, zipped
 
 MARGINS, LIKELIEST, PROBABILITIES, LOG_PROBABILITIES = range(4)
 
-Rows = tuple[int, int, int]  # where they start in X, where in the whole, and their number
+Rows = tuple[int, int, int]  # where they start in X, where they start in `out`, and their number
 
 
 def _one_model(X: Matrix, start: int, count: int, coef: Floats, z: Floats) -> None:
@@ -47,10 +47,10 @@ def _both_classes(kind: int, margin: Lanes) -> tuple[Lanes, Lanes]:
 
 @inner
 def _binary_part(
-    part: int, room: Floats, X: Matrix, rows: Rows, model: Vectors, kind: int, work: Floats, out: Floats
+    part: int, parts: Floats, X: Matrix, rows: Rows, model: Vectors, kind: int, work: Floats, out: Floats
 ) -> None:
     (start, at, size), (coef, intercept, offset), (models, n, columns) = rows, model, out.shape
-    (begin, end), block, z, poison = span(size, part, room), block_rows(X), work[part], splat(0.0)
+    (begin, end), block, z, nan_sum = span(size, part, parts), block_rows(X), work[part], splat(0.0)
     for top in range(begin, end, block):
         count = min(block, end - top)
         _slopes(X, start + top, count, coef, z)
@@ -60,21 +60,21 @@ def _binary_part(
                 margin = load(z, k * STRIDE + i, WIDTH) + item(intercept, k)
                 if offset.size:
                     margin += load(offset, row, left)
-                poison += where(first(left), margin * 0.0, 0.0)
+                nan_sum += where(first(left), margin * 0.0, 0.0)
                 against, event = _both_classes(kind, margin)
                 if columns == 1:
                     store(out, k * n + row, left, event)
                 else:
                     store(out, 2 * (k * n + row), 2 * left, zipped(against, event, 0))
                     store(out, 2 * (k * n + row) + WIDTH, 2 * left - WIDTH, zipped(against, event, 1))
-    room[part, 0] = total(poison)
+    parts[part, 0] = total(nan_sum)
 
 
 @kernel
 def binary(team: Team, X: Matrix, rows: Rows, model: Vectors, kind: int, work: Floats, out: Floats) -> bool:
-    """`coef` is a vector, or has a row for each of several models, as `out` has a table. One column is the event's."""
+    """`coef` is a vector, or has a row for each model. `out` has shape (models, rows, 2), or 1 for the event alone."""
     share(team, _binary_part, (X, rows, model, kind, work, out))
-    return summed(team[2], 0) == 0.0
+    return summed(team[PARTS], 0) == 0.0
 
 
 @inner
@@ -94,17 +94,17 @@ def _normalise(kind: int, z: Floats, i: int) -> None:
 
 @inner
 def _softmax_part(
-    part: int, room: Floats, X: Matrix, rows: Rows, model: Vectors, kind: int, work: Floats, out: Floats
+    part: int, parts: Floats, X: Matrix, rows: Rows, model: Vectors, kind: int, work: Floats, out: Floats
 ) -> None:
     (start, at, size), (coef, intercept, offset) = rows, model
-    (begin, end), block, z, poison = span(size, part, room), block_rows(X), work[part], splat(0.0)
+    (begin, end), block, z, nan_sum = span(size, part, parts), block_rows(X), work[part], splat(0.0)
     for top in range(begin, end, block):
         count = min(block, end - top)
         class_margins(X, None, start + top, count, coef, offset, at + top, z)
         for i in range(0, count, WIDTH):
             for k in range(len(z)):
                 margin = where(first(count - i), load(z, k * STRIDE + i, WIDTH) + item(intercept, k), 0.0)
-                poison += margin * 0.0
+                nan_sum += margin * 0.0
                 store(z, k * STRIDE + i, WIDTH, margin)
             if kind == LIKELIEST:
                 peak, likeliest = highest(z, i), splat(0.0)
@@ -116,10 +116,10 @@ def _softmax_part(
         for k in range(out.shape[1]):
             for i in range(count):
                 out[at + top + i, k] = item(z, k * STRIDE + i)
-    room[part, 0] = total(poison)
+    parts[part, 0] = total(nan_sum)
 
 
 @kernel
 def softmax(team: Team, X: Matrix, rows: Rows, model: Vectors, kind: int, work: Floats, out: Floats) -> bool:
     share(team, _softmax_part, (X, rows, model, kind, work, out))
-    return summed(team[2], 0) == 0.0
+    return summed(team[PARTS], 0) == 0.0

@@ -1,4 +1,4 @@
-"""All that differs between row-major, column-major, sparse and tabular X, so that each loss is written once.
+"""All that differs between row-major, column-major, sparse and data frame X, so that each loss is written once.
 
 Each operation takes a block of `count` rows from `start`, and sees `X - shift`; a shift of `None` is no shift. Sparse
 X subtracts it from stored entries only. Vectors over the block's rows are padded to whole lanes.
@@ -9,8 +9,8 @@ from typing import Any
 
 from numba import types, uint64
 
-from fastlr._kernels import Floats, Matrix
-from fastlr._kernels.tables import place, stretch
+from fastlr._kernels import Csr, Floats, Frame, Matrix
+from fastlr._kernels.tables import address_of, float_address
 from fastlr._machine.addresses import floats_at
 from fastlr._machine.jit import Function, chosen_by_type, inner
 from fastlr._machine.lanes import (
@@ -46,11 +46,13 @@ def _term(x: Any, factor: Any, form: int) -> Any:
     return x * factor if form == PLAIN else abs(x) * factor if form == ABSOLUTE else x * factor * x
 
 
-def by_layout(row_major: Any, column_major: Any, sparse: Any, table: Any) -> Callable[[Function], Function]:
+def by_layout(row_major: Any, column_major: Any, sparse: Any, frame: Any) -> Callable[[Function], Function]:
+    """Give a function one body for each layout of X, which is its first argument."""
+
     def choose(X: Any, *_: types.Type) -> Any:
         if isinstance(X, types.Array):
             return {"C": row_major, "F": column_major}[X.layout]
-        return sparse if len(X) == 4 else table
+        return {Csr: sparse, Frame: frame}[X.instance_class]
 
     return chosen_by_type(choose)
 
@@ -64,7 +66,7 @@ def _row_block(X: Matrix) -> int:
 
 @inner
 def _narrow(X: Matrix, shift: Floats, top: int, rows: int) -> tuple[Lanes, Lanes]:
-    """One or two columns would leave most of a row's lanes idle, so these run down them. A lacking one is zero."""
+    """One or two columns would leave most of a row's lanes idle, so here lanes run down the two. An absent one is 0."""
     if X.shape[1] == 1:
         return load(X, top, rows) - item(shift, 0), splat(0.0)
     low, high = load(X, 2 * top, 2 * rows), load(X, 2 * top + WIDTH, 2 * rows - WIDTH)
@@ -105,11 +107,8 @@ def _row_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, 
     for j in range(0, p, WIDTH):
         sums, centre = zero_square(), load(shift, j, p - j)
         for i in range(0, count, WIDTH):
-            x, factor = (
-                load_square(X, (start + i) * p + j, p - j, p, count - i) - centre,
-                load_column(factors, i, WIDTH),
-            )
-            sums += _term(x, factor, form)
+            x = load_square(X, (start + i) * p + j, p - j, p, count - i) - centre
+            sums += _term(x, load_column(factors, i, WIDTH), form)
             for line in range(0, WIDTH, 2):
                 prefetch(X, ahead + line * WIDTH)
             ahead += WIDTH * min(WIDTH, p - j)
@@ -161,8 +160,8 @@ def _column_pack(X: Matrix, shift: Floats, start: int, count: int, factors: Floa
             store(tile, j * tile.shape[1] + at + i, WIDTH, x * load(factors, i, WIDTH))
 
 
-# Sparse rows. The index arrays are unsigned, so that indexing needs no test for a negative. The entries of
-# short rows go through a window, whatever rows they are in, since each row's loop would end in a mispredicted branch.
+# Sparse rows. If they are short, the entries of many rows are handled together in a window, since a loop for each row
+# would end in a mispredicted branch. Adding 0 to an element of `indptr` makes it an int64.
 
 _WINDOW = SCRATCH - 4 * WIDTH
 
@@ -174,19 +173,19 @@ def _are_short(indptr: Any, start: int, count: int) -> bool:
 
 @inner
 def _entry_products(X: Matrix, shift: Floats, at: int, count: int, coef: Floats) -> Lanes:
-    x = load(X[0], at, count) - where(first(count), gather(shift, X[1], at, count), 0.0)
-    return x * gather(coef, X[1], at, count)
+    x = load(X.data, at, count) - where(first(count), gather(shift, X.indices, at, count), 0.0)
+    return x * gather(coef, X.indices, at, count)
 
 
 @inner
 def _add_entry(X: Matrix, shift: Floats, at: int, factor: float, form: int, out: Floats) -> None:
-    j = X[1][uint64(at)]
-    x = item(X[0], at) - item(shift, j)
+    j = X.indices[uint64(at)]
+    x = item(X.data, at) - item(shift, j)
     out[j] += _term(x, factor, form)
 
 
 def _sparse_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, last_use: bool, out: Floats) -> None:
-    indptr = X[2]
+    indptr = X.indptr
     if not _are_short(indptr, start, count):
         for i in range(count):
             sums, end = splat(0.0), indptr[start + i + 1] + 0
@@ -212,7 +211,7 @@ def _sparse_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, 
 
 
 def _sparse_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, form: int, out: Floats) -> None:
-    indptr = X[2]
+    indptr = X.indptr
     if not _are_short(indptr, start, count):
         for i in range(count):
             factor = item(factors, i)
@@ -247,39 +246,37 @@ def _sparse_pack(X: Matrix, shift: Floats, start: int, count: int, factors: Floa
 # A frame: a column at a time, each of which has its own memory.
 
 
-def _table_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, last_use: bool, out: Floats) -> None:
-    room, p = scratch(), X[2]
+def _frame_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, last_use: bool, out: Floats) -> None:
+    buffer, p = scratch(), X.n_columns
     for j in range(p):
-        x, ahead = (
-            floats_at(stretch(X, j, start, room[:count])),
-            floats_at(place(X, (j + 3) % p, start + (j + 3) // p * count)),
-        )
+        x = floats_at(float_address(X, j, start, buffer[:count]))
+        ahead = floats_at(address_of(X, (j + 3) % p, start + (j + 3) // p * count))
         centre, factor = item(shift, j), item(coef, j)
         for i in range(0, count, WIDTH):
             prefetch(ahead, i)
             store(out, i, WIDTH, load(out, i, WIDTH) + (load(x, i, count - i) - centre) * factor)
 
 
-def _table_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, form: int, out: Floats) -> None:
-    room = scratch()
-    for j in range(X[2]):
-        x, even, odd = floats_at(stretch(X, j, start, room[:count])), splat(0.0), splat(0.0)
+def _frame_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, form: int, out: Floats) -> None:
+    buffer = scratch()
+    for j in range(X.n_columns):
+        x, even, odd = floats_at(float_address(X, j, start, buffer[:count])), splat(0.0), splat(0.0)
         for i in range(0, count, WIDTH):
             value, factor = load(x, i, count - i) - item(shift, j), load(factors, i, WIDTH)
             even, odd = odd, even + _term(value, factor, form)
         out[j] += total(even + odd)
 
 
-def _table_pack(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, tile: Floats, at: int) -> None:
-    room = scratch()
-    for j in range(X[2]):
-        x = floats_at(stretch(X, j, start, room[:count]))
+def _frame_pack(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, tile: Floats, at: int) -> None:
+    buffer = scratch()
+    for j in range(X.n_columns):
+        x = floats_at(float_address(X, j, start, buffer[:count]))
         for i in range(0, count, WIDTH):
             value = load(x, i, count - i) - item(shift, j)
             store(tile, j * tile.shape[1] + at + i, WIDTH, value * load(factors, i, WIDTH))
 
 
-@by_layout(lambda X: X.shape[1], lambda X: X.shape[1], lambda X: X[3], lambda X: X[2])
+@by_layout(lambda X: X.shape[1], lambda X: X.shape[1], lambda X: X.n_columns, lambda X: X.n_columns)
 def columns(X: Matrix) -> int:
     """The number of columns."""
     raise NotImplementedError
@@ -291,16 +288,16 @@ def block_rows(X: Matrix) -> int:
     raise NotImplementedError
 
 
-@by_layout(_row_dot, _column_dot, _sparse_dot, _table_dot)
+@by_layout(_row_dot, _column_dot, _sparse_dot, _frame_dot)
 def dot(X: Matrix, shift: Floats | None, start: int, count: int, coef: Floats, last_use: bool, out: Floats) -> None:
     """`out += block @ coef[:p]`. The padding of `out` receives junk. `last_use` says that no `add` follows."""
 
 
-@by_layout(_row_add, _column_add, _sparse_add, _table_add)
+@by_layout(_row_add, _column_add, _sparse_add, _frame_add)
 def add(X: Matrix, shift: Floats | None, start: int, count: int, factors: Floats, form: int, out: Floats) -> None:
     """`out[:p] += factors @ block`, with the values in that `form`. The padding of `factors` must be zero."""
 
 
-@by_layout(_row_pack, _column_pack, _sparse_pack, _table_pack)
+@by_layout(_row_pack, _column_pack, _sparse_pack, _frame_pack)
 def pack(X: Matrix, shift: Floats | None, start: int, count: int, factors: Floats, tile: Floats, at: int) -> None:
     """`tile[:p, at:] = block.T * factors`. The padding of `factors` must be zero."""

@@ -110,8 +110,8 @@ def _apply(logs: bool, z: Floats, begin: int, end: int, out: Floats) -> None:
 
 
 @inner
-def _sigmoid_part(part: int, room: Floats, logs: bool, z: Floats, out: Floats) -> None:
-    begin, end = span(z.size, part, room)
+def _sigmoid_part(part: int, parts: Floats, logs: bool, z: Floats, out: Floats) -> None:
+    begin, end = span(z.size, part, parts)
     _apply(logs, z, begin, end, out)
 
 

@@ -6,19 +6,19 @@ The `memory` is a ring of pairs, each a step and its change in the gradient, to 
 from fastlr._kernels import Floats
 from fastlr._kernels.parts import span, summed
 from fastlr._kernels.vectors import dot
-from fastlr._machine.board import Team, share
+from fastlr._machine.board import PARTS, Team, share
 from fastlr._machine.jit import inner, kernel
 from fastlr._machine.lanes import WIDTH, load, splat, store, total
 
-SHARE, INVERSE_PRODUCT = range(2)  # rows of the `notes` that the first loop leaves on each pair
+ALPHA, RHO = range(2)  # rows of `scalars`: the textbook's two numbers for each pair, which the first loop sets
 
 
 @inner
 def _turn(
-    part: int, room: Floats, memory: Floats, places: tuple[int, int, int], factor: float, held: Floats | None, x: Floats
+    part: int, parts: Floats, memory: Floats, places: tuple[int, ...], factor: float, held: Floats | None, x: Floats
 ) -> None:
-    """Add one stored vector to `x`, and in the same read note the next pair's product with `x` and with itself."""
-    (added, probe, partner), (begin, end) = places, span(x.size, part, room)
+    """Add one stored vector to `x`, and in the same read find the next pair's product with `x` and with itself."""
+    (added, probe, partner), (begin, end) = places, span(x.size, part, parts)
     along, products = splat(0.0), splat(0.0)
     for j in range(begin, end, WIDTH):
         free, probed = 1.0 - load(held, j, end - j), load(memory, probe + j, end - j)
@@ -26,14 +26,14 @@ def _turn(
         store(x, j, end - j, value)
         along += probed * value
         products += probed * (free * load(memory, partner + j, end - j))
-    room[part, 0], room[part, 1] = total(along), total(products)
+    parts[part, 0], parts[part, 1] = total(along), total(products)
 
 
 @inner
 def run_loop(
-    team: Team, first: bool, memory: Floats, count: int, notes: Floats, held: Floats | None, x: Floats
+    team: Team, first: bool, memory: Floats, count: int, scalars: Floats, held: Floats | None, x: Floats
 ) -> None:
-    """The `first` takes the changes out of `x`, from the newest. The second puts the steps in, from the oldest."""
+    """The `first` loop takes the changes out of `x`, from the newest. The second adds the steps, from the oldest."""
     kept, factor, added = min(count, len(memory)), 0.0, -1
     for turn in range(kept + 1 if kept else 0):
         age = min(turn, kept - 1) if first else kept - 1 - min(turn, kept - 1)
@@ -41,16 +41,16 @@ def run_loop(
         step, change = 2 * pair * x.size, (2 * pair + 1) * x.size
         probe, partner = (step, change) if first else (change, step)
         share(team, _turn, (memory, (partner if added < 0 else added, probe, partner), factor, held, x))
-        along, product, added = summed(team[2], 0), summed(team[2], 1), partner
+        along, product, added = summed(team[PARTS], 0), summed(team[PARTS], 1), partner
         if first and turn < kept:
-            notes[INVERSE_PRODUCT, pair] = 1.0 / product if product > 0.0 else 0.0
-            notes[SHARE, pair] = along * notes[INVERSE_PRODUCT, pair]
-        factor = -notes[SHARE, pair] if first else notes[SHARE, pair] - along * notes[INVERSE_PRODUCT, pair]
+            scalars[RHO, pair] = 1.0 / product if product > 0.0 else 0.0
+            scalars[ALPHA, pair] = along * scalars[RHO, pair]
+        factor = -scalars[ALPHA, pair] if first else scalars[ALPHA, pair] - along * scalars[RHO, pair]
 
 
 @inner
 def divide_by_diagonal(inverse: Floats, means: Floats, held: Floats | None, x: Floats, out: Floats) -> None:
-    """The diagonal is that of the columns less their `means`, which the intercepts absorb. `out` may be `x`."""
+    """Multiply by the `inverse` of the Hessian's diagonal for columns centred on their `means`. `out` may be `x`."""
     outputs, width = means.shape
     for k in range(outputs):
         last = (k + 1) * width - 1

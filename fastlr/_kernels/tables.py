@@ -1,4 +1,4 @@
-"""The columns of a data frame, each in its own memory and of its own type: `(addresses, types, p)`."""
+"""Reading the columns of a `Frame`, each of which has its own memory and its own dtype."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ def _convert(address: int, kind: Any, top: int, out: Floats) -> None:
 @subroutine
 def read_column(X: Matrix, j: int, top: int, out: Floats) -> None:
     """Fill `out` from row `top` of a column."""
-    at, kind = X[0][j], X[1][j]
+    at, kind = X.addresses[j], X.kinds[j]
     if kind == 0:
         _convert(at, np.float64, top, out)
     elif kind == 1:
@@ -40,17 +40,17 @@ def read_column(X: Matrix, j: int, top: int, out: Floats) -> None:
 
 
 @inner
-def stretch(X: Matrix, j: int, top: int, room: Floats) -> Any:
-    """The address of some of a column as float64s: in place if it holds those, and otherwise converted in `room`."""
-    if X[1][j] == 0:
-        return place(X, j, top)
-    read_column(X, j, top, room)
-    return int64(room.ctypes.data)
+def float_address(X: Matrix, j: int, top: int, buffer: Floats) -> Any:
+    """Where a column's rows from `top` lie as float64s: in place if it holds those, or else converted in `buffer`."""
+    if X.kinds[j] == 0:
+        return address_of(X, j, top)
+    read_column(X, j, top, buffer)
+    return int64(buffer.ctypes.data)
 
 
 @inner
-def place(X: Matrix, j: int, top: int) -> int:
-    return X[0][j] + top * _SIZES[X[1][j]]
+def address_of(X: Matrix, j: int, row: int) -> int:
+    return X.addresses[j] + row * _SIZES[X.kinds[j]]
 
 
 @kernel

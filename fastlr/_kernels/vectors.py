@@ -21,7 +21,7 @@ def add_scaled(factor: float, a: Floats, a_at: int, out: Floats, out_at: int, co
 
 @inner
 def short_dot(a: Floats, b: Floats) -> float:
-    """For whole, short vectors, in compiled code or not."""
+    """The dot product of two short vectors. Unlike `dot`, it also runs as plain Python."""
     result = 0.0
     for j in range(a.size):
         result += a[j] * b[j]

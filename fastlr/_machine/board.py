@@ -4,22 +4,26 @@ A trip through Python costs some 50 µs in locks and sleeps, which is longer tha
 """
 
 import sys
-from typing import Any, TypeAlias
+from typing import Any, Final, TypeAlias
 
 from llvmlite import ir
 from numba import int64, void
 from numba.core import cgutils
 
-from fastlr._machine.addresses import bound, intrinsic, run
-from fastlr._machine.jit import inner, kernel
+from fastlr._machine import jit
+from fastlr._machine.addresses import intrinsic, run
+from fastlr._machine.jit import chosen_by_type, inner, kernel
 
-Team: TypeAlias = tuple[int, int, Any]  # the board's address, how many helpers may join in, and a row for each part
+# The board's address, how many helpers may join in, and `parts`, an array with a row for each part's results. It is a
+# plain tuple because a named one would add a microsecond to every call.
+Team: TypeAlias = tuple[int, int, Any]
+PARTS: Final = 2  # `team[PARTS]` is that array
 
-NOTES = 8  # floats at the start of a part's row, before its sums
-# The board's words. Python counts up the last to call the helpers away.
+SCALARS = 8  # a part's row begins with this many floats for scalar results, and the sums that it `own`s follow
+# The board is an array of these words. Python raises the last, to call the helpers away to its own jobs.
 _IN_USE, _FUNCTION, _ARGUMENTS, _SEATS, _WAITING, _LAST, _DONE, CALLS = range(8)
-_PATIENCE = 2000  # looks at an empty board before a helper sleeps: half a millisecond, if it has a core to itself
-_EAGER_LOOKS = 2_000_000  # as long, without a pause: on a busy machine, giving way would lose the caller its turn
+_POLLS_BEFORE_SLEEP = 2000  # by a helper that finds no work: half a millisecond, if it has a core to itself
+_POLLS_BEFORE_YIELD = 2_000_000  # by the caller, for as long: on a busy machine, yielding would lose it its turn
 _I64 = ir.IntType(64)
 
 
@@ -33,7 +37,7 @@ def _read(_: Any, board: Any, word: Any) -> Any:
 
 
 def _atomic(operation: str) -> Any:
-    """An intrinsic that changes a word, and returns what it held."""
+    """Make an intrinsic that changes a word of the board atomically, and returns what it held."""
 
     def lower(_: Any, builder: ir.IRBuilder, __: Any, given: list[Any]) -> Any:
         return builder.atomic_rmw(operation, _word(builder, *given[:2]), given[2], "acq_rel")
@@ -45,7 +49,7 @@ _add, _swap = _atomic("add"), _atomic("xchg")
 
 
 @intrinsic
-def _give_way(_: Any) -> Any:
+def _yield_core(_: Any) -> Any:
     """Let any other thread have this core, so that waiting costs a busy machine nothing."""
 
     def lower(context: Any, builder: ir.IRBuilder, *_: Any) -> Any:
@@ -57,8 +61,7 @@ def _give_way(_: Any) -> Any:
 
 
 @inner
-def _post(team: Team, function: int, arguments: int) -> None:
-    board, helpers, parts = team[0], team[1], len(team[2])
+def _post(board: int, helpers: int, parts: int, function: int, arguments: int) -> None:
     posted = helpers > 0 and _swap(board, _IN_USE, 1) == 0  # a second caller works alone
     if posted:
         _swap(board, _FUNCTION, function)
@@ -73,51 +76,61 @@ def _post(team: Team, function: int, arguments: int) -> None:
         run(function, taken, arguments)
         taken += 1
     if posted:
-        looks = 0
+        polls = 0
         while _read(board, _DONE) < parts - taken:
-            looks += 1
-            if looks > _EAGER_LOOKS:
-                _give_way()
+            polls += 1
+            if polls > _POLLS_BEFORE_YIELD:
+                _yield_core()
         _swap(board, _IN_USE, 0)
 
 
-@inner
+def _on_the_board(team: Team, function: Any, arguments: tuple[Any, ...]) -> None:
+    board, helpers, parts = team
+    _post(board, helpers, len(parts), *jit.route.bound(function, (parts, *arguments)))
+
+
+def _in_turn(team: Team, function: Any, arguments: tuple[Any, ...]) -> None:
+    """Numba's public API gives no address of a function that cached code may hold, so the caller runs every part."""
+    for part in range(len(team[PARTS])):
+        function(part, team[PARTS], *arguments)
+
+
+@chosen_by_type(lambda *_: _on_the_board if jit.USES_INTERNALS else _in_turn)
 def share(team: Team, function: Any, arguments: tuple[Any, ...]) -> None:
-    """Call the `inner` function as `function(part, room, *arguments)` for each part, on whichever threads are free."""
-    address, stored = bound(function, (team[2], *arguments))
-    _post(team, address, stored)
+    """Call the `inner` function as `function(part, parts, *arguments)` for each part, on whichever threads are free."""
 
 
 @intrinsic
-def own(_: Any, out: Any, part: Any, room: Any) -> Any:
-    """Where a part adds what belongs in `out`: the first there, and the others to zeros in their rows of `room`."""
+def own(_: Any, out: Any, part: Any, parts: Any) -> Any:
+    """Return the array to which a part adds its share of `out`: `out` itself for the first, else zeros in its row."""
 
     def lower(context: Any, builder: ir.IRBuilder, _: Any, given: list[Any]) -> Any:
         sums, rows = (
             context.make_array(out)(context, builder, given[0]),
-            context.make_array(room)(context, builder, given[2]),
+            context.make_array(parts)(context, builder, given[2]),
         )
         with builder.if_then(builder.icmp_signed(">", given[1], _I64(0))):
             row = builder.mul(given[1], builder.extract_value(rows.shape, 1))
-            sums.data = builder.gep(rows.data, [builder.add(row, _I64(NOTES))])
+            sums.data = builder.gep(rows.data, [builder.add(row, _I64(SCALARS))])
             cgutils.memset(builder, sums.data, builder.mul(sums.nitems, sums.itemsize), 0)
+        sums.meminfo = sums.meminfo.type(None)  # it borrows the memory, so Numba must count no reference
         return sums._getvalue()
 
-    return out(out, int64, room), lower
+    return out(out, int64, parts), lower
 
 
 @kernel
 def serve(board: int, calls: int) -> bool:
-    """Do posted parts until none has come for a while, or else return True when Python's count of `calls` moves."""
-    looks = 0
-    while looks < _PATIENCE:
+    """Run the parts that are posted. Return True once the board's count differs from `calls`, or False once idle."""
+    polls = 0
+    while polls < _POLLS_BEFORE_SLEEP:
         if _read(board, CALLS) != calls:
             return True
         if _read(board, _WAITING) > 0 and _add(board, _SEATS, -1) > 0:
             while _add(board, _WAITING, -1) > 0:
                 run(_read(board, _FUNCTION), _add(board, _LAST, -1), _read(board, _ARGUMENTS))
                 _add(board, _DONE, 1)
-            looks = 0
-        looks += 1
-        _give_way()
+            polls = 0
+        polls += 1
+        _yield_core()
     return False

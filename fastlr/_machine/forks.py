@@ -1,6 +1,6 @@
 """Choosing the moment of a fork. The child has no other threads, so a lock that one of them holds is never released."""
 
-# It has fork handlers too. Were it first imported while a fork waits, they would release a lock that they never took.
+# This has fork handlers too. If it were first imported while a fork waits, they would release a lock they never took.
 import concurrent.futures.thread  # noqa: F401
 import itertools
 import sys
@@ -8,9 +8,8 @@ import time
 import traceback
 from types import FrameType
 
-from numba.core.compiler_lock import global_compiler_lock
-
 from fastlr._machine import blas
+from fastlr._machine.jit import compiler_lock
 
 # Python locks a module while it is imported, and until 3.12 a `cached_property` while it is computed.
 _LOCKING_MODULES = ("importlib._bootstrap", "functools")
@@ -19,7 +18,7 @@ _LOCKING_MODULES = ("importlib._bootstrap", "functools")
 def take_locks() -> None:
     """Wait until no other thread is compiling, importing or setting BLAS's limit for fastlr, and keep it so."""
     while True:
-        global_compiler_lock.acquire()
+        compiler_lock.acquire()
         blas.lock.acquire()
         if not any(_holds_pythons_lock(frame) for frame in sys._current_frames().values()):
             return
@@ -29,7 +28,7 @@ def take_locks() -> None:
 
 def release_locks() -> None:
     blas.lock.release()
-    global_compiler_lock.release()
+    compiler_lock.release()
 
 
 def _holds_pythons_lock(innermost: FrameType) -> bool:

@@ -13,8 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import lower_builtin, models, register_model
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 WIDTH = 8
 Lanes: TypeAlias = Any  # a value of the type below, which exists only in compiled code
@@ -49,6 +48,8 @@ class _Value(NamedTuple):
 
 
 class _Emitter:
+    """Writes the pieces of LLVM code that several instructions need."""
+
     def __init__(self, context: Any, builder: ir.IRBuilder) -> None:
         self.context, self.builder = context, builder
 
@@ -62,7 +63,7 @@ class _Emitter:
         return self.builder.shuffle_vector(first, second, ir.VectorType(_I32, len(order))(order))
 
     def shuffle_by(self, choice: _Value, a: _Value, b: _Value, order: Callable[[int], list[int]]) -> Any:
-        """In `order(0)` or `order(1)`. LLVM drops the other when the choice is a constant."""
+        """Shuffle in `order(choice)`, for a choice of 0 or 1. If it is a constant, LLVM drops the other order."""
         second = self.builder.icmp_signed("!=", self.integer(choice), _I64(0))
         return self.builder.select(second, *(self.shuffle(a.value, b.value, order(k)) for k in (1, 0)))
 
@@ -103,7 +104,7 @@ class _Emitter:
         return self.builder.icmp_signed("<", positions, self.splat(self.integer(count)))
 
     def whole_or_part(self, count: _Value) -> Any:
-        """A branch, because Arm has no masked loads and stores, and AVX2's are slow."""
+        """Branch on whether `count` fills the lanes, since Arm has no masked loads and stores, and AVX2's are slow."""
         return self.builder.if_else(self.builder.icmp_signed(">=", self.integer(count), _I64(WIDTH)))
 
     def read(self, addresses: list[Any], count: _Value) -> list[Any]:
@@ -147,20 +148,22 @@ class _Emitter:
 
 
 def _instruction(result: Any, symbol: Any = None) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Let kernels call `emit`, less its first argument, or make it the meaning of an operator on lanes."""
+    """Let kernels call a function that emits LLVM code. They omit its first argument, and get the type `result`.
+
+    With a `symbol`, such as `operator.add`, the function becomes the meaning of that operator on lanes and squares.
+    """
 
     def register(emit: Callable[..., Any]) -> Callable[..., Any]:
-        arity = len(inspect.signature(emit).parameters) - 1
+        parameters = list(inspect.signature(emit).parameters.values())[1:]
+        arity = len(parameters)
 
-        class Typing(AbstractTemplate):
-            key = staticmethod(symbol or emit)
+        def result_type(*arguments: types.Type) -> Any:
+            if symbol and _square in arguments:
+                return _square
+            return result if not symbol or _lanes in arguments else None
 
-            def generic(self, arguments: tuple[types.Type, ...], keywords: Any) -> Any:
-                if len(arguments) != arity or (symbol and _lanes not in arguments and _square not in arguments):
-                    return None
-                return (_square if symbol and _square in arguments else result)(*arguments)
-
-        infer_global(symbol or emit, types.Function(Typing))
+        result_type.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        type_callable(symbol or emit)(lambda _: result_type)
 
         def lower(context: Any, builder: ir.IRBuilder, signature: Any, values: list[Any]) -> Any:
             emitted = emit(_Emitter(context, builder), *map(_Value, signature.args, values))
@@ -421,6 +424,6 @@ def item(e: _Emitter, array: _Value, at: _Value) -> Any:
 
 @_instruction(types.void)
 def prefetch(e: _Emitter, array: _Value, at: _Value) -> None:
-    """A hint only: a position past the end is harmless."""
+    """Ask for a position to be brought into the cache. One past the end is harmless."""
     address = e.builder.bitcast(e.address(array, at), ir.IntType(8).as_pointer())
     e.call("llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))

@@ -58,10 +58,10 @@ class Pool:
         self.helpers: list[_Helper] = []
         self.closing = False
         self.last_post = 0.0
-        self.lock = allocate_lock()  # for the helpers' number
+        self.lock = allocate_lock()  # held while helpers are added
 
     def wake(self, count: int, most: int) -> None:
-        """Have so many helpers awake that are free of Python's jobs, if a pool of the `most` has them."""
+        """Wake `count` helpers that are not busy with Python's jobs, starting new ones up to `most` in all."""
         for number in range(most):
             if number == len(self.helpers):
                 self._grow(number + 1)
@@ -73,7 +73,7 @@ class Pool:
                     break
 
     def _grow(self, size: int) -> None:
-        serve(self.address, -1)  # it returns at once, and no helper is then left compiling at exit
+        serve(self.address, -1)  # this compiles it and returns at once, so no helper is left compiling at exit
         with self.lock:
             self.helpers += [_Helper(self) for _ in range(size - len(self.helpers))]
 
@@ -86,7 +86,7 @@ class Pool:
 
 
 def drain(queue: deque[Item], take: Callable[[Item], object]) -> None:
-    """Other threads may be draining it too."""
+    """Call `take` on each item of a queue, which other threads may be draining too."""
     while queue:
         try:
             item = queue.popleft()

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import numba
 
-from fastlr._machine import blas, forks
+from fastlr._machine import blas, forks, jit
 from fastlr._machine.board import Team
 from fastlr._machine.pool import Pool, drain
 
@@ -22,10 +22,10 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_THREADS = 1024
-_WAKING_WORK = 500_000  # less is over before a helper wakes, so it rouses one only for the calls that follow
-_IN_A_ROW = 1e-3  # seconds between calls that suggest more to come
+_WAKING_WORK = 500_000  # less work ends before a helper wakes, so it wakes one only if more calls are likely
+_SHORT_GAP = 1e-3  # calls that come within this many seconds of each other suggest more to come
 _WAIT = 0.1  # seconds at a time, since Ctrl-C does not end a wait for a lock on Windows
-_count = 0  # until it is set, or first needed
+_count = 0  # the number of threads, or 0 until it is set or first needed
 _cap = ContextVar("fastlr_thread_cap", default=_MOST_THREADS)
 _errors: ContextVar[tuple[list[BaseException], ...]] = ContextVar("fastlr_errors", default=())  # see `stop_together`
 
@@ -90,16 +90,16 @@ def at_most(threads: int) -> Iterator[None]:
         _cap.reset(token)
 
 
-def team(room: Any, work: float) -> Team:
-    """What a kernel needs to `share` its work: as many parts as its `room` has rows. `work` is in fifths of a ns."""
+def team(parts: Any, work: float) -> Team:
+    """Wake helpers for a kernel that will `share` one part for each row of `parts`. `work` is in units of 0.2 ns."""
     stop_if_cancelled()
-    pool, helpers = _pool, min(_count or get_num_threads(), _cap.get(), len(room)) - 1
-    if helpers:
+    pool, helpers = _pool, min(_count or get_num_threads(), _cap.get(), len(parts)) - 1
+    if helpers and jit.USES_INTERNALS:
         now = time.perf_counter()
-        if work > _WAKING_WORK or now - pool.last_post < _IN_A_ROW:
+        if work > _WAKING_WORK or now - pool.last_post < _SHORT_GAP:
             pool.wake(helpers, _count - 1)
         pool.last_post = now
-    return pool.address, helpers, room
+    return pool.address, helpers, parts
 
 
 @contextmanager

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._kernels import Floats, Matrix, Vectors, aligned, binary, multinomial, predict
-from fastlr._machine.board import Team
+from fastlr._machine.board import PARTS, Team
 from fastlr._machine.lanes import STRIDE
 
 NEVER = -1e30  # the offset that rules a class out for a row
@@ -164,7 +164,7 @@ class Softmax(Family):
     def sweep(self, teams: Teams, rows: Rows, model: Vectors, out: Vectors) -> tuple[float, float, float]:
         out = out if out[0].size else (np.zeros_like(model[0]), *out[1:])  # the kernel always sums a gradient
         team = teams(out[0].size, self.classes * STRIDE)
-        return multinomial.evaluate(team, *rows, model, out, aligned(len(team[2]), 2, self.classes, STRIDE))
+        return multinomial.evaluate(team, *rows, model, out, aligned(len(team[PARTS]), 2, self.classes, STRIDE))
 
     def predictor(self, rows: int, columns: int) -> tuple[Callable[..., bool], Floats]:
         return predict.softmax, np.empty((rows, columns))

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 
 from fastlr._data import Data, Indices, NotFiniteError, stacked_triangle
@@ -13,14 +12,13 @@ from fastlr._kernels import Floats, aligned
 from fastlr._kernels.centring import centre
 from fastlr._kernels.small import batched, newton
 from fastlr._kernels.small import firth as firth_kernel
-from fastlr._kernels.small.batched import ONE_CLASS, TOO_FEW_ROWS
+from fastlr._kernels.small.batched import ONE_CLASS, TOO_FEW_ROWS, Batch, Fits
 from fastlr._kernels.small.newton import COLLINEAR, CONVERGED, SEPARATED, UNDECIDED
 from fastlr._machine.threads import parallel_map, serial_blas
 from fastlr._solvers import diagnose, firth
 from fastlr._solvers.choose import solve
 from fastlr._solvers.estimate import PRECISE, Estimate, from_solution
 from fastlr._solvers.factors import triangle_from_gram
-from fastlr._statistics import batch_sandwich
 
 NONE: Floats = np.empty((1, 0))  # an absent array of a batch
 FALLBACK = "fallback"
@@ -28,55 +26,24 @@ FALLBACK = "fallback"
 _MOST_STEPS = 100
 
 
-class Batch(NamedTuple):
-    """See `_kernels.small.batched`."""
-
-    values: Floats
-    spans: Indices
-    responses: Floats
-    weights: Floats
-    offset: Floats
-    last: Floats
-    starts: Floats
-    readouts: Floats
-
-
-class Fits(NamedTuple):
-    """A row for each fit. Only one that has converged has numbers."""
-
-    coef: Floats
-    std_err: Floats
-    outcomes: NDArray[np.uint8]
-    n_obs: Floats
-    firth: NDArray[np.bool_]
-
-    @classmethod
-    def unset(cls, fits: int, terms: int) -> "Fits":
-        coef = np.full((fits, terms), np.nan)
-        return cls(coef, coef.copy(), np.full(fits, UNDECIDED, np.uint8), np.zeros(fits), np.zeros(fits, bool))
-
-    def part(self, which: range) -> "Fits":
-        return Fits(*(array[which.start : which.stop] for array in self))  # type: ignore[arg-type]
-
-
 class Block(NamedTuple):
-    """Some consecutive fits, as the kernels take them, if they do, and as the general solvers do."""
+    """Some consecutive fits in two forms: a batch for the kernels, if it suits them, and each fit's own data."""
 
     batch: Batch | None
-    data: Callable[[int], Data]  # for a fit's place in the block
+    data: Callable[[int], Data]  # takes a fit's place in the block
     start: Floats | None = None
 
 
 class Robust(NamedTuple):
     """Errors other than the model's, for fits with an intercept and without Firth's correction."""
 
-    std_err: Callable[[int, Data, Estimate], Floats]  # of all the parameters, for a fit's number
-    is_hc0: bool  # whether those are HC0's, which a whole batch can be given at once
-    whole_rows: bool  # whether each row is one observation, whatever its weight
+    std_err: Callable[[int, Data, Estimate], Floats]  # takes a fit's number, and gives all its parameters' errors
+    # If a whole batch's can be found at once, `at_once(batch, theta, converged, coef=, std_err=)` writes them.
+    at_once: Callable[..., None] | None
 
 
 def run(
-    pose: Callable[[range, Fits], Block],
+    make_block: Callable[[range, Fits], Block],
     blocks: Sequence[range],
     intercept: bool,
     reported: Indices,
@@ -89,7 +56,7 @@ def run(
 
     def fit_block(which: range) -> None:
         own = fits.part(which)
-        block = pose(which, own)
+        block = make_block(which, own)
         if correction is not True:
             _settle(block, intercept, reported, own, False, robust, which.start)
         if correction:
@@ -113,7 +80,7 @@ def _settle(
     robust: Robust | None = None,
     first: int = 0,
 ) -> None:
-    """`first` is the number of the block's first fit."""
+    """Run a block's undecided fits: compiled if possible, and the rest singly. `first` is its first fit's number."""
     if (batch := block.batch) is not None and robust is None:
         _compiled(batch, intercept, fits, corrected)
     elif batch is not None and robust:
@@ -121,14 +88,14 @@ def _settle(
         whole = fits._replace(coef=np.empty((len(fits.coef), width)), std_err=np.empty((len(fits.coef), width)))
         _compiled(batch._replace(readouts=np.eye(width)[None]), intercept, whole, corrected)
         converged = np.flatnonzero(fits.outcomes == CONVERGED)
-        if robust.is_hc0:
-            batch_sandwich.read_out(batch, whole.coef, converged, robust.whole_rows, fits.coef, fits.std_err)
+        if robust.at_once:
+            robust.at_once(batch, whole.coef, converged, coef=fits.coef, std_err=fits.std_err)
         else:  # the kernels keep no covariance, so they have only found the fits that fail
             fits.outcomes[converged] = UNDECIDED
     for k in np.flatnonzero(fits.outcomes == UNDECIDED).tolist():
         data = block.data(k)
         fits.n_obs[k] = data.totals.weight
-        fits.outcomes[k], estimate = _with_care(data, block.start, corrected)
+        fits.outcomes[k], estimate = _general_fit(data, block.start, corrected)
         if estimate:
             std_err = robust.std_err(first + k, data, estimate) if robust else np.linalg.norm(estimate.root, axis=1)
             fits.coef[k], fits.std_err[k] = estimate.theta.ravel()[reported], std_err[reported]
@@ -142,11 +109,11 @@ def _compiled(batch: Batch, intercept: bool, fits: Fits, corrected: bool) -> Non
     tol = firth_kernel.TOL if corrected else PRECISE.tol
     space = np.empty(width), np.empty(_MOST_STEPS), newton.workspace(rows, width)
     extra = firth_kernel.workspace(rows * corrected, width)
-    batched.fit_each(tuple(batch), width - intercept, corrected, address, tol, *space, extra, tuple(fits))
+    batched.fit_each(batch, width - intercept, corrected, address, tol, *space, extra, fits)
 
 
-def _with_care(data: Data, start: Floats | None, corrected: bool) -> tuple[int, Estimate | None]:
-    """The outcome, and the estimate if the fit converged."""
+def _general_fit(data: Data, start: Floats | None, corrected: bool) -> tuple[int, Estimate | None]:
+    """Fit with the general solvers. Return the outcome, and the estimate if the fit converged."""
     if data.totals.rows < data.width:
         return TOO_FEW_ROWS, None
     if not data.totals.classes.all():
@@ -163,7 +130,7 @@ def _with_care(data: Data, start: Floats | None, corrected: bool) -> tuple[int, 
     return CONVERGED, estimate
 
 
-def foregone(outcome: int, y: Floats, weights: Floats, width: int, fits: Fits) -> None:
+def set_known_outcome(outcome: int, y: Floats, weights: Floats, width: int, fits: Fits) -> None:
     """Give fits an outcome that is known beforehand, unless they lack rows or a class. The vectors broadcast."""
     lacks_class = ~((y * weights).any(axis=-1) & ((1 - y) * weights).any(axis=-1))
     fits.outcomes[:] = np.select(
@@ -220,7 +187,7 @@ class Whitened:
         self.readout = basis
 
     def parameters(self, theta: Floats) -> Floats:
-        """From those for X."""
+        """Convert parameters for X into parameters for the whitened columns."""
         p, slopes = len(self.columns), self.readout[: len(self.columns), : len(self.columns)]
         own = solve_triangular(slopes, theta[:p], check_finite=False)
         return np.append(own, theta[p:] - self.readout[p:, :p] @ own)

@@ -38,7 +38,7 @@ def _compiled(data: Data) -> Estimate | None:
     outcome, _, value = firth.minimise(*problem, True, ABSENT, firth.TOL, theta[0], *work)
     if outcome != newton.CONVERGED:
         return None
-    factor = np.triu(work[0][1])
+    factor = np.triu(work[0].factor)
     penalty = -float(np.log(factor.diagonal()).sum())
     root = shifted_root(np.asarray(np.linalg.inv(factor), np.float64), back)
     return Estimate(data.family, shifted(theta, back), root, value - penalty, penalty=penalty)

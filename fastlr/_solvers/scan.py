@@ -15,8 +15,9 @@ _LEAST_BLOCK = 8  # columns, to repay a block's copy of the covariates
 
 
 class Covariates:
-    """Those that are independent, on the rows whose labels they leave in doubt. A column's estimate needs no others.
+    """The covariates that all of a scan's fits share.
 
+    Redundant covariates, and rows that the covariates separate, are dropped, since they change no column's estimate.
     Under `sampling`, each fit's weights are scaled to a mean of 1.
     """
 
@@ -41,10 +42,10 @@ class Covariates:
         self.reported = np.array([data.n_columns])
         self.whitened: batched.Whitened | None = None
         if plan.compiles_batch(data.n_rows, data.width + 1, copied=True) and not self.all_separated:
-            self._expand(estimate.theta[0])
+            self._prepare_starts(estimate.theta[0])
 
-    def _expand(self, theta: Floats) -> None:
-        """Find what `scan.prepare` needs."""
+    def _prepare_starts(self, theta: Floats) -> None:
+        """Whiten the covariates and expand the loss about their fit, so that `scan.prepare` can find each start."""
         data, weights = self.data, self.data.row_weights(slice(0, self.data.n_rows))
         with np.errstate(all="ignore"):
             margins = (
@@ -61,7 +62,7 @@ class Covariates:
             self.whitened, self.theta = whitened, whitened.parameters(theta)
 
     def _scaled(self, weights: Floats) -> Floats:
-        """In place, along the last axis."""
+        """Scale sampling weights to a mean of 1, in place, along the last axis."""
         if self.sampling and weights.size:
             weights *= np.count_nonzero(weights, -1, keepdims=True) / np.maximum(weights.sum(-1, keepdims=True), 1e-300)
         return weights
@@ -70,7 +71,7 @@ class Covariates:
         return self._scaled(known * self.data.row_weights(slice(0, self.data.n_rows)))
 
     def beside(self, column: Floats, weights: Floats | None = None) -> LocalData:
-        """One column's data. Unless its `weights` are given, it may hold NaN."""
+        """Return the data for one column beside the covariates. Unless its `weights` are given, it may hold NaN."""
         data = self.data
         if weights is None:
             known = ~np.isnan(column)
@@ -82,7 +83,7 @@ class Covariates:
         return plan.even_blocks(columns, self.data.n_rows, self.data.width + 1, least)
 
     def block(self, columns: Floats, has_nan: bool, fits: batched.Fits) -> batched.Block:
-        """The fits for these columns, each a row. It changes them."""
+        """Set up the fits for these columns, which are the array's rows. The array is overwritten."""
         data, (count, n), p = self.data, columns.shape, self.data.n_columns
         weights = aligned(count, n * has_nan)
 
@@ -95,7 +96,7 @@ class Covariates:
             if has_nan:
                 weights[:] = self._known_weights(known)
             if self.all_separated:
-                batched.foregone(SEPARATED, data.y, self._known_weights(known), p + 2, fits)
+                batched.set_known_outcome(SEPARATED, data.y, self._known_weights(known), p + 2, fits)
             return batched.Block(None, one)
         values, starts = aligned(p + 1, n), np.empty((count, p + 2))
         values[:p] = self.whitened.columns

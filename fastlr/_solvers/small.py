@@ -38,6 +38,6 @@ def minimise(objective: Objective, start: Floats | None, settings: Settings) -> 
         return Solution(theta, False, history[:steps].tolist(), route=(Route.COMPILED,)).unshift(shift)
     if outcome != newton.CONVERGED:
         return None
-    root = np.linalg.inv(np.triu(work[1])).astype(np.float64, copy=False) if settings.precise else None
+    root = np.linalg.inv(np.triu(work.factor)).astype(np.float64, copy=False) if settings.precise else None
     settings.report(steps)
     return Solution(theta, True, history[:steps].tolist(), root=root, route=(Route.COMPILED,)).unshift(shift)

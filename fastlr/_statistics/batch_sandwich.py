@@ -1,19 +1,15 @@
 """HC0 errors for a compiled batch's fits, many at a time, since one at a time Python would take most of the time."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from fastlr._data import Indices
 from fastlr._kernels import Floats, scalar
-
-if TYPE_CHECKING:
-    from fastlr._solvers.batched import Batch
+from fastlr._solvers.batched import Batch
 
 _ELEMENTS = 2**17  # of the fits' stacked columns, so that they stay in the cache
 
 
-def read_out(batch: "Batch", theta: Floats, fits: Indices, whole_rows: bool, coef: Floats, std_err: Floats) -> None:
+def read_out(batch: Batch, theta: Floats, fits: Indices, whole_rows: bool, coef: Floats, std_err: Floats) -> None:
     """Write these fits' coefficients and errors, from their parameters `theta`, which end with an intercept.
 
     With `whole_rows` each row is one observation, and otherwise its weight counts repeats.
@@ -36,7 +32,7 @@ def read_out(batch: "Batch", theta: Floats, fits: Indices, whole_rows: bool, coe
             std_err[some] = np.sqrt(np.vecdot(influence, influence))
 
 
-def _stacked(batch: "Batch", fits: Indices, rows: int, width: int) -> tuple[Floats, Floats, Floats, Floats | float]:
+def _stacked(batch: Batch, fits: Indices, rows: int, width: int) -> tuple[Floats, Floats, Floats, Floats | float]:
     """The fits' columns, with shape (fits, width, rows), and their y, weights and offsets, which broadcast."""
     columns, p = np.ones((fits.size, width, rows)), width - 1
     y, weights = (each[fits] if len(each) > 1 else each for each in (batch.responses, batch.weights))

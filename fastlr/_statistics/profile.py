@@ -20,7 +20,7 @@ _THREADED_WORK = 7e4  # over all parameters; less than this is not worth a trip 
 _SLICE_WORK = 2e6  # for one compiled call, so that Ctrl-C is answered
 
 _Problem = tuple[Floats, Floats, Floats, Floats, bool]
-_Space = tuple[Floats, newton.Work, firth.Work]
+_Space = tuple[Floats, newton.Workspace, firth.Workspace]
 
 
 class Profiles:

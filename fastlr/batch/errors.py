@@ -16,7 +16,7 @@ from fastlr._inputs.problem import Problem, Response
 from fastlr._kernels import ABSENT, Floats
 from fastlr._solvers import batched
 from fastlr._solvers.estimate import Estimate
-from fastlr._statistics import covariance
+from fastlr._statistics import batch_sandwich, covariance
 
 
 class Errors:
@@ -37,7 +37,8 @@ class Errors:
         """What `batched.run` needs. `rows_of(fit)` gives a fit's rows, unless each has them all."""
         if self.cov == "model":
             return None
-        return batched.Robust(partial(self._std_err, rows_of), self._multiple_of_hc0, self.sampling)
+        at_once = partial(batch_sandwich.read_out, whole_rows=self.sampling) if self._multiple_of_hc0 else None
+        return batched.Robust(partial(self._std_err, rows_of), at_once)
 
     def completed(self, fits: batched.Fits, width: int) -> tuple[batched.Fits, dict[str, Any]]:
         """The fits of so many terms with their final errors, and the fields of a `ManyFits` that describe those."""

@@ -61,7 +61,9 @@ def logit_many(
     def pose(which: range, fits: batched.Fits) -> batched.Block:
         responses, batch = events[which.start : which.stop].astype(np.float64, order="C"), None
         if shared and shared.dependent:
-            batched.foregone(Status.COLLINEAR, responses, weights if weights.size else np.ones(design.n), width, fits)
+            batched.set_known_outcome(
+                Status.COLLINEAR, responses, weights if weights.size else np.ones(design.n), width, fits
+            )
         elif shared:
             batch = shared.batch(responses, weights[None], offset, batched.NONE, reported)
         return batched.Block(batch, lambda k: LocalData(design, responses[k], weights, offset, intercept=True))

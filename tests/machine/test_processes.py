@@ -1,5 +1,6 @@
 """What only a fresh interpreter can show: imports, the disk cache, fork and Ctrl-C."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -7,12 +8,16 @@ import sys
 import textwrap
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import fastlr
+from fastlr._machine.jit import USES_INTERNALS
 
 ROOT = Path(__file__).parents[2]
 SIGMOID = "import fastlr, numpy; assert (fastlr.sigmoid(numpy.zeros(9)) == 0.5).all(); print(fastlr.__file__)"
+UNTESTED_NUMBA = "import numba; numba.__version__ = '0.999.0'\n"  # so that only its public API is used
+both_routes = pytest.mark.parametrize("prelude", ["", UNTESTED_NUMBA], ids=["internal", "public"])
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals or POSIX cache folders")
 
 
@@ -48,9 +53,10 @@ def test_plot_without_matplotlib_says_what_to_install():
     assert "pip install matplotlib" in run(code)
 
 
-def test_compiled_code_is_cached_until_a_callee_changes(install):
+@both_routes
+def test_compiled_code_is_cached_until_a_callee_changes(install, prelude):
     def cache_log():
-        return run(SIGMOID, install.parent, NUMBA_DEBUG_CACHE="1", NUMBA_CACHE_DIR="")
+        return run(prelude + SIGMOID, install.parent, NUMBA_DEBUG_CACHE="1", NUMBA_CACHE_DIR="")
 
     assert f"data saved to '{install}" in cache_log()
     log = cache_log()
@@ -62,9 +68,10 @@ def test_compiled_code_is_cached_until_a_callee_changes(install):
         assert "data loaded" not in cache_log()
 
 
-def test_damaged_cache_entries_are_compiled_again(tmp_path):
+@both_routes
+def test_damaged_cache_entries_are_compiled_again(tmp_path, prelude):
     def cache_log():
-        return run(SIGMOID, NUMBA_DEBUG_CACHE="1", NUMBA_CACHE_DIR=str(tmp_path))
+        return run(prelude + SIGMOID, NUMBA_DEBUG_CACHE="1", NUMBA_CACHE_DIR=str(tmp_path))
 
     def zeroed(content):
         return content[: len(content) // 4] + bytes(len(content) // 2) + content[len(content) * 3 // 4 :]
@@ -77,24 +84,28 @@ def test_damaged_cache_entries_are_compiled_again(tmp_path):
     assert "data saved" not in cache_log()
 
 
-def test_an_upgrade_under_a_running_process_leaves_the_cache_alone(install):
+@both_routes
+def test_an_upgrade_under_a_running_process_leaves_the_cache_alone(install, prelude):
     """Its code may be part old and part new, so it belongs under neither version's key."""
     upgrade = "import fastlr; open('fastlr/_kernels/scalar.py', 'a').write('# The next version.\\n')\n"
-    assert str(install) in run(upgrade + SIGMOID, install.parent, NUMBA_CACHE_DIR="")
+    assert str(install) in run(prelude + upgrade + SIGMOID, install.parent, NUMBA_CACHE_DIR="")
     assert not list(install.rglob("*.nbc"))
 
 
 @posix_only
-def test_read_only_install(install):
+@both_routes
+def test_read_only_install(install, prelude):
     # Permissions do not stop root, but nobody can make a folder where a file stands.
     for package in install.rglob("__init__.py"):
         package.with_name("__pycache__").touch()
     nowhere = str(install / "__pycache__" / "home")
-    assert str(install) in run(SIGMOID, install.parent, HOME=nowhere, XDG_CACHE_HOME=nowhere, NUMBA_CACHE_DIR="")
+    folders = {"HOME": nowhere, "XDG_CACHE_HOME": nowhere, "NUMBA_CACHE_DIR": ""}
+    assert str(install) in run(prelude + SIGMOID, install.parent, **folders)
     assert not list(install.parent.rglob("*.nbc"))
 
 
 @posix_only
+@pytest.mark.skipif(not USES_INTERNALS, reason="Numba itself passes over a read-only folder")
 def test_a_cache_that_has_become_read_only_is_still_read(install):
     run(SIGMOID, install.parent, NUMBA_CACHE_DIR="")
     # Permissions do not stop root, so refuse the file with which Numba tests a folder.
@@ -211,6 +222,31 @@ def test_ctrl_c_stops_a_scan_of_many_minutes():
             print((fastlr.scan(g, y).coef == expected).all())
     """
     assert run(code).split() == ["True"]
+
+
+def test_an_untested_numba_gives_the_same_fits_without_its_internals():
+    code = textwrap.dedent("""
+        import json, sys, numpy as np, fastlr
+        from scipy import sparse
+
+        random = np.random.default_rng(0)
+        X = random.normal(size=(40_000, 3))
+        y = (X[:, 0] > random.logistic(size=len(X))).astype(float)
+        X.flags.writeable = y.flags.writeable = False
+        few, labels, rows = X[:300], y[:300], np.arange(300)
+        found = [
+            fastlr.gradient(np.ones(3), X, y),  # in several parts
+            fastlr.gradient(np.ones(3), sparse.csr_array(few), labels),
+            fastlr.LogisticRegression().fit(few, labels).predict_proba(few),
+            fastlr.LogisticRegression().fit(few, labels + rows % 2).coef_,
+            fastlr.LogisticRegression(l1_ratio=1).fit(few, labels).coef_,
+            fastlr.logit_by(few, labels, rows % 3).std_err,
+        ]
+        print(json.dumps(["fastlr._machine.jit.internal" in sys.modules, np.concatenate(found, axis=None).tolist()]))
+    """)
+    (_, expected), (used_internals, found) = json.loads(run(code)), json.loads(run(UNTESTED_NUMBA + code))
+    assert not used_internals
+    np.testing.assert_allclose(found, expected, rtol=1e-12)
 
 
 def test_nothing_compiles_after_precompile():

@@ -7,6 +7,7 @@ from fastlr._data.local.data import LocalData
 from fastlr._kernels import ABSENT, Floats, aligned
 from fastlr._kernels.parts import team_for
 from fastlr._kernels.small import means
+from fastlr._machine.board import PARTS
 from fastlr._machine.lanes import STRIDE
 from fastlr._machine.threads import team
 
@@ -20,9 +21,9 @@ class OneCallData(LocalData):
         super().__init__(data.design, data.y, data.weights, data.offset, intercept=data.intercept, shift=data.shift)
         self.totals = data.totals
         self._work, width = data.cost(Curvature.FULL), data.width
-        self._room = team_for(self._work, width * width, width * STRIDE // 8)[2]
+        self._parts = team_for(self._work, width * width, width * STRIDE // 8)[PARTS]
         self._rows = (self.design.matrix, np.zeros(width) if data.shift is None else data.shift)
-        self._space = np.empty(data.n_rows), aligned(len(self._room), width, STRIDE)
+        self._space = np.empty(data.n_rows), aligned(len(self._parts), width, STRIDE)
 
     def evaluate(
         self,
@@ -40,6 +41,6 @@ class OneCallData(LocalData):
         hessian = _NO_HESSIAN if curvature is Curvature.NONE else np.zeros((self.width, self.width))
         vectors = (self.y, self.weights, self.offset), (theta[0], ABSENT if step is None else step[0])
         loss, movement, setback = means.sums(
-            team(self._room, self._work), *self._rows, *vectors, gradient[0], *self._space, hessian
+            team(self._parts, self._work), *self._rows, *vectors, gradient[0], *self._space, hessian
         )
         return Evaluation(loss, gradient, movement, setback, hessian)

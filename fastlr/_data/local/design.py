@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from fastlr._data import Indices
-from fastlr._kernels import Floats, Matrix, aligned, columns, gram
+from fastlr._kernels import Csr, Floats, Matrix, aligned, columns, gram
 from fastlr._kernels.parts import SHARED_WORK, team_for
-from fastlr._machine.board import Team
+from fastlr._machine.board import PARTS, Team
 from fastlr._machine.lanes import STRIDE, WIDTH
 from fastlr._machine.threads import parallel_map, serial_blas, stop_if_cancelled
 
@@ -82,7 +82,7 @@ def self_product(tile: Floats) -> Floats:
 
 def _add_upper(piece: Piece, shift: Floats | None, weights: Floats, work: float, out: Floats) -> None:
     team = piece.team(work, out.size, len(out) * STRIDE // 4)
-    gram.upper(team, piece.X, shift, piece.start, weights, aligned(len(team[2]), len(out), STRIDE), out)
+    gram.upper(team, piece.X, shift, piece.start, weights, aligned(len(team[PARTS]), len(out), STRIDE), out)
 
 
 def _mirrored(uppers: Floats) -> Floats:
@@ -103,7 +103,7 @@ class Design:
         self.matrix: Matrix = None  # stays None if the kernels cannot read X in place
         if self.sparse:
             unsigned = X.indices.dtype.str.replace("i", "u")
-            self.matrix = (X.data, X.indices.view(unsigned), X.indptr, self.p)
+            self.matrix = Csr(X.data, X.indices.view(unsigned), X.indptr, self.p)
         elif X.dtype in _FLOATS and X.flags.forc:  # aligned or not: arrays that came over a network seldom are
             self.matrix = X
         elif X.size <= _CONVERTED_ELEMENTS:

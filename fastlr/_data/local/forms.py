@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fastlr._data import Indices
 from fastlr._data.local.design import ROW_WORK, SPARSE_WORK, Design, read_only
-from fastlr._kernels import Floats, aligned, tables
+from fastlr._kernels import Floats, Frame, aligned, tables
 from fastlr._machine.threads import parallel_map
 
 
@@ -22,7 +22,7 @@ class FrameColumns(Design):
         self.n, self.p, self.sparse = len(columns[0]), len(columns), False
         self.stored, self.work = self.n * self.p, self.n * (self.p + ROW_WORK)
         places = np.array([(each.ctypes.data, tables.TYPES.index(each.dtype)) for each in self.columns], np.int64)
-        self._table = (*places.T.copy(), self.p)
+        self._table = Frame(places[:, 0].copy(), places[:, 1].copy(), self.p)
         self.matrix = self._table if in_place else None
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -9,6 +9,7 @@ from fastlr._data.local.design import Design, Piece
 from fastlr._data.local.forms import SparseColumns
 from fastlr._kernels import Floats, Vectors, predict
 from fastlr._kernels.predict import LIKELIEST, LOG_PROBABILITIES, MARGINS, PROBABILITIES
+from fastlr._machine.board import PARTS
 from fastlr._machine.lanes import STRIDE
 from fastlr._models.families import BINARY, Family
 
@@ -46,7 +47,7 @@ def _fill(kernel: Callable[..., bool], design: Design, model: Vectors, kind: int
     def visit(pieces: "Iterator[Piece]") -> None:  # quoted, or each call for one row would build the type
         for piece in pieces:
             team, rows = piece.team(work, 0, count * STRIDE // 4), piece.rows
-            space = np.empty((len(team[2]), count, STRIDE))
+            space = np.empty((len(team[PARTS]), count, STRIDE))
             if not kernel(team, piece.X, (piece.start, rows.start, rows.stop - rows.start), model, kind, space, out):
                 raise NotFiniteError
 

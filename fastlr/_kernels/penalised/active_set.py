@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from fastlr._kernels import Floats
 from fastlr._kernels.penalised.penalty import L1, RIDGE, departure, inside, piece
+from fastlr._kernels.small.triangles import solve, solve_lower
 from fastlr._kernels.vectors import add_scaled, dot
 from fastlr._machine.jit import inner, kernel
 from fastlr._machine.lanes import WIDTH, item, load, store
@@ -23,34 +24,10 @@ Order = NDArray[np.intp]
 
 
 @inner
-def _forward(upper: Floats, count: int, x: Floats) -> None:
-    """Overwrite `x` with `inv(upper.T) @ x`."""
-    stride = upper.shape[1]
-    for i in range(count):
-        x[i] = value = item(x, i) / item(upper, i * stride + i)
-        end = i + 1 + (-i - 1) % WIDTH  # whole lanes from here, so that each load meets the last row's store
-        for k in range(i + 1, min(end, count)):
-            x[k] = item(x, k) - value * item(upper, i * stride + k)
-        add_scaled(-value, upper, i * stride + end, x, end, count - end)
-
-
-@inner
-def _backward(upper: Floats, count: int, x: Floats) -> None:
-    """Overwrite `x` with `inv(upper) @ x`."""
-    stride = upper.shape[1]
-    for i in range(count - 1, -1, -1):
-        end = i + 1 + (-i - 1) % WIDTH
-        value = item(x, i) - dot(upper, i * stride + end, x, end, count - end)
-        for k in range(i + 1, min(end, count)):
-            value -= item(x, k) * item(upper, i * stride + k)
-        x[i] = value / item(upper, i * stride + i)
-
-
-@inner
 def _append(hessian: Floats, extra: Floats, upper: Floats, order: Order, count: int, j: int, column: Floats) -> bool:
     for i in range(count):
         column[i] = hessian[j, order[i]]
-    _forward(upper, count, column)
+    solve_lower(upper, column[:count])
     for i in range(count):
         upper[i, count] = column[i]
     pivot = hessian[j, j] + extra[j] - dot(column, 0, column, 0, count)
@@ -130,8 +107,7 @@ def minimise(
                     count -= 1
             for i in range(count):
                 direction[i] = -residual[order[i]]
-            _forward(upper, count, direction)
-            _backward(upper, count, direction)
+            solve(upper, direction[:count])
             length = 1.0
             for i in range(count):
                 low, high = piece(table, order[i], sides[order[i]])

@@ -8,7 +8,7 @@ import math
 
 from fastlr._kernels import Floats
 from fastlr._kernels.penalised.penalty import L1, LOWER, RIDGE, SLACK, UPPER, inside, piece
-from fastlr._kernels.secants import INVERSE_PRODUCT, divide_by_diagonal, run_loop
+from fastlr._kernels.secants import RHO, divide_by_diagonal, run_loop
 from fastlr._kernels.vectors import add_scaled, dot
 from fastlr._machine.board import Team
 from fastlr._machine.jit import kernel
@@ -23,7 +23,7 @@ def step(
     means: Floats,
     memory: Floats,
     count: int,
-    notes: Floats,
+    scalars: Floats,
     table: Floats,
     strength: float,
     theta: Floats,
@@ -31,7 +31,7 @@ def step(
     x: Floats,
     work: Floats,
 ) -> None:
-    """Set `x` to the next point. The diagonal and the memory are as in `secants`."""
+    """Set `x` to the next point. `inverse`, `means`, `memory`, `count` and `scalars` are as in `secants`."""
     size, (outputs, width) = theta.size, means.shape
     held, rest, change, sides = work[0], work[1], work[2], work[3]
     for k in range(outputs):
@@ -46,16 +46,16 @@ def step(
             sides[j] = math.copysign(1.0, z)
             free = inside(table, j, z) and (l1 == 0.0 or z * theta[j] >= 0.0)
             held[j], rest[j] = not free, -(slope + l1 * sides[j]) if free else 0.0
-    run_loop(team, True, memory, count, notes, held, rest)
+    run_loop(team, True, memory, count, scalars, held, rest)
     divide_by_diagonal(inverse, means, held, rest, rest)
     for age in range(min(count, len(memory))):  # the newest pair with any curvature gives the diagonal its scale
         pair = (count - 1 - age) % len(memory)
-        if notes[INVERSE_PRODUCT, pair] > 0.0:
+        if scalars[RHO, pair] > 0.0:
             divide_by_diagonal(inverse, means, held, memory[pair, 1], change)
-            scale = 1.0 / (notes[INVERSE_PRODUCT, pair] * dot(memory[pair, 1], 0, change, 0, size))
+            scale = 1.0 / (scalars[RHO, pair] * dot(memory[pair, 1], 0, change, 0, size))
             add_scaled(scale - 1.0 if scale > 0.0 else 0.0, rest, 0, rest, 0, size)
             break
-    run_loop(team, False, memory, count, notes, held, rest)
+    run_loop(team, False, memory, count, scalars, held, rest)
     for k in range(outputs):
         unforeseen = 0.0
         for column in range(width):

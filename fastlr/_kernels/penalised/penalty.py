@@ -1,6 +1,6 @@
 """The elastic-net penalty with bounds, one coordinate at a time.
 
-A `table` has a column for each parameter, and these rows. A `strength` multiplies the first two.
+A `table` has a column for each parameter, and the rows L1, RIDGE, LOWER and UPPER. `strength` multiplies the first two.
 """
 
 import math
@@ -33,10 +33,10 @@ def departure(table: Floats, strength: float, j: int, x: float, slope: float) ->
     """The sign that a parameter takes on leaving `x`, where the smooth terms have this slope; 0 if it stays."""
     way, l1 = -math.copysign(1.0, slope), strength * table[L1, j]
     side = way if x == 0.0 else math.copysign(1.0, x)
-    room = x < table[UPPER, j] if slope + l1 * side < 0.0 else x > table[LOWER, j]
+    can_move = x < table[UPPER, j] if slope + l1 * side < 0.0 else x > table[LOWER, j]
     if x == 0.0:
-        return side if room and abs(slope) > l1 * (1.0 + SLACK) else 0.0
-    return side if room else 0.0
+        return side if can_move and abs(slope) > l1 * (1.0 + SLACK) else 0.0
+    return side if can_move else 0.0
 
 
 @kernel
@@ -56,7 +56,7 @@ def compare(
 
 @kernel
 def demands(table: Floats, strength: float, theta: Floats, gradient: Floats, tol: float, out: Floats) -> None:
-    """Those of `optimality`, from the loss's `gradient`. What counts is the steepest way down that is open."""
+    """Write each parameter's `optimality.demand`, from the steepest way down that its bounds leave open."""
     typical = 0.0
     for j in range(theta.size):
         typical += strength * table[RIDGE, j] * theta[j] * theta[j] / theta.size

@@ -1,37 +1,59 @@
-"""A batch of small two-class fits in one call, each by the iteration that a single fit takes.
-
-A batch is `(values, spans, responses, weights, offset, last, starts, readouts)`. Fit `k` has the rows `spans[k]`, and
-its columns are one stretch of `values`, laid out as for `newton`. `last`, if present, replaces the last of them. It
-begins at `starts[k]`, or at the null model if those are absent, and reports `readouts[k] @ theta`. An array with a
-single row serves every fit.
-"""
+"""A batch of small two-class fits in one call, each by the iteration that a single fit takes."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
-from numba import boolean, float64, int64, types
+import numpy as np
+from numba import boolean, float64, int64, typeof, types
 from numpy.typing import NDArray
 
 from fastlr._kernels import Floats
 from fastlr._kernels.centring import centre_columns
 from fastlr._kernels.linear import row_weights
 from fastlr._kernels.small import firth, newton
-from fastlr._kernels.small.newton import COLLINEAR, CONVERGED, UNDECIDED
+from fastlr._kernels.small.newton import COLLINEAR, CONVERGED, UNDECIDED, Workspace
 from fastlr._kernels.small.triangles import cholesky, solve_lower
 from fastlr._kernels.vectors import copy, fill, short_dot
-from fastlr._machine.addresses import by_address
-from fastlr._machine.jit import inner, kernel
+from fastlr._machine.jit import by_address, inner, kernel
 from fastlr._machine.lanes import WIDTH, item, load, splat, total, where
 
-ONE_CLASS, TOO_FEW_ROWS = 4, 5  # after Newton's outcomes
+ONE_CLASS, TOO_FEW_ROWS = 4, 5  # these follow the outcomes that `newton` numbers
 _ROUNDING = 500 * 2.0**-52  # half of what `_solvers.diagnose` allows an exact relation
 
-Batch = tuple[Any, ...]
-Fits = tuple[Any, ...]  # coefficients, standard errors, outcomes, summed weights, and whether Firth's
 
-_VECTOR, _MATRIX = float64[::1], float64[:, ::1]
-_PROBLEM, _WORK = (_MATRIX, _VECTOR, _VECTOR, _VECTOR), types.Tuple([_MATRIX, _MATRIX, _MATRIX, _VECTOR])
-_EXTRA = types.Tuple([_MATRIX, _MATRIX, float64[:, :, ::1]])
+class Batch(NamedTuple):
+    """The data of some fits. But for `values` and `offset`, an array has a row for each fit, or one for them all."""
+
+    values: Floats  # for each span of rows in turn, its columns one after another
+    spans: NDArray[np.intp]  # where a fit's rows begin and end
+    responses: Floats
+    weights: Floats
+    offset: Floats
+    last: Floats  # if present, it replaces a fit's last column
+    starts: Floats  # if absent, fits start at the null model
+    readouts: Floats  # a fit reports `readout @ theta`
+
+
+class Fits(NamedTuple):
+    """The results, with a row for each fit. Only one that has converged has coefficients and errors."""
+
+    coef: Floats
+    std_err: Floats
+    outcomes: NDArray[np.uint8]
+    n_obs: Floats
+    firth: NDArray[np.bool_]
+
+    @classmethod
+    def unset(cls, fits: int, terms: int) -> "Fits":
+        coef = np.full((fits, terms), np.nan)
+        return cls(coef, coef.copy(), np.full(fits, UNDECIDED, np.uint8), np.zeros(fits), np.zeros(fits, bool))
+
+    def part(self, which: range) -> "Fits":
+        return Fits._make(array[which.start : which.stop] for array in self)
+
+
+_VECTOR, _WORK, _EXTRA = float64[::1], typeof(newton.workspace(1, 1)), typeof(firth.workspace(1, 1))
+_PROBLEM = float64[:, ::1], _VECTOR, _VECTOR, _VECTOR
 newton_address, _newton = by_address(
     newton.minimise, types.UniTuple(int64, 2)(*_PROBLEM, _VECTOR, float64, float64, boolean, _VECTOR, _VECTOR, _WORK)
 )
@@ -63,15 +85,15 @@ def _begin(batch: Batch, problem: Any, fit: int, theta: Floats, fits: Fits) -> f
         if offset.size:
             offsets += weight * load(offset, i, y.size - i)
     rows, events, others = total(counts), total(hits), total(misses)
-    fits[3][fit] = events + others
+    fits.n_obs[fit] = events + others
     if rows < theta.size:
-        fits[2][fit] = TOO_FEW_ROWS
+        fits.outcomes[fit] = TOO_FEW_ROWS
     elif not (events > 0.0 and others > 0.0):
-        fits[2][fit] = ONE_CLASS
+        fits.outcomes[fit] = ONE_CLASS
     fill(theta, 0.0)
     if theta.size > len(columns):
         theta[len(columns)] = math.log(events / others) - total(offsets) / (events + others)
-    copy(batch[6][fit % len(batch[6])], theta)
+    copy(batch.starts[fit % len(batch.starts)], theta)
     return (events + others) / rows
 
 
@@ -107,20 +129,20 @@ def _dependent(columns: Floats, weights: Floats, factor: Floats, relation: Float
 
 
 @inner
-def _finish(batch: Batch, problem: Any, fit: int, outcome: int, theta: Floats, work: newton.Work, fits: Fits) -> None:
-    factor, vector = work[1], work[0][0]
+def _finish(batch: Batch, problem: Any, fit: int, outcome: int, theta: Floats, work: Workspace, fits: Fits) -> None:
+    (columns, _, weights, _), factor, vector = problem, work.factor, work.vectors[newton.SPARE]
     if outcome == CONVERGED:
-        readout = batch[7][fit % len(batch[7])]
+        readout = batch.readouts[fit % len(batch.readouts)]
         for term in range(len(readout)):
             copy(readout[term], vector)
-            fits[0][fit, term] = short_dot(vector, theta)
+            fits.coef[fit, term] = short_dot(vector, theta)
             solve_lower(factor, vector)
-            fits[1][fit, term] = math.sqrt(short_dot(vector, vector))
+            fits.std_err[fit, term] = math.sqrt(short_dot(vector, vector))
     elif outcome != newton.SEPARATED:
         if outcome == COLLINEAR:  # a column may have lost its curvature, or underflowed, without being zero
             cholesky(factor)
-        outcome = COLLINEAR if _dependent(problem[0], problem[2], factor, vector) else UNDECIDED
-    fits[2][fit] = outcome
+        outcome = COLLINEAR if _dependent(columns, weights, factor, vector) else UNDECIDED
+    fits.outcomes[fit] = outcome
 
 
 @kernel
@@ -132,31 +154,29 @@ def fit_each(
     tol: float,
     theta: Floats,
     history: Floats,
-    work: newton.Work,
-    extra: firth.Work,
+    work: Workspace,
+    extra: firth.Workspace,
     fits: Fits,
 ) -> None:
-    """Run the fits whose outcome is `UNDECIDED`. Those that keep it need more care.
+    """Run the fits whose outcome is `UNDECIDED`. Those that keep it are left for the general solvers.
 
     If `corrected`, they are those marked for Firth's correction, and `address` is `firth_address()`. Otherwise it is
     `newton_address()`.
     """
-    ridge = work[0][6]
+    ridge = work.vectors[newton.RIDGE]
     fill(ridge, 0.0)
-    for fit in range(len(fits[2])):
-        if fits[4][fit] != corrected:
+    for fit in range(len(fits.outcomes)):
+        if fits.firth[fit] != corrected:
             continue
-        columns, y, weights, offset = problem = _problem(batch, p, fit)
+        _, y, _, _ = problem = _problem(batch, p, fit)
         mean_weight = _begin(batch, problem, fit, theta, fits)
-        if fits[2][fit] != UNDECIDED:
+        if fits.outcomes[fit] != UNDECIDED:
             continue
-        own = work[0], work[1], work[2], work[3][: y.size]
+        own = Workspace(work.vectors, work.factor, work.tile, work.curvature[: y.size])
         if corrected:
-            outcome = _firth(address, (columns, y, weights, offset, True, y[:0], tol, theta, own, extra))[0]
+            outcome, _, _ = _firth(address, (*problem, True, y[:0], tol, theta, own, extra))
         else:
-            outcome = _newton(
-                address, (columns, y, weights, offset, ridge, mean_weight, tol, True, theta, history, own)
-            )[0]
+            outcome, _ = _newton(address, (*problem, ridge, mean_weight, tol, True, theta, history, own))
         _finish(batch, problem, fit, outcome, theta, work, fits)
 
 

@@ -1,6 +1,6 @@
 """Firth's fit of a small two-class problem, whole in one call: it minimises `loss - log(det(information)) / 2`.
 
-`columns` is laid out as for `newton`. With leverages `h`, `tilt = 1 - 2 p` and `v = p (1 - p)`, the penalty's gradient
+`columns` is X transposed, in C order. With leverages `h`, `tilt = 1 - 2 p` and `v = p (1 - p)`, the penalty's gradient
 is `-X.T @ (h * tilt) / 2`. With the hat matrix `H`, the objective's Hessian is
 
     X.T @ diag((weights + h) v) @ X  -  (tilt * X).T @ (diag(h) - H * H) @ (tilt * X) / 2
@@ -10,6 +10,7 @@ The second takes `width` times the work, and joins in once they do not.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,27 +20,35 @@ from fastlr._kernels.gram import add_upper, fill_tile
 from fastlr._kernels.linear import add_scores, margins
 from fastlr._kernels.scalar import exp_negative
 from fastlr._kernels.small import newton
-from fastlr._kernels.small.newton import COLLINEAR, CONVERGED, UNDECIDED
+from fastlr._kernels.small.newton import COLLINEAR, CONVERGED, DIRECTION, GRADIENT, SPARE, SUMS, TRIAL, UNDECIDED
 from fastlr._kernels.small.triangles import cholesky, solve, solve_lower
-from fastlr._kernels.vectors import add_scaled, fill, short_dot
+from fastlr._kernels.vectors import add_scaled, copy, fill, short_dot
 from fastlr._machine.jit import inner, kernel
 from fastlr._machine.lanes import WIDTH, Lanes, item, load, load_square, splat, store, store_square, where
 
 TOL = 1e-8  # in standard errors
-GRADIENT, DIRECTION, TANGENT = range(3)  # rows of the first array in Newton's workspace
+TANGENT = newton.STEP  # the row of the workspace's vectors that holds it
 LONG_STEP = 4.0  # a decrement beyond which it is worth measuring how far a step moves the margins
 _MOST_STEPS = 200
 _SLOW = 1e-2  # a step that leaves more than this share of the decrement
 _STRONG_PULL = 0.5  # in standard errors: second minima were seen only beyond 0.65
 _NEAR = 0.3  # in standard errors, of the loss's own minimum, which may lie at infinity
 
-Work = tuple[Floats, Floats, Floats]
+
+class Workspace(NamedTuple):
+    """What a fit needs beyond `newton.Workspace`, in the notation above."""
+
+    whitened: Floats  # the weighted columns, transformed so that their Gram matrix is the identity
+    tilts: Floats
+    excess: Floats  # h tilt² / 2
+    scores: Floats  # any one number for each row
+    bound: Floats  # the first part of the Hessian
+    hessian: Floats
 
 
-def workspace(rows: int, width: int) -> Work:
-    """What is needed beyond `newton.workspace`, for up to that many rows: whitened columns, row vectors, matrices."""
+def workspace(rows: int, width: int) -> Workspace:
     stride = rows + -rows % WIDTH + WIDTH
-    return aligned(width, stride), aligned(3, stride), np.empty((2, width, width))
+    return Workspace(aligned(width, stride), *aligned(3, stride), *np.empty((2, width, width)))
 
 
 @inner
@@ -73,7 +82,7 @@ def _squared_lengths(tile: Floats, i: int, count: int) -> Lanes:
 
 @kernel
 def row_terms(whitened: Floats, margin: Floats, weights: Floats, out: Floats) -> None:
-    """For rows of any data, from their whitened columns: the penalty's score, `h` for a unit of weight, and `h v`."""
+    """Write three rows to `out`, for fits too large for `iterate`: the penalty's score, `h / weights`, and `h v`."""
     n = margin.size
     for i in range(0, n, WIDTH):
         tilt, variance = _tilt_and_variance(load(margin, i, n - i))
@@ -86,10 +95,10 @@ def row_terms(whitened: Floats, margin: Floats, weights: Floats, out: Floats) ->
 
 @inner
 def _add_penalty(
-    X: Floats, offset: Floats, theta: Floats, factor: Floats, curvature: Floats, gradient: Floats, extra: Work
+    X: Floats, offset: Floats, theta: Floats, factor: Floats, curvature: Floats, gradient: Floats, extra: Workspace
 ) -> float:
     """Return the penalty and add its gradient. Add `h v` to the curvatures, and keep the tilts and `h tilt² / 2`."""
-    whitened, tilts, excess, scores = extra[0], extra[1][0], extra[1][1], extra[1][2]
+    whitened, tilts, excess, scores, _, _ = extra
     n, width = curvature.size, len(whitened)
     fill_tile(X, None, 0, curvature, whitened)
     _whiten(factor, n, whitened)
@@ -117,9 +126,9 @@ def _add_outer(vector: Floats, scale: float, out: Floats) -> None:
 
 
 @inner
-def _add_hat_term(X: Floats, extra: Work, sums: Floats, out: Floats) -> None:
+def _add_hat_term(X: Floats, extra: Workspace, sums: Floats, out: Floats) -> None:
     """`out += (tilt * X).T @ (H * H) @ (tilt * X) / 2`, without forming H."""
-    whitened, tilts, products = extra[0], extra[1][0], extra[1][2]
+    whitened, tilts, products = extra.whitened, extra.tilts, extra.scores
     n, (width, stride) = X.shape[0], whitened.shape
     for j in range(width):
         for k in range(j + 1):
@@ -147,8 +156,8 @@ def iterate(
     held: Floats,
     tol: float,
     theta: Floats,
-    work: newton.Work,
-    extra: Work,
+    work: newton.Workspace,
+    extra: Workspace,
 ) -> tuple[int, int, float]:
     """Bring `theta` within `tol` standard errors of the optimum. Return the outcome, the steps and the objective.
 
@@ -157,11 +166,11 @@ def iterate(
     workspace holds the factor of the information. `UNDECIDED` after -1 steps means that it was ill-conditioned at
     the start.
     """
-    vectors, factor, tile = work[0], work[1], work[2]
+    vectors, factor, tile, _ = work
     gradient, direction, tangent = vectors[GRADIENT], vectors[DIRECTION], vectors[TANGENT]
-    trial, sums = vectors[3], vectors[4]
+    trial, sums = vectors[TRIAL], vectors[SUMS]
     X, width, absent = columns.T, theta.size, y[:0]
-    curvature, bound, hessian = work[3][: y.size], extra[2][0], extra[2][1]
+    curvature, bound, hessian = work.curvature[: y.size], extra.bound, extra.hessian
     fill(direction, 0.0)
     steps, trials, slow, length, decrement, objective = -1, 0, 0, 0.0, math.inf, math.inf
     while steps < _MOST_STEPS and trials < rules.MOST_TRIALS:
@@ -196,7 +205,7 @@ def iterate(
             _gram(X, curvature, tile, bound)
             exact = slow > width // 8
             if exact:
-                _gram(X, extra[1][1][: y.size], tile, hessian)
+                _gram(X, extra.excess[: y.size], tile, hessian)
                 for i in range(0, hessian.size, WIDTH):
                     left = hessian.size - i
                     store(hessian, i, left, load(bound, i, left) - load(hessian, i, left))
@@ -224,23 +233,23 @@ def iterate(
 
 
 @inner
-def _pull(X: Floats, work: newton.Work, extra: Work) -> float:
+def _pull(X: Floats, work: newton.Workspace, extra: Workspace) -> float:
     """After `iterate`, about how many standard errors the penalty has moved the estimate."""
-    whitened, tilts, scores, sums = extra[0], extra[1][0], extra[1][2], work[0][4]
+    whitened, tilts, scores, sums = extra.whitened, extra.tilts, extra.scores, work.vectors[SUMS]
     for i in range(0, len(X), WIDTH):
         store(scores, i, WIDTH, 0.5 * _squared_lengths(whitened, i, WIDTH) * load(tilts, i, WIDTH))
     fill(sums, 0.0)
     add_scores(X, None, 0, len(X), scores, sums)
-    solve_lower(work[1], sums)
+    solve_lower(work.factor, sums)
     return math.sqrt(short_dot(sums, sums))
 
 
 @inner
-def _at_optimum(X: Floats, weights: Floats, tol: float, work: newton.Work) -> bool:
+def _at_optimum(X: Floats, weights: Floats, tol: float, work: newton.Workspace) -> bool:
     """The test of optimality, after `iterate`. The penalty's pull is in the curvatures."""
-    vectors = work[0]
-    fill(vectors[3], 0.0)
-    return optimality.holds(X, work[3][: len(X)], weights, vectors[GRADIENT], vectors[3], tol, vectors[4])
+    gradient, pulls, sums = work.vectors[GRADIENT], work.vectors[TRIAL], work.vectors[SUMS]
+    fill(pulls, 0.0)
+    return optimality.holds(X, work.curvature[: len(X)], weights, gradient, pulls, tol, sums)
 
 
 @kernel
@@ -253,32 +262,32 @@ def minimise(
     held: Floats,
     tol: float,
     theta: Floats,
-    work: newton.Work,
-    extra: Work,
+    work: newton.Workspace,
+    extra: Workspace,
 ) -> tuple[int, int, float]:
     """As `iterate`, but a penalised fit with nothing held takes the lower of two minima.
 
     The penalty rewards keeping an outlying row uncertain, which can make a minimum at small slopes besides the one
-    near the loss's own. The stages share one call, so that `iterate` is compiled once.
+    near the loss's own. So stage 0 fits from the start, 1 heads for the loss's minimum, 2 fits from there, and 3
+    returns to the first if that was lower. The stages share one call, so that `iterate` is compiled once.
     """
-    first, least, stage = work[0][5], math.inf, 0
+    first, least, stage = work.vectors[SPARE], math.inf, 0
     while True:
         plain = stage == 1
         found = iterate(
             columns, y, weights, offset, penalised and not plain, held, _NEAR if plain else tol, theta, work, extra
         )
-        converged, value = found[0] == CONVERGED, found[2]
+        outcome, steps, value = found
+        converged = outcome == CONVERGED
         if converged and not (plain or held.size or _at_optimum(columns.T, weights, tol, work)):
-            converged, found = False, (UNDECIDED, found[1], value)
+            converged, found = False, (UNDECIDED, steps, value)
         if stage == 0:
             if held.size or not (penalised and converged) or _pull(columns.T, work, extra) < _STRONG_PULL:
                 return found
             least = value
-            for j in range(theta.size):
-                first[j] = theta[j]
+            copy(theta, first)
         elif stage > 1:
             if stage == 3 or (converged and value <= least + 1e-9):
                 return found
-            for j in range(theta.size):  # back to the first, for its factor
-                theta[j] = first[j]
+            copy(first, theta)  # back to the first, for its factor
         stage += 1

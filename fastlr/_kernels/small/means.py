@@ -1,4 +1,4 @@
-"""The loss and its derivatives, as means or sums, each whole in one call, for data so small that calls are the cost.
+"""The loss and its derivatives in a single call, for data so small that calls from Python take most of the time.
 
 The loss that they return is not finite if any input is not, or is out of its range.
 """
@@ -46,7 +46,7 @@ def _sums(
     tiles: Floats,
     hessian: Floats,
 ) -> tuple[float, float, float]:
-    """`shared_sweep`, and the whole Hessian if it is present. `curvature` and `tiles` are work space for that."""
+    """Run `shared_sweep`, and fill `hessian` if it is present. `curvature` and `tiles` are work space for that."""
     found = shared_sweep(team, X, shift, 0, rows, model, (gradient, curvature if hessian.size else curvature[:0]))
     if hessian.size:
         shared_upper(team, X, shift, 0, curvature, tiles, hessian)

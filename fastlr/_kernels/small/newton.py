@@ -5,6 +5,7 @@ C order and float64, so that one machine code serves every input.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,13 +18,18 @@ from fastlr._machine.jit import inner, kernel
 from fastlr._machine.lanes import STRIDE, item
 
 CONVERGED, SEPARATED, COLLINEAR, UNDECIDED = range(4)
+GRADIENT, DIRECTION, STEP, TRIAL, SUMS, SPARE, RIDGE = range(7)
 
-Work = tuple[Floats, Floats, Floats, Floats]
+
+class Workspace(NamedTuple):
+    vectors: Floats  # the rows named above, each with an element for each parameter
+    factor: Floats  # Cholesky's, of the Hessian
+    tile: Floats  # for `add_upper`
+    curvature: Floats  # of each row
 
 
-def workspace(rows: int, width: int) -> Work:
-    """Parameter-sized vectors, the Hessian's Cholesky factor, a tile, and the rows' curvatures."""
-    return np.empty((7, width)), np.empty((width, width)), aligned(width, STRIDE), np.empty(rows)
+def workspace(rows: int, width: int) -> Workspace:
+    return Workspace(np.empty((7, width)), np.empty((width, width)), aligned(width, STRIDE), np.empty(rows))
 
 
 @inner
@@ -57,7 +63,7 @@ def iterate(
     precise: bool,
     theta: Floats,
     history: Floats,
-    work: Work,
+    work: Workspace,
 ) -> tuple[int, int]:
     """Improve `theta` for up to `history.size` steps, recording the objective. Return the outcome and the steps taken.
 
@@ -65,7 +71,7 @@ def iterate(
     `mean_weight` is zero if the penalty rules separation out.
     """
     vectors, factor, tile, curvature = work
-    gradient, direction, step, trial = vectors[0], vectors[1], vectors[2], vectors[3]
+    gradient, direction, step, trial = vectors[GRADIENT], vectors[DIRECTION], vectors[STEP], vectors[TRIAL]
     X, width, escaped = columns.T, theta.size, False
     fill(direction, 0.0)
     steps, trials, length, decrement, objective, pivot = -1, 0, 0.0, 0.0, math.inf, 1.0
@@ -91,7 +97,7 @@ def iterate(
         for j in range(width):
             theta[j], direction[j] = trial[j], gradient[j]
         if rules.escaping(movement, decrement, mean_weight):
-            if rules.separates(movement, setback, _typical_move(columns, weights, step, vectors[4], vectors[5])):
+            if rules.separates(movement, setback, _typical_move(columns, weights, step, vectors[SUMS], vectors[SPARE])):
                 return SEPARATED, steps
             escaped = True
         if precise or not done:

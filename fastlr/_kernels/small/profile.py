@@ -1,4 +1,4 @@
-"""Where a likelihood, at its best over the other parameters, has fallen by a given amount.
+"""Profile limits: where the likelihood, at its best over the other parameters, has fallen by a given amount.
 
 Coordinates are whitened and measured from the optimum, so that a `distance` is in standard errors.
 """
@@ -67,11 +67,12 @@ def limits(
     units: Floats,
     out: Floats,
     theta: Floats,
-    work: newton.Work,
-    extra: firth.Work,
+    work: newton.Workspace,
+    extra: firth.Workspace,
 ) -> None:
-    """Write the distances to both limits along each unit vector. Those that need more care are left as they are."""
-    gradient, direction, tangent = work[0][firth.GRADIENT], work[0][firth.DIRECTION], work[0][firth.TANGENT]
+    """Write the distances to both limits along each unit vector. Any that it cannot find are left as they are."""
+    vectors = work.vectors
+    gradient, direction, tangent = vectors[newton.GRADIENT], vectors[newton.DIRECTION], vectors[firth.TANGENT]
     for k in range(len(units)):
         held = units[k]
         for j in range(theta.size):

@@ -1,4 +1,4 @@
-"""What a scan does to a block of its columns, each a row of `block`, before their fits."""
+"""Preparing a scan's columns for their fits. Each column is a row of `block`."""
 
 import math
 from typing import Any
@@ -30,8 +30,8 @@ def spread_rows(data: NDArray[Any], indices: NDArray[Any], indptr: NDArray[Any],
 
 
 @inner
-def _survey(g: Floats, y: Floats, weights: Floats, own_weights: Floats) -> tuple[bool, bool]:
-    """Turn NaN into zero without weight. Return whether any row has weight, and whether `g` alone parts the classes."""
+def _inspect(g: Floats, y: Floats, weights: Floats, own_weights: Floats) -> tuple[bool, bool]:
+    """Turn NaN into zero without weight. Return whether any row has weight, and whether `g` alone separates."""
     top_event = top_other = under_event = under_other = splat(-math.inf)
     for i in range(0, g.size, WIDTH):
         x, weight = load(g, i, g.size - i), row_weights(weights, i, g.size - i)
@@ -111,7 +111,7 @@ def prepare(
     for k in range(len(block)):
         g, start = block[k], starts[k]
         used = own_weights[k] if own_weights.size else weights
-        any_rows, separates = _survey(g, y, weights, own_weights[k])
+        any_rows, separates = _inspect(g, y, weights, own_weights[k])
         if separates:
             outcomes[k] = newton.SEPARATED
         if any_rows:

@@ -3,6 +3,7 @@
 import math
 
 from fastlr._kernels import Floats
+from fastlr._kernels.vectors import add_scaled, dot
 from fastlr._machine.jit import inner, subroutine
 from fastlr._machine.lanes import WIDTH, item, load, store
 
@@ -29,22 +30,24 @@ def cholesky(upper: Floats) -> float:
 
 @inner
 def solve_lower(upper: Floats, x: Floats) -> None:
-    """Overwrite `x` with `inv(U.T) @ x`."""
-    size = x.size
-    for j in range(size):
-        value = item(x, j)
-        for i in range(j):
-            value -= item(upper, i * size + j) * item(x, i)
-        x[j] = value / item(upper, j * size + j)
+    """Overwrite `x` with `inv(U.T) @ x`, where U is the leading block of `upper` that matches `x`."""
+    size, stride = x.size, upper.shape[1]
+    for i in range(size):
+        x[i] = value = item(x, i) / item(upper, i * stride + i)
+        end = i + 1 + (-i - 1) % WIDTH  # whole lanes from here, so that each load meets the last row's store
+        for k in range(i + 1, min(end, size)):
+            x[k] = item(x, k) - value * item(upper, i * stride + k)
+        add_scaled(-value, upper, i * stride + end, x, end, size - end)
 
 
 @subroutine
 def solve(upper: Floats, x: Floats) -> None:
     """Overwrite `x` with `inv(U.T @ U) @ x`."""
-    size = x.size
+    size, stride = x.size, upper.shape[1]
     solve_lower(upper, x)
-    for j in range(size - 1, -1, -1):
-        value = item(x, j)
-        for k in range(j + 1, size):
-            value -= item(upper, j * size + k) * item(x, k)
-        x[j] = value / item(upper, j * size + j)
+    for i in range(size - 1, -1, -1):
+        end = i + 1 + (-i - 1) % WIDTH
+        value = item(x, i) - (dot(upper, i * stride + end, x, end, size - end) if end < size else 0.0)
+        for k in range(i + 1, min(end, size)):
+            value -= item(x, k) * item(upper, i * stride + k)
+        x[i] = value / item(upper, i * stride + i)

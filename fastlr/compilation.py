@@ -1,4 +1,4 @@
-"""`precompile`: a rehearsal, on a few rows, of every kernel with every type of argument that can reach it."""
+"""`precompile`, which calls every kernel on a few rows, with every type of argument that can reach it."""
 
 import itertools
 import warnings
@@ -48,7 +48,7 @@ def precompile() -> None:
 
 
 def _forms(X: Floats) -> Iterator[Any]:
-    """X in each form that the kernels read in place. All others are converted to one of these."""
+    """Yield X in each form that the kernels read in place. All others are converted to one of these."""
     for dtype in (np.float64, np.float32):
         yield from (np.asarray(X, dtype, order) for order in ("C", "F"))
         yield from _as_csr(X, dtype)
@@ -62,7 +62,7 @@ def _as_csr(X: Floats, dtype: Any) -> Iterator[Any]:
 
 
 def _direct(X: Any, y: Floats) -> None:
-    """The kernels that do a whole call, for few rows and for enough to share."""
+    """Compile the kernels that answer a whole call, both for few rows and for enough to share between threads."""
     for rows in (np.arange(_ROWS), np.arange(50_000) % _ROWS):
         some, theta = matrices.design(X).rows(rows), np.zeros(X.shape[1])
         fastlr.hessian(theta, some.X, y[rows])
@@ -75,7 +75,7 @@ def _direct(X: Any, y: Floats) -> None:
 
 
 def _readers(design: Design, y: Floats) -> None:
-    """The kernels that make passes over the user's X."""
+    """Compile the kernels that make passes over the user's X."""
     theta = np.zeros(design.p)
     predictions(BINARY, design, np.zeros((2, 1, design.p)), np.zeros((2, 1)), ABSENT, MARGINS)
     for shift, family in itertools.product((None, theta), map(family_for, (2, 3))):
@@ -91,7 +91,7 @@ def _readers(design: Design, y: Floats) -> None:
 
 
 def _fixed_types(X: Floats, y: Floats, wide: Floats) -> None:
-    """The kernels that read only our own copies."""
+    """Compile the kernels that read only fastlr's own copies, whose types do not depend on the user's."""
     for size, dtype in itertools.product((1, 100_000), (np.float64, np.float32)):
         fastlr.sigmoid(np.zeros(size, dtype))
     tall, labels, groups = np.tile(X, (500, 3)) + np.arange(9), np.tile(y, 500), np.arange(_ROWS) % 8

@@ -1,0 +1,42 @@
+"""What both ways of compiling share: the flags, and the names under which kernels are cached."""
+
+import hashlib
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numba
+
+# `contract` allows fused multiply-add and nothing else, so NaN and infinity keep their meaning.
+FLAGS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy"}
+
+
+def renamed_for_cache(function: FunctionType, *settings: Any) -> FunctionType:
+    """Copy the function under a name that changes with the sources, with Numba, and with the `settings`.
+
+    Numba names cache files after the function. It does not notice a changed callee, and processes that add different
+    entries to one file at the same time can swap them, so the name must hold everything that the code depends on.
+    """
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        raise RuntimeError(
+            "fastlr does not support NUMBA_DISABLE_JIT, since its kernels use vector instructions that plain Python "
+            "lacks. Unset that environment variable, or set it to 0."
+        )
+    key = hashlib.sha256(repr((_IMPORTED_SOURCES, numba.__version__, settings)).encode()).hexdigest()[:16]
+    renamed = FunctionType(function.__code__, function.__globals__)
+    renamed.__qualname__ = f"{function.__name__}_{key}"
+    return renamed
+
+
+def sources_unchanged() -> bool:
+    """Whether the cache may be used. After an upgrade, late imports could make this process a mixture of versions."""
+    return _sources() == _IMPORTED_SOURCES
+
+
+def _sources() -> str:
+    package = Path(__file__).parents[2]
+    files = sorted([*package.glob("_machine/**/*.py"), *package.glob("_kernels/**/*.py")], key=str)
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+_IMPORTED_SOURCES = _sources()
