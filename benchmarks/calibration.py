@@ -17,9 +17,9 @@ TOLERANCES = [float(f"{digit}e{power}") for power in range(3, -13, -1) for digit
 MEMORY = FOLDER / "calibration.json"
 
 
-def remember(key: str, find: Callable[[], Any], *, afresh: bool = False) -> Any:
+def remember(key: str, find: Callable[[], Any]) -> Any:
     """The value saved under `key`, found and saved now if there is none."""
-    if afresh or key not in _recall():
+    if key not in _recall():
         value = find()
         FOLDER.mkdir(exist_ok=True)
         MEMORY.write_text(json.dumps(_recall() | {key: value}, indent=1, sort_keys=True))
@@ -40,7 +40,7 @@ def loosest_tolerance(gap_at: Callable[[float], float], patience: float) -> floa
     while candidates:
         middle = len(candidates) // 2
         try:
-            with _time_limit(patience):
+            with time_limit(patience):
                 gap = gap_at(candidates[middle])
         except TimeoutError:
             timeouts += 1
@@ -55,7 +55,9 @@ def loosest_tolerance(gap_at: Callable[[float], float], patience: float) -> floa
 
 
 @contextlib.contextmanager
-def _time_limit(seconds: float) -> Iterator[None]:
+def time_limit(seconds: float) -> Iterator[None]:
+    """Raise TimeoutError in the block once `seconds` have passed on the real-time timer."""
+
     def interrupt(*_: object) -> NoReturn:
         raise TimeoutError
 

@@ -5,21 +5,22 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from benchmarks.results import Job
+from benchmarks.formatting import ratio_text
+from benchmarks.results import DEFAULTS, Job
 
 
 def draw_headlines(jobs: Sequence[Job]) -> Figure:
     """One bar for each job that has a headline, on a log scale, from parity."""
-    bars = [
-        (job.headline, ratio, rival[0])
-        for job in jobs
-        if job.headline and (ratio := job.ratio()) and (rival := job.fastest())
-    ]
+    bars = []
+    for job in jobs:
+        rivals = [found[0] for found in (job.fastest(), job.fastest([DEFAULTS])) if found]
+        if job.headline and rivals and (ratio := job.ratio(rivals[:1])):
+            bars.append((job.headline, ratio, "\n".join(f"{ratio_text(job, rival)} {rival}" for rival in rivals)))
     half = -(-len(bars) // 2)
-    figure = Figure(figsize=(15, 1 + 0.25 * half), layout="constrained")
+    figure = Figure(figsize=(17, 1 + 0.32 * half), layout="constrained")
     for axes, some in zip(figure.subplots(1, 2), (bars[:half], bars[half:]), strict=True):
         _draw(axes, some, half, [ratio for _, ratio, _ in bars])
-    figure.suptitle("fastlr's speed against the fastest peer at each job, to the same answer")
+    figure.suptitle("fastlr's speed against the fastest peer at the same answer, and against scikit-learn's defaults")
     return figure
 
 
@@ -33,9 +34,9 @@ def _draw(axes: Axes, bars: Sequence[tuple[str, float, str]], rows: int, all_rat
         color=["#2a6f97" if ratio >= 1 else "#bc4749" for ratio in ratios],
         tick_label=[headline for headline, _, _ in bars],
     )
-    for bar, (_, ratio, peer) in zip(drawn, bars, strict=True):
+    for bar, (_, ratio, label) in zip(drawn, bars, strict=True):
         end = (max(ratio, 1), bar.get_center()[1])
-        axes.annotate(f"{ratio:.3g}× {peer}", end, (4, 0), textcoords="offset points", va="center", fontsize=8.5)
+        axes.annotate(label, end, (4, 0), textcoords="offset points", va="center", fontsize=8)
     ticks = [0.5, 1, 2, 5, 10, 20, 50, 100]
     axes.set_xscale("log")
     axes.set_xticks(ticks, [f"{tick:g}×" for tick in ticks])

@@ -1,4 +1,4 @@
-"""The `enter` fixture, the --slow-peers flag, and the saving of results."""
+"""The `enter` fixture, the command-line options, and the saving of results."""
 
 import importlib.metadata
 import os
@@ -22,6 +22,9 @@ ENTRY = pytest.StashKey[Entry]()
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--slow-peers", action="store_true", help="also time the peers that are far from the fastest")
     parser.addoption("--long", action="store_true", help="also run the benchmark modules that take minutes each")
+    parser.addoption(
+        "--peer-limit", type=float, default=60, help="the seconds after which a heavy job's peer is stopped"
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -16,13 +16,15 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from benchmarks.calibration import GAP
 from benchmarks.harness import Entry
 from benchmarks.peers import Fit
 from benchmarks.problems import Array, Problem, Solution
+from benchmarks.threads import allowed_threads
 
 TimedPath = Callable[[float], tuple[list[Solution], float]]
 
-# Each script serves one line after another: a folder of raw doubles, a tolerance and the L1 share.
+# Each script serves one line after another: a folder of raw doubles, a tolerance, the L1 share and the threads.
 _GLMNET = """
 suppressMessages(library(glmnet))
 glmnet.control(fdev = 0, devmax = 1, pmin = 1e-300)  # or it would stop short of the last values, and clip probabilities
@@ -53,18 +55,16 @@ _ADELIE = """
 import os, sys, time
 import adelie, numpy as np
 for line in sys.stdin:
-    folder, tol, _ = line.split("\\t")
+    folder, tol, _, threads = line.split("\\t")
     os.chdir(folder)
     y, weights, offset, lambdas = map(np.fromfile, ("y", "weights", "offset", "lambda"))
-    X, times = np.fromfile("X").reshape(-1, y.size).T, []
+    X = np.fromfile("X").reshape(-1, y.size).T
     try:
-        for threads in range(int(np.fromfile("threads")[0]), 0, -1):  # it is often faster on fewer
-            start = time.perf_counter()
-            loss = adelie.glm.binomial(y, weights=weights / weights.sum() if weights.size else None)
-            state = adelie.grpnet(X, loss, offsets=offset if offset.size else None, lmda_path=lambdas, tol=float(tol),
-                                  irls_tol=float(tol), early_exit=False, n_threads=threads, progress_bar=False)
-            times.append(time.perf_counter() - start)
-        np.append(min(times), np.c_[state.intercepts, state.betas.toarray()]).tofile("result")
+        start = time.perf_counter()
+        loss = adelie.glm.binomial(y, weights=weights / weights.sum() if weights.size else None)
+        state = adelie.grpnet(X, loss, offsets=offset if offset.size else None, lmda_path=lambdas, tol=float(tol),
+                              irls_tol=float(tol), early_exit=False, n_threads=int(threads), progress_bar=False)
+        np.append(time.perf_counter() - start, np.c_[state.intercepts, state.betas.toarray()]).tofile("result")
     except Exception:
         np.array([np.nan]).tofile("result")
     print("done", flush=True)
@@ -111,10 +111,9 @@ def glmnet(problem: Problem, Cs: Array, folder: Path, l1_ratio: float = 1.0, fol
     return _elsewhere("Rscript", _GLMNET, problem, Cs, folder, l1_ratio, parts)
 
 
-def adelie(problem: Problem, Cs: Array, folder: Path, threads: int | None = None) -> TimedPath:
+def adelie(problem: Problem, Cs: Array, folder: Path) -> TimedPath:
     X = problem.X.toarray() if isinstance(problem.X, sparse.csr_matrix) else problem.X
-    parts = {"X": X.T, "threads": threads or os.cpu_count()}
-    return _elsewhere(os.environ["FASTLR_ADELIE_PYTHON"], _ADELIE, problem, Cs, folder, 1.0, parts)
+    return _elsewhere(os.environ["FASTLR_ADELIE_PYTHON"], _ADELIE, problem, Cs, folder, 1.0, {"X": X.T})
 
 
 _servers: dict[str, subprocess.Popen[str]] = {}  # starting one takes longer than most fits
@@ -142,7 +141,7 @@ def _elsewhere(
         assert server.stdin
         assert server.stdout
         try:
-            print(folder, tol, l1_ratio, sep="\t", file=server.stdin, flush=True)
+            print(folder, tol, l1_ratio, allowed_threads(), sep="\t", file=server.stdin, flush=True)
             next(line for line in server.stdout if line == "done\n")
         except BaseException:  # such as the calibration's time limit
             with server:
@@ -162,4 +161,4 @@ def time_to_gap(
     """`Entry.time_to_gap` for these peers, whose tolerances are on squared steps and so lie lower than the others'."""
     tol = entry.calibrate(lambda tol: gap(fit(tol * 1e-6)[0]), problem, version, start_up=10) * 1e-6
     entry.result.note = f"tol {tol:.0e}"
-    entry.time_elsewhere(functools.partial(fit, tol))
+    assert gap(entry.time_elsewhere(functools.partial(fit, tol), threaded=entry.contender == "adelie")) <= GAP

@@ -5,7 +5,6 @@ An adapter takes a problem, and returns a function that fits it at a given toler
 
 import importlib.metadata
 import math
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -16,6 +15,7 @@ import pytest
 from scipy import sparse
 
 from benchmarks.problems import Problem, Solution
+from benchmarks.threads import allowed_threads
 
 Fit = Callable[[float], Solution]
 
@@ -33,13 +33,14 @@ def _max_iter(problem: Problem) -> int:
     return max(500, 10_000_000_000 // (problem.X.size * (problem.classes - 1)))
 
 
-def scikit_learn(module: str, solver: str, problem: Problem, X: Any = None, threads: int | None = None) -> Fit:
-    """`X` may give the problem's X in another form. Only intelex reads `threads`."""
+def scikit_learn(module: str, solver: str, problem: Problem, X: Any = None) -> Fit:
+    """`X` may give the problem's X in another form."""
     estimator = importlib.import_module(f"{module}.linear_model").LogisticRegression
-    options = {"max_iter": _max_iter(problem), "n_jobs": threads if module == "sklearnex" else None}
+    max_iter = _max_iter(problem)
 
     def fit(tol: float) -> Solution:
-        model = estimator(C=problem.C, solver=solver, tol=tol, **options)
+        threads = allowed_threads() if module == "sklearnex" else None
+        model = estimator(C=problem.C, solver=solver, tol=tol, max_iter=max_iter, n_jobs=threads)
         model.fit(problem.X if X is None else X, problem.y, problem.weights)
         return model.coef_, model.intercept_
 
@@ -70,14 +71,14 @@ def glum(problem: Problem, l1_ratio: float = 0.0) -> Fit:
     return fit
 
 
-def liblinear(problem: Problem, lasso: bool = False, threads: int | None = None) -> Fit:
+def liblinear(problem: Problem, lasso: bool = False) -> Fit:
     from liblinear.liblinearutil import train
 
     X = sparse.csr_matrix(problem.X)  # It would convert a dense array row by row, in Python.
 
     def fit(tol: float) -> Solution:
         # -R leaves the intercept unpenalised.
-        options = f"-q -s {6 if lasso else 0} -B 1 -R -c {problem.C} -e {tol} -m {threads or os.cpu_count()}"
+        options = f"-q -s {6 if lasso else 0} -B 1 -R -c {problem.C} -e {tol} -m {allowed_threads()}"
         model = train(problem.y, X, options)
         weights = np.ctypeslib.as_array(model.w, (X.shape[1] + 1,)) * (1 if model.label[0] == 1 else -1)
         return weights[:-1], weights[-1:]

@@ -6,6 +6,9 @@ from pathlib import Path
 
 FOLDER = Path(__file__).parent / "results"
 OURS = "fastlr"
+DEFAULTS = "scikit-learn defaults"
+"""A contender that stops short of the optimum, and so is a rival only where it is named."""
+
 NOT_RUN, FAILED = "not run", "**failed**"
 
 
@@ -19,20 +22,27 @@ class Target:
 
 @dataclass
 class Figure:
-    """A measurement other than a time, with the most that it should be."""
+    """A measurement other than a time, with the most that it should be. A `listed` one is in the manual."""
 
     value: float
     unit: str = ""
     limit: float | None = None
+    listed: bool = False
 
 
 @dataclass
 class Result:
-    """One contender's time and figures. The note gives its tolerance, or the reason that it has no time."""
+    """One contender's time and figures. The note gives its tolerance, or the reason that it has no time.
+
+    The time of one that was `stopped` is a lower bound. The `gap` is that of an answer which is short of the optimum.
+    """
 
     seconds: float | None = None
     note: str = ""
     version: str = ""
+    threads: int = 0
+    stopped: bool = False
+    gap: float | None = None
     figures: dict[str, Figure] = field(default_factory=dict)
 
 
@@ -41,6 +51,7 @@ class Job:
     """One piece of work, and each contender's result.
 
     A `headline` puts it in the chart under that label. One with a `cell`, its row and column, belongs to the grid.
+    One that is not `listed` appears in the manual only if its ratio is among the worst.
     """
 
     name: str
@@ -48,19 +59,24 @@ class Job:
     headline: str = ""
     results: dict[str, Result] = field(default_factory=dict)
     cell: list[str] = field(default_factory=list)
+    listed: bool = True
+
+    @property
+    def peers(self) -> list[str]:
+        return [name for name in self.results if name not in (OURS, DEFAULTS)]
 
     def fastest(self, rivals: list[str] | None = None) -> tuple[str, float] | None:
         """The name and time of the fastest of `rivals`, or of all peers."""
         times = {
             name: result.seconds
             for name, result in self.results.items()
-            if result.seconds and (name in rivals if rivals else name != OURS)
+            if result.seconds and name in (rivals or self.peers)
         }
         return min(times.items(), key=lambda pair: pair[1], default=None)
 
     def absent(self, rivals: list[str] | None = None) -> list[str]:
         """Those of `rivals`, or of all peers, that were not run or gave a wrong answer."""
-        names = rivals or [name for name in self.results if name != OURS]
+        names = rivals or self.peers
         return [name for name in names if name not in self.results or self.results[name].note in (NOT_RUN, FAILED)]
 
     def ratio(self, rivals: list[str] | None = None) -> float | None:

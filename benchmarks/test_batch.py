@@ -1,15 +1,13 @@
 """Many fits in one call
 
 Every contender gives coefficients, standard errors and p-values. The statsmodels loop is `Logit(...).fit()` on arrays
-prepared beforehand; in the scans it is timed on 100 columns and scaled up. PLINK 2 runs `--glm no-firth` in float32 on
-the same threads, from its own binary files in the page cache to its text report. Its start-up, timed on one column, is
-taken off.
+prepared beforehand; in the scans it is timed on 100 columns and scaled up. PLINK 2 runs `--glm no-firth` in float32,
+from its own binary files in the page cache to its text report. Its start-up, timed on one column, is taken off.
 """
 
 import functools
 import shutil
 import subprocess
-import time
 import warnings
 
 import numpy as np
@@ -20,10 +18,10 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import fastlr
-from benchmarks.harness import best_time, peak_memory
+from benchmarks.harness import best_time, peak_memory, timed
 from benchmarks.peers import installed_version
 from benchmarks.results import OURS, Job, Target
-from fastlr._machine.threads import at_most
+from benchmarks.threads import allowed_threads, on_threads
 
 LOOP, PLINK = "statsmodels loop", "PLINK 2"
 ROWS, COLUMNS, PART = 6_000, 20_000, 100
@@ -123,12 +121,10 @@ def plink(folder, G, y, covariates):
     standard = pd.DataFrame((covariates - covariates.mean(axis=0)) / covariates.std(axis=0))
     standard.add_prefix("c").add_prefix("s", axis=0).to_csv(folder / "c.txt", sep=" ", index_label="#IID")
     command = "plink2 --bfile g --covar c.txt --glm no-firth hide-covar omit-ref cols=beta,se,p --out g"
-    command += f" --memory 1000 --threads {fastlr.get_num_threads()}"
 
     def run():
-        start = time.perf_counter()
-        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
-        seconds = time.perf_counter() - start
+        words = f"{command} --memory 1000 --threads {allowed_threads()}".split()
+        _, seconds = timed(lambda: subprocess.run(words, cwd=folder, check=True, capture_output=True))
         return pd.read_table(folder / "g.PHENO1.glm.logistic")[["BETA", "SE", "P"]].to_numpy().T, seconds
 
     return run
@@ -164,7 +160,7 @@ def test_scan(enter, kind, contender, tmp_path):
         if not shutil.which("plink2"):
             pytest.skip("plink2 is not installed")
         entry.result.version = " ".join(subprocess.check_output(["plink2", "--version"], text=True).split()[:2])
-        found = entry.time_elsewhere(plink(tmp_path / "all", G, y, covariates))
+        found = entry.time_elsewhere(plink(tmp_path / "all", G, y, covariates), threaded=True)
         start_up = plink(tmp_path / "one", G[:, :PART][:, fine][:, :1], y, covariates)
         entry.result.seconds -= min(start_up()[1] for _ in range(3))
         assert np.nanmedian(np.abs(found[:, :PART] / part - 1), axis=1).max() < 1e-3
@@ -182,10 +178,10 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_scan_memory(enter, form):
     """It must not grow from 1,000 columns, results aside. One thread, as the peak of several varies."""
-    entry, (G, y, covariates) = enter(Job(f"`scan` of 4,000 rare columns as {form}", []), OURS), study("rare")
+    entry, (G, y, covariates) = enter(Job(f"`scan` of 4,000 rare columns as {form}", listed=False), OURS), study("rare")
     held = FORMS[form]
     few, many = (functools.partial(scanned, held(G[:, :count]), y, covariates) for count in (1000, 4000))
     few()
     entry.result.seconds = best_time(many)
-    with at_most(1):
+    with on_threads(1):
         entry.figure("peak memory", peak_memory(many) / 1e6, "MB", limit=(peak_memory(few) + 64 * 3000) / 1e6)

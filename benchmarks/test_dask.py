@@ -10,7 +10,6 @@ import os
 import pickle
 import signal
 import threading
-import time
 from contextlib import contextmanager
 from functools import partial
 from unittest import mock
@@ -26,7 +25,7 @@ from scipy.special import expit
 
 import fastlr
 from benchmarks.calibration import GAP
-from benchmarks.harness import best_time
+from benchmarks.harness import best_time, timed
 from benchmarks.peers import installed_version
 from benchmarks.results import OURS, Job, Target
 from fastlr._data import Curvature
@@ -127,7 +126,10 @@ class TestPersisted:
         assert gap(parts, entry.time_elsewhere(partial(timed, fit, X, y), rounds=1)) <= GAP
 
     def test_lost_worker(self, enter, client, arrays):
-        entry, (lazy, (X, y)) = enter(Job("the same, with a worker killed 0.2 s into the fit"), OURS), arrays
+        entry, (lazy, (X, y)) = (
+            enter(Job("the same, with a worker killed 0.2 s into the fit", listed=False), OURS),
+            arrays,
+        )
         pid = next(iter(client.run(os.getpid).values()))
         threading.Timer(0.2, os.kill, (pid, signal.SIGKILL)).start()
         model = entry.time_elsewhere(partial(timed, fastlr.LogisticRegression().fit, *lazy), rounds=1)
@@ -136,11 +138,6 @@ class TestPersisted:
         error = np.abs(model.predict_proba(X[0]) - expected.predict_proba(X[0])).max()
         entry.figure("largest error in a probability", error, limit=1e-6)
         assert error <= 1e-6
-
-
-def timed(call, *args):
-    start = time.perf_counter()
-    return call(*args), time.perf_counter() - start
 
 
 class TestRounds:
@@ -154,7 +151,7 @@ class TestRounds:
     @pytest.mark.parametrize("curvature", [Curvature.NONE, Curvature.FULL])
     def test_round(self, enter, client, chunks, rows, curvature):
         wanted = "gradient" if curvature is Curvature.NONE else "Hessian"
-        entry = enter(Job(f"a round for the {wanted}, {chunks:,} chunks of {rows:,} × {COLUMNS}"), OURS)
+        entry = enter(Job(f"a round for the {wanted}, {chunks:,} chunks of {rows:,} × {COLUMNS}", listed=False), OURS)
         data = training(*in_chunks(client, chunks, rows), None, None).data.centred()
         evaluate = partial(data.evaluate, np.zeros((1, data.width)), None, curvature)
         assert entry.time(evaluate).loss == pytest.approx(chunks * rows * np.log(2))

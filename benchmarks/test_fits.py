@@ -6,11 +6,11 @@
 from functools import partial
 
 import pytest
-from sklearn.linear_model import LogisticRegression
 
 import fastlr
-from benchmarks.calibration import GAP, remember
+from benchmarks.calibration import GAP
 from benchmarks.harness import best_time, peak_memory
+from benchmarks.optimum import gap
 from benchmarks.peers import PEERS, installed_version
 from benchmarks.problems import load
 from benchmarks.results import OURS, Job, Target
@@ -22,16 +22,16 @@ INTELEX, INTELEX_CG, LIBLINEAR = "intelex lbfgs", "intelex newton-cg", "liblinea
 FITS = {
     "tiny": ("100 × 2", 5, ["statsmodels", CHOLESKY, LBFGS]),
     "small": ("1,000 × 10", 4, ["statsmodels", CHOLESKY, LBFGS]),
-    "medium": ("20,000 × 30, correlated", 6, [INTELEX, CHOLESKY, LBFGS]),
+    "medium": ("20,000 × 30, correlated", 8, [INTELEX, CHOLESKY, LBFGS]),
     "tall": ("1,000,000 × 50, independent", 8, [INTELEX, LBFGS]),
     "unscaled": ("1,000,000 × 20, correlated and unscaled", 20, [CHOLESKY, LBFGS]),
     "broad": ("50,000 × 500, correlated", 6, [INTELEX, NEWTON_CG]),
-    "wide": ("700 × 10,000", 3, [INTELEX, NEWTON_CG]),
+    "wide": ("700 × 10,000", 5, [INTELEX, NEWTON_CG]),
     "leukemia": ("leukemia, 128 × 12,625", 10, [NEWTON_CG, INTELEX_CG]),
     "sparse": ("sparse 200,000 × 100,000", 8, [LIBLINEAR]),
-    "imdb5k": ("imdb5k, sparse 5,000 × 22,190", 4, [LIBLINEAR, NEWTON_CG]),
+    "imdb5k": ("imdb5k, sparse 5,000 × 22,190", 5, [LIBLINEAR, NEWTON_CG]),
     "softmax": ("40,000 × 70, 9 classes", 6, [INTELEX, NEWTON_CG]),
-    "mnist5k": ("mnist5k / 255, 5,000 × 784, 10 classes", 4, [NEWTON_CG]),
+    "mnist5k": ("mnist5k / 255, 5,000 × 784, 10 classes", 5, [NEWTON_CG]),
     "letters": ("letters, 20,000 × 16 unscaled, 26 classes", 10, [CHOLESKY]),
     "adult": ("adult, 30,162 × 95 unscaled", 4, [LIBLINEAR, CHOLESKY, LBFGS]),
     "flights": ("flights, 327,346 × 33 unscaled", 8, [CHOLESKY, LIBLINEAR]),
@@ -45,17 +45,6 @@ def entries():
         for contender in dict.fromkeys([OURS, *quick, *PEERS]):
             marks = [] if contender in (OURS, *quick) else [pytest.mark.slow_peer]
             yield pytest.param(name, contender, marks=marks)
-
-
-def optimum(problem):
-    solver = "newton-cholesky" if problem.X.shape[1] * problem.classes < 2000 else "newton-cg"
-    model = LogisticRegression(C=problem.C, solver=solver, tol=1e-11, max_iter=1000).fit(problem.X, problem.y)
-    return problem.objective((model.coef_, model.intercept_))
-
-
-def gap(problem, solution):
-    best = remember(f"optimum, {problem.fingerprint}", partial(optimum, problem))
-    return abs(problem.objective(solution) / best - 1)
 
 
 @pytest.mark.parametrize(("name", "contender"), list(entries()))

@@ -1,7 +1,6 @@
 """Kernels and descent
 
-Each public function beside the textbook `np.matrix` version (naive) and beside vectorised NumPy and SciPy. For the
-sigmoid, the textbook formula is the NumPy one.
+Each public function beside the fastest of vectorised NumPy, SciPy and the textbook `np.matrix` version (naive).
 """
 
 import functools
@@ -75,7 +74,7 @@ def test_elementwise(enter, function, size, contender):
     targets = [Target(1, [NUMPY])] if function == "sigmoid" else []
     if (function, size) == ("sigmoid", 100_000):
         targets.append(Target(5, [SCIPY]))
-    entry = enter(Job(f"`{function}`, {size:,} values", targets), contender)
+    entry = enter(Job(f"`{function}`, {size:,} values", targets, listed=size == 100_000), contender)
     z = np.random.default_rng(0).normal(scale=4, size=size)
     answer = entry.time(getattr(fastlr, function) if contender == OURS else ELEMENTWISE[function][contender], z)
     logs = -np.logaddexp(0, -z)
@@ -98,15 +97,17 @@ def test_kernel(enter, shape, kernel, contender):
     if kernel == "gradient_descent":
         steps = int(np.clip(2e7 // X.size, 2, 1000))
         name, options = f"{name}, {steps:,} steps", (steps, 0.5)
-    entry = enter(Job(name, TARGETS.get((kernel, shape), [])), contender)
+    large = shape in (LARGE, LARGE_FORTRAN)
+    targets = TARGETS.get((kernel, shape), [Target(2, [NUMPY])] if large else [])
+    entry = enter(Job(name, targets, listed=kernel == "loss_and_gradient" or shape == LARGE), contender)
     run(entry, kernel, theta, X, y, *options)
-    if (kernel, contender) == ("loss_and_gradient", OURS) and shape in (LARGE, LARGE_FORTRAN):
+    if large and contender == OURS and kernel in ("log_loss", "gradient", "loss_and_gradient"):
         entry.figure("time", entry.result.seconds / best_time(lambda: X @ theta), "reads of X", limit=1.25)
 
 
 @pytest.mark.parametrize("contender", [OURS, NUMPY, NAIVE])
 def test_tutorial_descent(enter, contender):
-    entry = enter(Job("`gradient_descent`, exam admission, 15,000 steps", [Target(200, [NAIVE])]), contender)
+    entry = enter(Job("`gradient_descent`, exam admission, 15,000 steps", [Target(300, [NAIVE])]), contender)
     if "FASTLR_TEST_DATA" not in os.environ:
         pytest.skip("the exam scores need FASTLR_TEST_DATA")
     table = np.loadtxt(Path(os.environ["FASTLR_TEST_DATA"], "tutorial", "ex2data1.txt"), delimiter=",")

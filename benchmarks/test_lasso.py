@@ -21,6 +21,7 @@ from benchmarks.calibration import GAP, remember
 from benchmarks.peers import installed_version
 from benchmarks.problems import gaussian, stored, word_counts
 from benchmarks.results import OURS, Job, Target
+from benchmarks.threads import allowed_threads
 
 pytestmark = pytest.mark.long
 
@@ -89,11 +90,7 @@ def test_one_fit(enter, name, share, contender):
         entry.time_to_gap(fit, gap_of, f"lasso, {problem.fingerprint}", version)
 
 
-PATH_TARGETS = {
-    "wide": [Target(2, [ADELIE]), Target(3.5, [GLMNET])],
-    "tall": [Target(4, [GLMNET]), Target(2, [ADELIE])],
-    "leukemia": [Target(2, [ADELIE]), Target(2, [GLMNET])],
-}
+PATH_TARGETS = {"wide": [Target(5)], "tall": [Target(5)], "leukemia": [Target(2)]}
 
 
 @pytest.mark.parametrize("contender", [OURS, ADELIE, GLMNET])
@@ -141,7 +138,7 @@ def test_cross_validation(enter, tmp_path, kind, contender):
 
         def fit(tol):
             return linear_model.LogisticRegressionCV(
-                **common, **options, tol=tol, n_jobs=-1, use_legacy_attributes=False
+                **common, **options, tol=tol, n_jobs=allowed_threads(), use_legacy_attributes=False
             ).fit(X, y)
 
         def gap_of(model):

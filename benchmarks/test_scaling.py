@@ -42,7 +42,7 @@ def problem():
 
 @pytest.mark.parametrize("name", CALLS)
 def test_growth(enter, problem, name):
-    entry = enter(Job(f"{name}, 1,000,000 rows"), OURS)
+    entry = enter(Job(f"{name}, 1,000,000 rows", listed=False), OURS)
     usual, tenfold = (CALLS[name](problem.X[:rows], problem.y[:rows]) for rows in (100_000, 1_000_000))
     assert entry.time(tenfold) is not None
     entry.figure("time", entry.result.seconds / best_time(usual), "times", limit=20)

@@ -1,19 +1,17 @@
 """A cell of the grid: one call, in one corner, at one size and on so many threads."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from threadpoolctl import ThreadpoolController
 
-import fastlr
 from benchmarks.grid.corners import Corner, load
 from benchmarks.harness import Entry
 from benchmarks.results import OURS, Job, Target
+from benchmarks.threads import on_threads
 
 SMALL, LARGE = (3_001, 13), (150_001, 37)
 
@@ -33,17 +31,7 @@ class Cell(NamedTuple):
     def job(self) -> Job:
         row = f"`{self.call}`, {self.name}"
         column = ("small" if self.shape == SMALL else "large") + ", one thread" * (self.threads == 1)
-        return Job(f"{row}, {column}", [Target(2)], cell=[row, column])
-
-    @contextmanager
-    def on_threads(self) -> Iterator[None]:
-        before = fastlr.get_num_threads()
-        fastlr.set_num_threads(self.threads)
-        try:
-            with ThreadpoolController().limit(limits=self.threads):
-                yield
-        finally:  # a peer that never reaches the gap leaves by a skip
-            fastlr.set_num_threads(before)
+        return Job(f"{row}, {column}", [Target(2)], cell=[row, column], listed=False)
 
 
 def cells(
@@ -64,7 +52,7 @@ def cells(
 def compete(entry: Entry, cell: Cell, ours: Callable[[], Any], theirs: Callable[[], Any], **closeness: Any) -> None:
     """Time one of the two, and check it against the other."""
     timed, other = (ours, theirs) if cell.contender == OURS else (theirs, ours)
-    with cell.on_threads():
+    with on_threads(cell.threads):
         found = entry.time(timed)
     assert_allclose(_flat(found), _flat(other()), **closeness)
 

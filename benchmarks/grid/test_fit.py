@@ -11,6 +11,7 @@ from benchmarks.calibration import GAP, remember
 from benchmarks.grid.cells import cells
 from benchmarks.grid.corners import CORNERS, WIDE_SOFTMAX
 from benchmarks.results import OURS
+from benchmarks.threads import on_threads
 
 pytestmark = pytest.mark.long
 
@@ -32,14 +33,14 @@ def our_fit(corner, **options):
     return model.fit(corner.X, problem.y, problem.weights, problem.offset)
 
 
-def peer_fit(corner, contender, threads):
+def peer_fit(corner, contender):
     problem = corner.problem
     if contender == LIBLINEAR:
-        return peers.liblinear(problem, lasso=bool(corner.l1_ratio), threads=threads)
+        return peers.liblinear(problem, lasso=bool(corner.l1_ratio))
     if contender == GLUM:
         return peers.glum(problem, corner.l1_ratio)
     module, solver = ("sklearnex" if contender == INTELEX else "sklearn"), contender.split()[-1]
-    return peers.scikit_learn(module, solver, problem, corner.X, threads)
+    return peers.scikit_learn(module, solver, problem, corner.X)
 
 
 def gap(corner, solution):
@@ -49,7 +50,7 @@ def gap(corner, solution):
         # The lower of two, so that neither side's error can pass for the other's.
         ours = our_fit(corner, tol=1e-10)
         check = GLUM if corner.l1_ratio or problem.offset is not None else NEWTON_CG
-        found = [(ours.coef_, ours.intercept_), peer_fit(replace(corner, X=problem.X), check, 2)(1e-10)]
+        found = [(ours.coef_, ours.intercept_), peer_fit(replace(corner, X=problem.X), check)(1e-10)]
         return min(problem.objective(solution, corner.l1_ratio) for solution in found)
 
     best = remember(f"optimum, {problem.fingerprint}, {corner.l1_ratio}", optimum)
@@ -61,11 +62,11 @@ def gap(corner, solution):
 def test_fit(enter, cell):
     entry, corner = enter(cell.job, cell.contender), cell.corner
     if cell.contender == OURS:
-        with cell.on_threads():
+        with on_threads(cell.threads):
             model = entry.time(our_fit, corner)
         assert gap(corner, (model.coef_, model.intercept_)) <= GAP
         return
     version = peers.installed_version(peers.PEERS[cell.contender].package)
-    fit = peer_fit(corner, cell.contender, cell.threads)
-    with cell.on_threads():
+    fit = peer_fit(corner, cell.contender)
+    with on_threads(cell.threads):
         entry.time_to_gap(fit, partial(gap, corner), f"{cell.name}, {corner.problem.fingerprint}", version)

@@ -19,6 +19,7 @@ from benchmarks.grid.cells import cells
 from benchmarks.grid.corners import CORNERS, SOFTMAX, WIDE_SOFTMAX
 from benchmarks.peers import installed_version
 from benchmarks.results import OURS
+from benchmarks.threads import allowed_threads, on_threads
 
 pytestmark = pytest.mark.long
 
@@ -69,8 +70,9 @@ def time_elsewhere(entry, cell, folder, Cs, l1_ratio, folds=None):
     if key not in TIMED:
         version = lasso_peers.adelie_version() if adelie else lasso_peers.glmnet_version()
         peer = functools.partial(lasso_peers.glmnet, l1_ratio=l1_ratio, folds=folds)
-        fit = (functools.partial(lasso_peers.adelie, threads=cell.threads) if adelie else peer)(problem, Cs, folder)
-        lasso_peers.time_to_gap(entry, fit, functools.partial(gap, problem, Cs, l1_ratio), name, version)
+        fit = (lasso_peers.adelie if adelie else peer)(problem, Cs, folder)
+        with on_threads(cell.threads):
+            lasso_peers.time_to_gap(entry, fit, functools.partial(gap, problem, Cs, l1_ratio), name, version)
     entry.result = TIMED.setdefault(key, entry.result)
 
 
@@ -83,7 +85,7 @@ def test_path(enter, cell, tmp_path):
     entry, problem = enter(cell.job, cell.contender), cell.corner.problem
     Cs = grid(problem, 1)
     if cell.contender == OURS:
-        with cell.on_threads():
+        with on_threads(cell.threads):
             found = entry.time(lambda: path(problem, cell.corner.X, 1, Cs=Cs))
         assert gap(problem, Cs, 1, pairs(found)) <= GAP
     else:
@@ -96,7 +98,7 @@ def cross_validate(enter, cell, folder, l1_ratio):
     common = {"Cs": Cs, "l1_ratios": [l1_ratio], "cv": 5, "scoring": "neg_log_loss"}
     folds = list(StratifiedKFold().split(y, y))
     if cell.contender == OURS:
-        with cell.on_threads():
+        with on_threads(cell.threads):
             model = entry.time(fastlr.LogisticRegressionCV(**common).fit, X, y, problem.weights, problem.offset)
         assert gap(problem, Cs, l1_ratio, pairs(model.path_)) <= GAP
     elif cell.contender == CV_GLMNET:
@@ -109,14 +111,14 @@ def cross_validate(enter, cell, folder, l1_ratio):
 
         def fit(tol):
             options = {"solver": solver, "tol": tol, "max_iter": 1000, "use_legacy_attributes": False}
-            return linear_model.LogisticRegressionCV(**common, **options, n_jobs=cell.threads).fit(
+            return linear_model.LogisticRegressionCV(**common, **options, n_jobs=allowed_threads()).fit(
                 X, y, problem.weights
             )
 
         def gap_of(model):
             return gap(first_fold, Cs, l1_ratio, [(each[:, :-1], each[:, -1]) for each in model.coefs_paths_[0, 0]])
 
-        with cell.on_threads():
+        with on_threads(cell.threads):
             name = f"cross-validation, {cell.name}, {problem.fingerprint}"
             entry.time_to_gap(fit, gap_of, name, installed_version("scikit-learn"))
 
