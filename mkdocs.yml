@@ -29,7 +29,6 @@ nav:
       - reference/utilities.md
   - How it works:
       - performance.md
-      - corners.md
       - numerical-methods.md
       - architecture.md
       - development.md
