@@ -37,7 +37,7 @@ def _draw(axes: Axes, bars: Sequence[tuple[str, float, str]], rows: int, all_rat
     for bar, (_, ratio, label) in zip(drawn, bars, strict=True):
         end = (max(ratio, 1), bar.get_center()[1])
         axes.annotate(label, end, (4, 0), textcoords="offset points", va="center", fontsize=8)
-    ticks = [0.5, 1, 2, 5, 10, 20, 50, 100]
+    ticks = [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100]
     axes.set_xscale("log")
     axes.set_xticks(ticks, [f"{tick:g}×" for tick in ticks])
     axes.set_xlim(min([1, *all_ratios]), max([2, *all_ratios]) ** 1.7)  # The power leaves room for the labels.
