@@ -5,6 +5,7 @@ import math
 import multiprocessing
 import signal
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 from unittest import mock
@@ -66,7 +67,8 @@ def _follow(fit: Callable[[], object], problem: Problem, near: float, limit: flo
     """The last iterate of a fit that is ended at the gap, and whether the time limit came first."""
     rows = 1 if problem.classes == 2 else problem.classes
     last = Iterate(0, 0.0, (np.zeros((rows, problem.X.shape[1])), np.zeros(rows)))
-    line_search, minimize = sklearn.utils.optimize._line_search_wolfe12, scipy.optimize.minimize
+    line_search = sklearn.utils.optimize._line_search_wolfe12
+    minimize: Callable[..., Any] = scipy.optimize.minimize
 
     def watch(value: float, parameters: Callable[[], Array]) -> None:
         nonlocal last
@@ -106,7 +108,7 @@ def time_by_tolerance(entry: Entry, problem: Problem, loose: float, limit: float
     """
     result, tol = entry.result, loose
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        pool.apply(_prepare, (entry.contender, problem))
+        pool.apply(_prepare, (entry.contender, replace(problem, X=problem.X.astype(np.float64, copy=False))))
 
         def fit() -> tuple[Solution, float]:
             return pool.apply_async(_fit, (tol, allowed_threads())).get(limit)
