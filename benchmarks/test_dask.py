@@ -29,8 +29,9 @@ from benchmarks.harness import best_time, timed
 from benchmarks.peers import installed_version
 from benchmarks.results import OURS, Job, Target
 from fastlr._data import Curvature
+from fastlr._inputs import reader
+from fastlr._inputs.arguments import Options, Vectors
 from fastlr._inputs.dask.chunks import Chunks
-from fastlr._inputs.dask.training import training
 
 pytestmark = pytest.mark.long
 
@@ -152,7 +153,8 @@ class TestRounds:
     def test_round(self, enter, client, chunks, rows, curvature):
         wanted = "gradient" if curvature is Curvature.NONE else "Hessian"
         entry = enter(Job(f"a round for the {wanted}, {chunks:,} chunks of {rows:,} × {COLUMNS}", listed=False), OURS)
-        data = training(*in_chunks(client, chunks, rows), None, None).data.centred()
+        X, y = in_chunks(client, chunks, rows)
+        data = reader.read(X, Vectors(y), Options(classifier=True)).data.centred()
         evaluate = partial(data.evaluate, np.zeros((1, data.width)), None, curvature)
         assert entry.time(evaluate).loss == pytest.approx(chunks * rows * np.log(2))
         with counted_rounds() as rounds:

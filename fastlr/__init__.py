@@ -13,9 +13,7 @@ if TYPE_CHECKING:
     from fastlr._results.logit import LogitResult
     from fastlr._results.many import ManyFits, Status
     from fastlr._results.table import Table
-    from fastlr.batch.groups import logit_by
-    from fastlr.batch.responses import logit_many
-    from fastlr.batch.scanning import scan
+    from fastlr.batch import logit_by, logit_many, scan
     from fastlr.compilation import precompile
     from fastlr.cv import LogisticRegressionCV
     from fastlr.estimator import LogisticRegression
@@ -36,12 +34,12 @@ _LAZY = {
     "load": "persist",
     "logistic_path": "path",
     "logit": "inference",
-    "logit_by": "batch.groups",
-    "logit_many": "batch.responses",
+    "logit_by": "batch",
+    "logit_many": "batch",
     "plot": "plot",
     "precompile": "compilation",
     "save": "persist",
-    "scan": "batch.scanning",
+    "scan": "batch",
 }
 
 __all__ = [

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 import fastlr
+from fastlr._batches.columns import READ_IN_PLACE
 from fastlr._data import Curvature
 from fastlr._data.local.compress import compressed
 from fastlr._data.local.data import LocalData
@@ -20,7 +21,6 @@ from fastlr._inputs import matrices
 from fastlr._kernels import ABSENT, Floats
 from fastlr._models.families import BINARY, family_for
 from fastlr._solvers.copies import centred_for
-from fastlr.batch.columns import READ_IN_PLACE
 
 _ROWS = 240
 

@@ -1,28 +1,18 @@
 """`LogisticRegressionCV`: the penalty chosen by cross-validation."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import MetadataRouter
 
-from fastlr._data import NotFiniteError
-from fastlr._estimators import routing
-from fastlr._estimators.classifier import ConvergenceWarning, LinearClassifier
-from fastlr._estimators.folds import rows_of, split
-from fastlr._estimators.paths import Paths, checked_Cs, checked_min_ratio, count_or_values
-from fastlr._estimators.scoring import Candidate, Scorer, checked_scoring, general_scorer
-from fastlr._estimators.search import Search, choice
-from fastlr._inputs import numbers, pairing, penalties
+from fastlr._estimators import routing, tuning
+from fastlr._estimators.classifier import LinearClassifier
+from fastlr._estimators.folds import rows_of
+from fastlr._estimators.scoring import Candidate, checked_scoring, general_scorer
+from fastlr._inputs import numbers, pairing
 from fastlr._kernels import Floats
-from fastlr._machine import threads
-from fastlr._results import messages
-from fastlr._solvers.objective import Settings
-from fastlr.estimator import EXACT_SOLVERS
-from fastlr.path import path_of
-
-_MOST_COEFFICIENTS = 2**23  # in the `coefs_paths_` of an automatic grid: 64 MB
+from fastlr.path import LogisticPath
 
 
 class LogisticRegressionCV(LinearClassifier):
@@ -149,48 +139,26 @@ class LogisticRegressionCV(LinearClassifier):
         `sample_weight` and `offset` apply to the fits and to the scores. `groups` goes to the splitter. Under
         scikit-learn's metadata routing, the splitter and the scorer get what they request, from `metadata` too.
         """
-        ratios, min_ratio, settings = self._checked_parameters()
-        wanted, alphas = self._checked_grid()
+        parameters = tuning.checked_parameters(self)
         named = {"sample_weight": sample_weight, "offset": offset, "groups": groups}
         for_splitter, for_scorer = routing.routed(self, "fit", named, metadata)
-        fitted_on = self._training(X, y, sample_weight, offset, groups=groups)
-        data, shape = fitted_on.data, penalties.shape(fitted_on, self.penalty_factor, self.bounds)
-        rows = rows_of(fitted_on, y, offset)
-        scorer = Scorer(checked_scoring(self.scoring), rows, for_scorer)
-        count = wanted if isinstance(wanted, int) else wanted.size
-        automatic = isinstance(wanted, int) and min_ratio is None
+        numbers.require_in_memory(X, "X")
+        problem = self._read(X, y, sample_weight, offset, groups)
         with self._threads():
-            whole = Paths(shape.narrowed(fitted_on), shape, bool(self.standardize), settings)
-            folds = split(self.cv, for_splitter, rows, whole, scorer.weights)
-        size = len(folds) * len(ratios) * count * data.outputs * data.width
-        keep = not (automatic and self.refit and size > _MOST_COEFFICIENTS)
-        fits = len(ratios) * (1 + sum(map(bool, folds))) * count
-        try:
-            with self._threads(), threads.serial_blas(), messages.progress(self.verbose, "fit", fits) as report:
-                search = Search(whole, folds, ratios, scorer, keep, report)
-                grids = np.array([whole.grid(wanted, ratio, min_ratio) for ratio in ratios])
-                (search.explore if automatic else search.try_all)(grids)
-                which, at = choice(search.Cs, search.means, search.errors if self.rule == "1se" else None)
-                path = search.whole[which].solutions
-                if self.refit:
-                    path[at] = whole.refined(path[at], search.Cs[which, at], ratios[which])
-        except NotFiniteError:
-            messages.raise_not_finite(data, fitted_on.names)
-        solutions = [solution for trail in search.trails for solution in trail.solutions]
-        for message, category in whole.findings(solutions, np.resize(search.Cs, len(solutions)), ConvergenceWarning):
-            warnings.warn(message, category, stacklevel=2)
-
+            search, (which, at) = tuning.tune(self, parameters, rows_of(problem, y, offset), for_splitter, for_scorer)
+        paths, solutions = search.whole[which].paths, search.whole[which].solutions
         if self.refit:
-            places, chosen, model = [(which, at)], [path[at]], shape.coefficients(whole.fitted_on, path[at].theta)
+            places, chosen = [(which, at)], [solutions[at]]
+            model = paths.regulariser.coefficients(paths.problem, solutions[at].theta)
         else:
             places, chosen, model = search.averaged((which, at) if self.rule == "1se" else None)
-        self._adopt(fitted_on, *model, offset)
+        self._adopt(problem, *model)
         self.converged_ = all(solution.converged for solution in chosen)
         self.n_iter_ = np.array([max(len(solution.history) for solution in chosen)], np.int32)
-        self.path_ = path_of(whole, path, search.Cs[which], ratios[which], fitted_on.names, offset)
+        self.path_ = LogisticPath(**paths.fields(problem, solutions, search.Cs[which], parameters.l1_ratios[which]))
         self.scores_, self.mean_scores_, self.std_errors_ = search.scores, search.means, search.errors
-        self.coefs_paths_ = search.coefficients() if keep else None
-        self._adopt_penalty(search.Cs, alphas, np.array(ratios), places)
+        self.coefs_paths_ = search.coefficients() if search.keep else None
+        self._adopt_penalty(search.Cs, parameters.alphas, np.array(parameters.l1_ratios), places)
         return self
 
     def score(
@@ -218,43 +186,6 @@ class LogisticRegressionCV(LinearClassifier):
     def get_metadata_routing(self) -> MetadataRouter:
         """What this estimator, its splitter and its scorer request under scikit-learn's metadata routing."""
         return routing.router(self)
-
-    def _checked_parameters(self) -> tuple[list[float], float | None, Settings]:
-        numbers.choice(self.rule, "rule", ("best", "1se"))
-        numbers.flag(self.standardize, "standardize")
-        numbers.flag(self.refit, "refit")
-        numbers.choice(self.solver, "solver", EXACT_SOLVERS)
-        numbers.choice(self.penalty, "penalty", ("auto", "l2", "l1", "elasticnet"))
-        if self.use_legacy_attributes not in (False, "deprecated"):
-            raise ValueError(
-                f"use_legacy_attributes={self.use_legacy_attributes!r} is not supported. Leave it out, and read C_ as "
-                "a number, and scores_ and coefs_paths_ as arrays."
-            )
-        given = (0.0,) if self.l1_ratios is None else self.l1_ratios
-        if self.penalty == "elasticnet" and isinstance(given, tuple) and given == (0.0,):
-            raise ValueError(
-                'penalty="elasticnet" needs l1_ratios, such as [0.5]. Without them the penalty is a ridge.'
-            )
-        given = 1 if self.penalty == "l1" else 0 if self.penalty == "l2" else given
-        ratios = [penalties.ratio(ratio, "Each of l1_ratios") for ratio in np.ravel(given).tolist()]
-        if not ratios:
-            raise ValueError("l1_ratios is empty. Pass [0] for ridge, [1] for the lasso, or several values to try.")
-        tol = numbers.positive_number(self.tol, "tol", zero=True)
-        settings = Settings(tol, numbers.whole_number(self.max_iter, "max_iter"))
-        return ratios, checked_min_ratio(self.min_ratio), settings
-
-    def _checked_grid(self) -> tuple[int | Floats, Floats | None]:
-        """A count or the values of C, and the values of alpha if it is those that were given."""
-        Cs = checked_Cs(self.Cs)
-        if self.alphas is None:
-            return Cs, None
-        if not (isinstance(Cs, int) and Cs == 100):
-            raise ValueError("Both Cs and alphas are set. Give one of them: each alpha is 1 / C.")
-        if isinstance(alphas := count_or_values(self.alphas, "alphas"), int):
-            return alphas, None
-        numbers.require_within(alphas, "alphas", np.inf, "No alpha may be negative: use 0 for no penalty.")
-        with np.errstate(divide="ignore"):
-            return 1 / np.abs(alphas), alphas
 
     def _adopt_penalty(self, Cs: Floats, alphas: Floats | None, ratios: Floats, places: list[tuple[int, int]]) -> None:
         """Record the grids, and the choice: the mean of these places in them, in the terms that the user gave."""

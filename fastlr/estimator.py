@@ -9,29 +9,10 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from fastlr._data import NotFiniteError
-from fastlr._estimators.classifier import ConvergenceWarning, LinearClassifier
-from fastlr._inputs import numbers, penalties
-from fastlr._inputs.training import Training
-from fastlr._kernels import Floats
+from fastlr._estimators import single
+from fastlr._estimators.classifier import LinearClassifier
+from fastlr._inputs import penalties
 from fastlr._results import messages
-from fastlr._results.findings import Finding, findings_of
-from fastlr._solvers import descent
-from fastlr._solvers.objective import Settings, Solution, beats_null
-from fastlr._solvers.plan import Route
-from fastlr._solvers.smooth import solve
-
-EXACT_SOLVERS = (
-    "auto",
-    "lbfgs",
-    "liblinear",
-    "newton-cd",
-    "newton-cd-gram",
-    "newton-cg",
-    "newton-cholesky",
-    "sag",
-    "saga",
-)
-_PENALTIES = ("auto", "l2", "l1", "elasticnet", None)
 
 
 class LogisticRegression(LinearClassifier):
@@ -154,20 +135,20 @@ class LogisticRegression(LinearClassifier):
 
         X may be a Dask array or frame, whose rows then stay on the workers. Predictions for one are lazy Dask arrays.
         """
-        strength, ratio, settings = self._checked_parameters()
-        fitted_on = self._training(X, y, sample_weight, offset, takes_dask=True)
-        data = fitted_on.data
-        shape = penalties.shape(fitted_on, self.penalty_factor, self.bounds)
+        strength, ratio, settings = single.checked_parameters(self)
+        problem = self._read(X, y, sample_weight, offset)
+        data = problem.data
+        regulariser = penalties.read(problem, self.penalty_factor, self.bounds)
         try:
             with self._threads(), messages.progress(self.verbose, "step") as report:
-                route = self._descend if self.solver == "gd" else self._solve
-                narrowed = shape.narrowed(fitted_on)
-                solution, findings = route(narrowed, shape, strength, ratio, settings._replace(report=report))
+                fit = single.by_descent if self.solver == "gd" else single.to_optimum
+                narrowed, settings = regulariser.narrowed(problem), settings._replace(report=report)
+                solution, findings = fit(self, narrowed, regulariser, strength, ratio, settings)
         except NotFiniteError:
-            messages.raise_not_finite(data, fitted_on.names)
+            messages.raise_not_finite(data, problem.names)
         for message, category in findings:
             warnings.warn(message, category, stacklevel=2)
-        self._adopt(fitted_on, *shape.coefficients(narrowed, solution.theta), offset)
+        self._adopt(problem, *regulariser.coefficients(narrowed, solution.theta))
         self.converged_, self._separated = bool(solution.converged), solution.separation is not None
         self.loss_curve_ = np.divide(solution.history, data.totals.weight)
         self.n_iter_ = np.array([self.loss_curve_.size], np.int32)
@@ -184,82 +165,3 @@ class LogisticRegression(LinearClassifier):
         check_is_fitted(self)
         self.coef_ = self._dense_coef()
         return self
-
-    def _checked_parameters(self) -> tuple[float, float, Settings]:
-        """The penalty's strength, the L1 share of it, and the solver's settings."""
-        numbers.choice(self.solver, "solver", (*EXACT_SOLVERS, "gd"))
-        numbers.choice(self.penalty, "penalty", _PENALTIES)
-        numbers.flag(self.warm_start, "warm_start")
-        C = numbers.positive_number(self.C, "C", infinite=True)
-        if self.alpha is not None and C != 1:
-            raise ValueError(f"Both C={C:g} and alpha={self.alpha!r} are set. Give one of them: alpha is 1 / C.")
-        alpha = 1 / C if self.alpha is None else numbers.positive_number(self.alpha, "alpha", zero=True)
-        strength = 0.0 if self.penalty is None else min(alpha, penalties.MOST_STRENGTH)
-        if self.penalty == "elasticnet" and self.l1_ratio is None:
-            raise ValueError('penalty="elasticnet" needs an l1_ratio, from 0 for ridge to 1 for the lasso.')
-        ratio = 0.0 if self.l1_ratio is None else penalties.ratio(self.l1_ratio)
-        ratio = 0.0 if self.penalty == "l2" or not strength else 1.0 if self.penalty == "l1" else ratio
-        if self.solver == "gd" and (ratio or self.bounds is not None):
-            raise ValueError('solver="gd" takes neither an L1 penalty nor bounds. Use solver="auto".')
-        if self.learning_rate is not None:
-            numbers.positive_number(self.learning_rate, "learning_rate")
-        if not (self.random_state is None or isinstance(self.random_state, np.random.RandomState)):
-            numbers.whole_number(self.random_state, "random_state")
-        tol = numbers.positive_number(self.tol, "tol", zero=True)
-        return strength, ratio, Settings(tol, numbers.whole_number(self.max_iter, "max_iter"))
-
-    def _warm_start(self, fitted_on: Training, shape: penalties.Shape) -> Floats | None:
-        if not (self.warm_start and hasattr(self, "coef_") and isinstance(fitted_on.present, slice)):
-            return None
-        data, coef = fitted_on.data, self._dense_coef()
-        if shape.kept is not None:
-            if shape.kept.size != coef.shape[-1]:
-                return None
-            coef = coef[..., shape.kept]
-        if coef.shape != (data.outputs, data.n_columns) or not np.array_equal(self.classes_, fitted_on.classes):
-            return None
-        theta = np.column_stack([coef, self.intercept_]) if data.intercept else coef
-        return np.ascontiguousarray(theta) if np.isfinite(theta).all() else None
-
-    def _solve(
-        self, fitted_on: Training, shape: penalties.Shape, strength: float, ratio: float, settings: Settings
-    ) -> tuple[Solution, list[Finding]]:
-        data, start = fitted_on.data, self._warm_start(fitted_on, shape)
-        # Far along a separating direction, rounding hides the evidence for it.
-        if start is not None and (getattr(self, "_separated", False) or not beats_null(data, start)):
-            start = None
-        if ratio or self.bounds is not None:
-            from fastlr._solvers.proximal import routes
-
-            solution = routes.solve(data, shape.penalty(data, ratio), strength, settings, start)
-        else:
-            solution = solve(data, shape.ridge(data, strength), settings, start)
-        return solution, findings_of(solution, fitted_on, shape, strength, settings.max_iter, ConvergenceWarning)
-
-    def _descend(
-        self, fitted_on: Training, shape: penalties.Shape, strength: float, ratio: float, settings: Settings
-    ) -> tuple[Solution, list[Finding]]:
-        data = fitted_on.data
-        ridge = shape.ridge(data, strength)
-        start = self._warm_start(fitted_on, shape)
-        if start is None:
-            start = np.zeros((data.outputs, data.width))
-            if (random := self.random_state) is not None:
-                random = random if isinstance(random, np.random.RandomState) else np.random.RandomState(random)
-                for part in np.hsplit(start, [data.n_columns]):
-                    part[:] = random.standard_normal(part.shape)
-        l2 = np.tile(ridge / data.totals.weight, (data.outputs, 1))
-        run = descent.descend(data, start, l2, settings.max_iter, self.learning_rate, 0.0, settings.report)
-        # Slopes are measured against the columns' sizes, so that the test does not depend on their units.
-        sizes = np.sqrt(data.moments()[1] / data.totals.weight + l2)
-        converged = bool((np.abs(run.gradient) <= settings.tol * sizes).all())
-        findings: list[Finding] = []
-        if complaint := messages.descent_complaint(run):
-            findings.append((complaint, ConvergenceWarning))
-        elif not converged:
-            message = (
-                f'Descent did not converge in max_iter={settings.max_iter} steps. Use solver="auto" for the optimum.'
-            )
-            findings.append((message, ConvergenceWarning))
-        history = (run.costs[1:] * data.totals.weight).tolist()
-        return Solution(run.theta, converged, history, route=(Route.DESCENT,)), findings

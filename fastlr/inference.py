@@ -1,24 +1,15 @@
-"""`logit`: from the user's arguments to a result, with a warning for whatever has no single finite estimate."""
+"""`logit`: a logistic regression without a penalty, for inference."""
 
 import sys
 from collections import ChainMap
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlr._data import NotFiniteError
-from fastlr._inputs import caller, clusters, numbers, outcomes, pairing, zeros
-from fastlr._inputs.coding import Coding, from_matrix
-from fastlr._inputs.options import Options
-from fastlr._inputs.problem import Problem, sample
-from fastlr._results import messages
+from fastlr._inputs import numbers, reader
+from fastlr._inputs.arguments import Options, Vectors
+from fastlr._results.fitting import fit_logit
 from fastlr._results.logit import LogitResult
-from fastlr._solvers.estimate import Estimate
-from fastlr._solvers.smooth import maximum_likelihood
-from fastlr._statistics import blas, covariance
-from fastlr._statistics.rows import FittedRows, copy_if_small
-from fastlr.exceptions import CollinearityWarning, ConvergenceWarning, SeparationWarning
 
 
 def logit(
@@ -89,114 +80,20 @@ def logit(
         A robust error has no estimate, as for a term that rests on one cluster, and reads NaN.
     """
     firth, intercept = numbers.flag(firth, "firth"), numbers.flag(intercept, "intercept")
-    offset = offset if numbers.is_offset(offset) else None
-    options = Options(cov, weight_type, groups is not None, strata is not None, firth, event, reference).checked()
-    given, reading = {"weights": weights, "trials": trials, "offset": offset, "groups": groups, "strata": strata}, None
-    if isinstance(X, str):
-        from fastlr._inputs.formula import design as formula
-        from fastlr._statistics import changes
-
-        if y is not None and data is not None:
-            raise TypeError("A formula names its own response. Pass the frame as data=, and no y.")
-        if numbers.is_dask(y if data is None else data):
-            raise TypeError("A formula needs its frame in memory. For a Dask frame, pass numeric columns as X, and y.")
-        if isinstance(groups, np.ndarray) and groups.ndim == 2:
-            given["groups"] = [*clusters.named(groups, None).values()]
-        outer = sys._getframe(1)
-        scope = ChainMap(dict(outer.f_locals), outer.f_globals)
-        reading = formula.read(X, y if data is None else data, intercept, given, scope)
-        design, coding, borrowed = reading.design, reading.coding, False
-        rows = sample(design, coding.intercept, options, **reading.vectors)
-        rows.response.name, rows.response.dropped = reading.response, reading.dropped
-        classes = rows.response.classes
-        if classes.dtype.kind == "f" and classes.size and np.abs(classes).max() < 2**53:
-            rows.response.classes = classes.astype(np.int64)  # a formula reads all numbers as floats
-    elif data is not None:
-        raise TypeError("data= goes with a formula, such as logit('y ~ x', data=frame). With X and y, leave it out.")
-    else:
-        rows, coding, borrowed = _from_arrays(X, y, intercept, options, given)
-    coding.needs_offset = offset is not None and not isinstance(offset, str)
-    coding.require_room(rows.data.n_columns, rows.response.totals.size)
-    cov = options.covariance(rows.response.weight_type, rows.response.fractional)
-
-    names = coding.names if coding.variables else None
-    size = rows.data.width * rows.data.outputs
-    try:
-        with blas.one_thread(size):
-            estimate, remaining = (_firth(rows), rows.data) if firth else maximum_likelihood(rows.data)
-    except NotFiniteError:
-        messages.raise_not_finite(rows.data, names)
-    fitted = FittedRows(rows, remaining, estimate, borrowed)
-    if reading:
-        fitted.variables = changes.kept_variables(reading, y if data is None else data)
-    result = LogitResult(estimate, coding, rows.response, covariance.find(cov, estimate, rows, remaining), fitted)
-    if numbers.is_dask(X):
-        _ = result.null_deviance  # now, so that a summary does not need the cluster
-    _warn(result, estimate, names, rows.data.n_columns)
-    return result
-
-
-def _from_arrays(
-    X: Any, y: Any, intercept: bool, options: Options, given: dict[str, Any]
-) -> tuple[Problem, Coding, bool]:
-    """The rows, their coding, and whether they read the user's own X."""
-    lazy, name = numbers.is_dask(X), None if hasattr(y, "numblocks") else getattr(y, "name", None)  # a key in a graph
-    if not lazy:
-        paired = given
-        if options.clustered:
-            paired = given | clusters.named(given["groups"], None)
-        pairing.require_same_order({"X": X, "y": y, **paired})
-    if getattr(y, "ndim", None) != 1 and outcomes.n_columns(y) > 1:
-        name = getattr(y, "columns", [None])[0]
-        y, given["trials"] = outcomes.from_columns(X, y, given["trials"])
-    if lazy:
-        from fastlr._inputs.dask import sample as on_dask
-
-        (rows, coding), borrowed = on_dask.read(X, intercept, options, y, **given), True
-    else:
-        shared, coding = from_matrix(zeros.without_their_levels(X, given["weights"], given["trials"]), intercept)
-        design = copy_if_small(shared)
-        try:
-            rows, borrowed = sample(design, intercept, options, y, **given), design is shared
-        except ValueError as error:
-            raise outcomes.explain_swap(error, X) from None
-    rows.response.name = name if isinstance(name, str) and name else "y"
-    return rows, coding, borrowed
-
-
-def _firth(rows: Problem) -> Estimate:
-    from fastlr._solvers import firth
-
-    if rows.data.outputs > 1:
-        raise ValueError(f"firth=True needs two classes, but y has {rows.data.outputs}. Fit one class against another.")
-    return firth.fit(rows.data)
-
-
-def _warn(result: LogitResult, estimate: Estimate, names: messages.Names, n_columns: int) -> None:
-    if estimate.dependent:
-        remedy = "Such a term is left out of the fit, and reads NaN. Drop it, or one of its partners."
-        message = messages.collinearity(estimate.dependent, names, n_columns, remedy)
-        caller.warn(message, CollinearityWarning)
-    if estimate.direction is not None:
-        remedy = (
-            "Use firth=True for finite estimates." if estimate.family.classes == 2 else "Merge rare levels or classes."
-        )
-        infinite = f"Infinite, with no p-value: {messages.listed(result.infinite_terms)}. {remedy}"
-        caller.warn(messages.separation(estimate.blamed, names, infinite), SeparationWarning)
-    if not estimate.converged:
-        message = (
-            "The fit did not converge: rounding hid any further progress, so its estimates and errors are in doubt. "
-            "Some columns are nearly collinear, or nearly separate the classes. Drop some."
-        )
-        caller.warn(message, ConvergenceWarning)
-    if result._covariance.has_gaps and (terms := result._without_errors()):
-        unit = "cluster" if result.cov_type == "cluster" else "row"
-        negative = ", or the variance of several ways of clustering is negative" * (
-            result._covariance.excess is not None
-        )
-        message = (
-            f"cov={result.cov_type!r} has no estimate of the error of {messages.listed(terms)}, so that reads NaN. The "
-            f"fit leaves no residual to measure it by, as when a term rests on a single {unit}{negative}. For such "
-            f"terms, use cov='model' or more {unit}s."
-        )
-        caller.warn(message)
+    clustered, stratified = groups is not None, strata is not None
+    options = Options(
+        intercept, False, None, cov, weight_type, clustered, stratified, firth, event, reference
+    ).checked()
+    given = Vectors(y, weights, trials, offset if numbers.is_offset(offset) else None, groups, strata)
+    if not isinstance(X, str):
+        if data is not None:
+            raise TypeError(
+                "data= goes with a formula, such as logit('y ~ x', data=frame). With X and y, leave it out."
+            )
+        return fit_logit(reader.read_arrays(X, given, options), options)
+    if y is not None and data is not None:
+        raise TypeError("A formula names its own response. Pass the frame as data=, and no y.")
+    caller = sys._getframe(1)
+    scope = ChainMap(dict(caller.f_locals), caller.f_globals)
+    problem, frame = reader.read_formula(X, y if data is None else data, given, options, scope)
+    return fit_logit(problem, options, frame)

@@ -1,7 +1,6 @@
 """Fits along a grid of penalties."""
 
 import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,13 +9,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastlr._data import NotFiniteError
 from fastlr._estimators.paths import Paths, checked_Cs, checked_min_ratio
-from fastlr._inputs import features, matrices, numbers, pairing, penalties
-from fastlr._inputs.training import training
+from fastlr._inputs import features, matrices, numbers, pairing, penalties, reader
+from fastlr._inputs.arguments import Options, Vectors
 from fastlr._kernels import Floats
 from fastlr._models.families import family_for
 from fastlr._results import messages
 from fastlr._results.predictor import NEEDS_OFFSET, PROBABILITIES, predict
-from fastlr._solvers.objective import Settings, Solution
+from fastlr._solvers.objective import Settings
 from fastlr.exceptions import ConvergenceWarning
 
 
@@ -117,28 +116,18 @@ def logistic_path(
     l1_ratio, wanted, min_ratio = penalties.ratio(l1_ratio), checked_Cs(Cs), checked_min_ratio(min_ratio)
     settings = Settings(numbers.positive_number(tol, "tol", zero=True), numbers.whole_number(max_iter, "max_iter"))
     intercept, standardize = numbers.flag(fit_intercept, "fit_intercept"), numbers.flag(standardize, "standardize")
+    numbers.require_in_memory(X, "X")
     pairing.require_same_order({"X": X, "y": y, "sample_weight": sample_weight, "offset": offset})
-    fitted_on = training(X, y, sample_weight, offset, class_weight=class_weight, intercept=intercept)
-    shape = penalties.shape(fitted_on, penalty_factor, bounds)
+    given = Vectors(y, sample_weight, None, offset if numbers.is_offset(offset) else None)
+    problem = reader.read(X, given, Options(intercept, True, class_weight))
+    regulariser = penalties.read(problem, penalty_factor, bounds)
     try:
         with messages.progress(verbose, "fit", wanted if isinstance(wanted, int) else wanted.size) as report:
-            paths = Paths(shape.narrowed(fitted_on), shape, standardize, settings._replace(report=report))
+            paths = Paths(regulariser.narrowed(problem), regulariser, standardize, settings._replace(report=report))
             grid = paths.grid(wanted, l1_ratio, min_ratio)
             solutions = paths.fit(grid, l1_ratio)
     except NotFiniteError:
-        messages.raise_not_finite(fitted_on.data, fitted_on.names)
+        messages.raise_not_finite(problem.data, problem.names)
     for message, category in paths.findings(solutions, grid, ConvergenceWarning):
         warnings.warn(message, category, stacklevel=2)
-    return path_of(paths, solutions, grid, l1_ratio, fitted_on.names, offset)
-
-
-def path_of(
-    paths: Paths, solutions: Sequence[Solution], Cs: Floats, l1_ratio: float, names: list[str] | None, offset: Any
-) -> LogisticPath:
-    coef, intercept = paths.coefficients(solutions)
-    if coef.shape[1] == 1:
-        coef, intercept = coef[:, 0], intercept[:, 0]
-    converged = np.array([solution.converged for solution in solutions], bool)
-    steps = np.array([len(solution.history) for solution in solutions], np.int32)
-    classes = paths.fitted_on.classes
-    return LogisticPath(Cs, coef, intercept, classes, l1_ratio, converged, steps, names, numbers.is_offset(offset))
+    return LogisticPath(**paths.fields(problem, solutions, grid, l1_ratio))

@@ -17,9 +17,9 @@ from scipy import sparse
 
 import fastlr
 from fastlr import Status
+from fastlr._batches import columns
 from fastlr._machine.threads import at_most
 from fastlr._solvers import batched
-from fastlr.batch import columns
 
 quiet = pytest.mark.filterwarnings("ignore:.*(fits have no estimate|covariate)")
 NUMBERS = ("coef", "std_err", "p_value", "log_p_value")

@@ -12,8 +12,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
 from fastlr import exceptions
-from fastlr._inputs import caller, features, labels, matrices, numbers, pairing
-from fastlr._inputs.training import Training, training
+from fastlr._inputs import caller, features, labels, matrices, numbers, pairing, reader
+from fastlr._inputs.arguments import Options, Vectors
+from fastlr._inputs.problem import Problem
 from fastlr._kernels import Floats
 from fastlr._machine import threads
 from fastlr._models.families import family_for
@@ -153,9 +154,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         offset = numbers.row_offsets(offset, design.n, family.outputs)
         return predict(family, coef, self.intercept_, design, offset, kind, names, type(self).__name__)
 
-    def _training(
-        self, X: Any, y: Any, sample_weight: Any, offset: Any, takes_dask: bool = False, groups: Any = None
-    ) -> Training:
+    def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any = None) -> Problem:
+        """Read the arguments of `fit`."""
         pairing.warn_of_order({"X": X, "y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups})
         if self.dual not in (False, "deprecated"):  # the latter is scikit-learn's default from 1.10
             raise ValueError(f"dual={self.dual!r} is not supported. Leave it out: the optimum is the same.")
@@ -164,26 +164,23 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
                 f"intercept_scaling={self.intercept_scaling!r} is not supported. Leave it out: the intercept is never "
                 "penalised, so it needs no scaling."
             )
-        intercept = numbers.flag(self.fit_intercept, "fit_intercept")
-        offset = offset if numbers.is_offset(offset) else None
-        read: Callable[..., Training] = training
-        if takes_dask and numbers.is_dask(X):
-            from fastlr._inputs.dask.training import training as read
+        options = Options(numbers.flag(self.fit_intercept, "fit_intercept"), True, self.class_weight)
+        given = Vectors(y, sample_weight, None, offset if numbers.is_offset(offset) else None)
         with self._threads():
-            fitted_on = read(X, y, sample_weight, offset, class_weight=self.class_weight, intercept=intercept)
+            problem = reader.read(X, given, options)
         if len(y.shape if hasattr(y, "shape") else np.asarray(y).shape) == 2:
             message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel(), of shape (n,)."
             caller.warn(message, sklearn_exceptions.DataConversionWarning)
-        return fitted_on
+        return problem
 
-    def _adopt(self, fitted_on: Training, coef: Floats, intercept: Floats, offset: Any) -> None:
+    def _adopt(self, problem: Problem, coef: Floats, intercept: Floats) -> None:
         """Become the model with these coefficients. Call it last, so that a failed fit changes nothing."""
-        self.coef_, self.intercept_, self.has_offset_ = coef, intercept, numbers.is_offset(offset)
-        self.classes_, self.n_features_in_ = fitted_on.classes, fitted_on.data.n_columns
-        if fitted_on.names is None:
+        self.coef_, self.intercept_, self.has_offset_ = coef, intercept, problem.has_offset
+        self.classes_, self.n_features_in_ = problem.response.classes, problem.data.n_columns
+        if problem.names is None:
             self.__dict__.pop("feature_names_in_", None)
         else:
-            self.feature_names_in_ = np.array(fitted_on.names, object)
+            self.feature_names_in_ = np.array(problem.names, object)
 
     def _threads(self) -> AbstractContextManager[None]:
         """`n_jobs` as joblib reads it: -1 is every thread, -2 all but one."""

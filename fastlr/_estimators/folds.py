@@ -8,28 +8,33 @@ from sklearn.model_selection import check_cv
 
 from fastlr._data import Indices
 from fastlr._estimators.paths import Paths
-from fastlr._inputs import labels, numbers
-from fastlr._inputs.training import Training, training
+from fastlr._inputs import labels, numbers, reader
+from fastlr._inputs.arguments import Options, Vectors
+from fastlr._inputs.labels import Encoded
+from fastlr._inputs.predictors import Predictors
+from fastlr._inputs.problem import Problem
 from fastlr._kernels import Floats
+from fastlr._models.families import family_for
 
 
 class Rows(NamedTuple):
     """All rows, with their class numbers and offsets for every class, even one that has no weight."""
 
-    fitted_on: Training
+    problem: Problem
     codes: Indices
     offset: Floats | None  # a row for each row
 
 
-def rows_of(fitted_on: Training, y: Any, offset: Any) -> Rows:
-    n, classes = fitted_on.data.n_rows, fitted_on.classes.size
-    codes = labels.encode(labels.label_vector(y, n))[1].astype(np.intp)
-    if not numbers.is_offset(offset):
-        return Rows(fitted_on, codes, None)
-    return Rows(fitted_on, codes, numbers.row_offsets(offset, n, 1 if classes == 2 else classes).reshape(n, -1))
+def rows_of(problem: Problem, y: Any, offset: Any) -> Rows:
+    """The rows of a problem that was read from this y and offset."""
+    n, outputs = problem.data.n_rows, family_for(problem.response.classes.size).outputs
+    codes = labels.encode(labels.label_vector(y, n)).codes.astype(np.intp)
+    return Rows(problem, codes, numbers.row_offsets(offset, n, outputs).reshape(n, -1) if problem.has_offset else None)
 
 
 class Fold(NamedTuple):
+    """The paths on a fold's training rows, and its held-out rows."""
+
     paths: Paths
     test: Indices
 
@@ -40,7 +45,7 @@ def split(cv: Any, metadata: dict[str, Any], rows: Rows, whole: Paths, weights: 
     A model gives no chance to a class that it was not trained on, whatever C is. So held-out rows of such a class say
     nothing about C, and are not scored.
     """
-    data, codes, classes = rows.fitted_on.data, rows.codes, rows.fitted_on.classes
+    data, codes, classes = rows.problem.local, rows.codes, rows.problem.response.classes
     folds: list[Fold | None] = []
     for number, pair in enumerate(check_cv(cv, codes, classifier=True).split(data.design.X, codes, **metadata)):
         train, test = (_row_numbers(given, data.n_rows, number) for given in pair)
@@ -65,14 +70,14 @@ def split(cv: Any, metadata: dict[str, Any], rows: Rows, whole: Paths, weights: 
 
 def _paths_on(weights: Floats, rows: Rows, whole: Paths) -> Paths:
     """The same paths under these weights, without any class that they leave out."""
-    data, shape = whole.fitted_on.data, whole.shape
-    # X was read already, so a stand-in takes its place while the rest is.
-    part = training(np.empty((data.n_rows, 1)), rows.codes, weights, rows.offset, intercept=data.intercept)
-    if isinstance(shape.lower, np.ndarray) and isinstance(shape.upper, np.ndarray) and np.ndim(part.present):
-        outputs = part.present[whole.fitted_on.present]
-        shape = shape._replace(lower=shape.lower[outputs], upper=shape.upper[outputs])
-    fitted_on = whole.fitted_on._replace(data=part.data.on(data.design), present=part.present)
-    return replace(whole, fitted_on=fitted_on, shape=shape)
+    data, regulariser = whole.problem.local, whole.regulariser
+    given = Vectors(Encoded(rows.problem.response.classes, rows.codes.astype(np.float64)), weights, None, rows.offset)
+    part = reader.with_vectors(Predictors(data.design, whole.problem.names), given, Options(data.intercept, True))
+    lower, upper = regulariser.lower, regulariser.upper
+    if isinstance(lower, np.ndarray) and isinstance(upper, np.ndarray) and part.present is not None:
+        outputs = part.present[whole.problem.fitted_classes]
+        regulariser = regulariser._replace(lower=lower[outputs], upper=upper[outputs])
+    return replace(whole, problem=part, regulariser=regulariser)
 
 
 def _row_numbers(given: Any, n: int, number: int) -> Indices:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from fastlr._inputs import numbers, penalties
-from fastlr._inputs.training import Training
+from fastlr._inputs.problem import Problem
 from fastlr._kernels import Floats
+from fastlr._models.families import BINARY, family_for
 from fastlr._models.penalty import Penalty
 from fastlr._results.findings import Finding, findings_of
 from fastlr._solvers.objective import Settings, Solution
@@ -22,7 +23,7 @@ _MOST_VALUES = 10_000
 
 
 def checked_Cs(Cs: Any) -> int | Floats:
-    """A count, or the values."""
+    """The number of values of C that are wanted, or the values themselves."""
     values = count_or_values(Cs, "Cs")
     if not isinstance(values, int) and not (values > 0).all():
         raise ValueError(f"Every value in Cs must be above 0, but one is {values[np.argmin(values > 0)]:g}.")
@@ -50,21 +51,23 @@ def checked_min_ratio(min_ratio: Any) -> float | None:
 
 @dataclass(frozen=True)
 class Paths:
-    """The paths on one set of rows. `fitted_on` lacks the columns that `shape` leaves out."""
+    """The paths on one set of rows. `problem` lacks the columns that `regulariser` leaves out."""
 
-    fitted_on: Training
-    shape: penalties.Shape
+    problem: Problem
+    regulariser: penalties.Regulariser
     standardize: bool
     settings: Settings
 
     @cached_property
     def scales(self) -> Floats | float:
-        return penalties.deviations(self.fitted_on.data) if self.standardize else 1.0
+        """What each coefficient is multiplied by before it is penalised."""
+        return penalties.deviations(self.problem.local) if self.standardize else 1.0
 
     def grid(self, Cs: int | Floats, l1_ratio: float, min_ratio: float | None) -> Floats:
+        """The values of C. For a count they are geometric, from the weakest penalty that zeroes every coefficient."""
         if not isinstance(Cs, int):
             return Cs
-        data, floored = self.fitted_on.data, max(l1_ratio, _LEAST_L1_RATIO)
+        data, floored = self.problem.local, max(l1_ratio, _LEAST_L1_RATIO)
         thresholds = routes.thresholds(data, self._penalty(floored))
         first = float(thresholds.max(initial=0))
         if not first:  # nothing is drawn away from zero, so any grid will do
@@ -78,16 +81,16 @@ class Paths:
         return np.geomspace(1, 1 / min_ratio, Cs) / first
 
     def fit(self, Cs: Floats, l1_ratio: float) -> list[Solution]:
-        """In the order of `Cs`, though they are solved from the strongest penalty down."""
+        """The solutions in the order of `Cs`, though they are solved from the strongest penalty down."""
         distinct, places = np.unique(Cs, return_inverse=True)
-        solutions = routes.path(self.fitted_on.data, self._penalty(l1_ratio), _strengths(distinct), self.settings)
+        solutions = routes.path(self.problem.data, self._penalty(l1_ratio), _strengths(distinct), self.settings)
         self.settings.report(Cs.size - distinct.size)
         return [solutions[place] for place in places]
 
     def follow(self, Cs: Floats, l1_ratio: float) -> Iterator[Solution]:
         """Fit each of the rising, finite `Cs` when it is asked for. The caller keeps BLAS on one thread."""
         quiet = Settings(self.settings.tol, self.settings.max_iter)
-        solutions = routes.follow(self.fitted_on.data, self._penalty(l1_ratio), _strengths(Cs), quiet)
+        solutions = routes.follow(self.problem.data, self._penalty(l1_ratio), _strengths(Cs), quiet)
         for _ in Cs:
             with np.errstate(all="ignore"):
                 solution = next(solutions)
@@ -99,15 +102,15 @@ class Paths:
         if not solution.converged or solution.dependent:
             return solution
         finer, strength = Settings(self.settings.tol / 100, self.settings.max_iter), float(_strengths(np.array(C)))
-        better = routes.solve(self.fitted_on.data, self._penalty(l1_ratio), strength, finer, solution.theta)
+        better = routes.solve(self.problem.data, self._penalty(l1_ratio), strength, finer, solution.theta)
         return replace(solution, theta=better.theta) if better.converged else solution
 
     def findings(self, solutions: Sequence[Solution], Cs: Floats, unconverged: type[Warning]) -> list[Finding]:
-        """One of each kind, with the first C at which it arose."""
+        """What to warn of: one finding of each kind, with the first C at which it arose."""
         found: dict[type[Warning], list[tuple[str, float]]] = {}
         for solution, C in zip(solutions, Cs.tolist(), strict=True):
             if solution.dependent or not solution.converged:
-                context = (self.fitted_on, self.shape, 1 / C, self.settings.max_iter, unconverged)
+                context = (self.problem, self.regulariser, 1 / C, self.settings.max_iter, unconverged)
                 for message, category in findings_of(solution, *context):
                     found.setdefault(category, []).append((message, C))
         return [
@@ -117,11 +120,30 @@ class Paths:
 
     def coefficients(self, solutions: Sequence[Solution]) -> tuple[Floats, Floats]:
         """`coef_` and `intercept_` for each solution, stacked."""
-        coefs, intercepts = zip(*(self.shape.coefficients(self.fitted_on, fit.theta) for fit in solutions), strict=True)
+        coefs, intercepts = zip(
+            *(self.regulariser.coefficients(self.problem, fit.theta) for fit in solutions), strict=True
+        )
         return np.array(coefs), np.array(intercepts)
 
+    def fields(self, whole: Problem, solutions: Sequence[Solution], Cs: Floats, l1_ratio: float) -> dict[str, Any]:
+        """Those of the `LogisticPath` of these solutions. The `whole` problem has all the columns of X."""
+        (coef, intercept), classes = self.coefficients(solutions), whole.response.classes
+        if family_for(classes.size) == BINARY:
+            coef, intercept = coef[:, 0], intercept[:, 0]
+        return {
+            "Cs": Cs,
+            "l1_ratio": l1_ratio,
+            "coef": coef,
+            "intercept": intercept,
+            "classes": classes,
+            "feature_names": whole.names,
+            "has_offset": whole.has_offset,
+            "converged": np.array([solution.converged for solution in solutions], bool),
+            "n_iter": np.array([len(solution.history) for solution in solutions], np.int32),
+        }
+
     def _penalty(self, l1_ratio: float) -> Penalty:
-        return self.shape.penalty(self.fitted_on.data, l1_ratio, self.scales)
+        return self.regulariser.penalty(self.problem.data, l1_ratio, self.scales)
 
 
 def _strengths(Cs: Floats) -> Floats:

@@ -30,6 +30,7 @@ def checked_scoring(scoring: Any) -> Any:
 
 
 def general_scorer(scoring: Any, metadata: dict[str, Any]) -> Callable[..., float]:
+    """The scikit-learn scorer, which must take the weights if there are any."""
     scorer: Callable[..., float] = metrics.get_scorer(scoring)
     parameters = inspect.signature(scorer).parameters.values()
     if "sample_weight" in metadata and not any(
@@ -40,7 +41,7 @@ def general_scorer(scoring: Any, metadata: dict[str, Any]) -> Callable[..., floa
 
 
 class Scorer:
-    """`metadata` are the scorer's keyword arguments, for all rows."""
+    """Scores many models at once on some of the rows. `metadata` holds the scorer's keyword arguments for all rows."""
 
     def __init__(self, scoring: Any, rows: Rows, metadata: dict[str, Any]) -> None:
         self.scoring, self.rows, self.metadata = scoring, rows, dict(metadata)
@@ -53,14 +54,14 @@ class Scorer:
     def __call__(self, test: Indices, coefs: Floats, intercepts: Floats) -> Floats:
         if self.own is None:
             return self._general(test, coefs, intercepts)
-        fitted_on, codes, offset = self.rows
-        family = family_for(fitted_on.classes.size)  # with any classes that have no weight
+        problem, codes, offset = self.rows
+        family = family_for(problem.response.classes.size)  # with any classes that have no weight
         weights = self.weights[test] if self.weights.size else np.ones(test.size)
         used, sums = np.flatnonzero(coefs.any(axis=(0, 1))), np.zeros(len(coefs))
         coefs, step = coefs.take(used, axis=2), _MARGINS_AT_ONCE // intercepts.size + 1
         for top in range(0, test.size, step):
             rows = test[top : top + step]
-            X, own_offset = fitted_on.data.design.X[rows], ABSENT if offset is None else offset[rows].ravel()
+            X, own_offset = problem.local.design.X[rows], ABSENT if offset is None else offset[rows].ravel()
             design = Design(X if used.size == X.shape[1] else X[:, used])
             found = predict(family, coefs, intercepts, design, own_offset, self.own)
             scores = (
@@ -71,15 +72,19 @@ class Scorer:
 
     def of_likelihood(self) -> "Scorer":
         """The scorer of the log loss, with the rows weighted as in the fits. It may be this one."""
-        weights = self.rows.fitted_on.data.weights
+        weights = self.rows.problem.local.weights
         if self.scoring == "neg_log_loss" and np.array_equal(weights, self.weights):
             return self
         return Scorer("neg_log_loss", self.rows, {"sample_weight": weights} if weights.size else {})
 
     def _general(self, test: Indices, coefs: Floats, intercepts: Floats) -> Floats:
         assert self.general is not None
-        fitted_on, codes, offset = self.rows
-        X, classes, offset = fitted_on.data.design.X[test], fitted_on.classes, None if offset is None else offset[test]
+        problem, codes, offset = self.rows
+        X, classes, offset = (
+            problem.local.design.X[test],
+            problem.response.classes,
+            None if offset is None else offset[test],
+        )
         scorer = self.general if np.unique(codes[test]).size == classes.size else _told_of(classes, self.general)
         metadata = {name: _held_out(value, test, codes.size) for name, value in self.metadata.items()}
         models = (Candidate(offset).given(classes, *model) for model in zip(coefs, intercepts, strict=True))

@@ -40,7 +40,7 @@ class Trail:
     latest: Floats = field(default_factory=lambda: ABSENT)  # the parameters of the latest fit
 
     def training_loss(self) -> float:
-        data = self.paths.fitted_on.data
+        data = self.paths.problem.data
         return data.evaluate(self.latest).loss / data.totals.weight
 
 
@@ -144,7 +144,7 @@ class Search:
         return overfitting > 1 and bool((self.Cs[:, -1] >= _PAST_THE_BEST * best).all())
 
     def _add(self, Cs: Floats, fit: Callable[[Trail, int], list[Solution]], first: bool = False) -> None:
-        trails, data, at = self.trails, self.whole[0].paths.fitted_on.data, 0 if first else self.Cs.shape[1]
+        trails, data, at = self.trails, self.whole[0].paths.problem.local, 0 if first else self.Cs.shape[1]
         available = threads.get_num_threads()
         at_once = 1 if data.design.work * data.outputs <= _THREADED_WORK else min(available, len(trails))
 
@@ -185,7 +185,7 @@ class Search:
         found = np.full((*self.scores.shape, *some.coefficients[0].shape), np.nan)
         for number, fold in self.folds.items():
             found[number] = [trail.coefficients for trail in fold]
-        return found if some.paths.fitted_on.data.intercept else found[..., :-1]
+        return found if some.paths.problem.data.intercept else found[..., :-1]
 
     def averaged(self, common: Place | None) -> tuple[list[Place], list[Solution], tuple[Floats, Floats]]:
         """Each fold's best place, or the `common` one; the fits there; and their mean `coef_` and `intercept_`."""
@@ -196,7 +196,7 @@ class Search:
         # A rare class is averaged over the folds that were trained on it, if there are any.
         trained = np.zeros((*models.shape[:2], 1), bool)
         for classes, trail in zip(trained, trails, strict=True):
-            classes[trail.paths.fitted_on.present] = True
+            classes[trail.paths.problem.fitted_classes] = True
         mean = models.mean(axis=0, where=trained | ~trained.any(axis=0))
         return places, fits, (mean[:, :-1].copy(), mean[:, -1].copy())
 

@@ -11,6 +11,7 @@ import numpy as np
 from fastlr._data import Indices
 from fastlr._inputs import columns, numbers
 from fastlr._inputs.columns import Categories
+from fastlr._inputs.labels import Labels, distinct
 from fastlr._kernels import Floats
 
 _MOST_WAYS = 8  # the work doubles with each
@@ -18,11 +19,11 @@ _NONE: Indices = np.empty(0, np.intp)
 
 
 class Clusters(NamedTuple):
-    """A unit is a cluster or, if there are none, a row."""
+    """The cluster and the stratum of each cell."""
 
     ways: list[Indices]  # for each way of clustering, each cell's cluster
     strata: Indices = _NONE  # each cell's stratum
-    sizes: Indices = _NONE  # the units in each stratum
+    sizes: Indices = _NONE  # the number of clusters in each stratum or, without clusters, of rows
 
     @property
     def fewest(self) -> int:
@@ -62,21 +63,14 @@ def _ways(groups: Any) -> list[Any]:
 
 
 def read(labels: dict[str, Any], n: int) -> list[Categories]:
-    """The columns that `named` gives, which must be complete."""
+    """Read the columns that `named` gives, which must be complete."""
     found = []
     for name, column in labels.items():
-        found.append(each := _categories(column, name))
+        found.append(each := column if isinstance(column, Categories) else columns.categories(column, name))
         if each.codes.size != n:
             raise ValueError(f"{name} has {each.codes.size} labels, but needs {n}, one for each row of X.")
         columns.require_complete(each, name)
     return found
-
-
-def _categories(column: Any, name: str) -> Categories:
-    if type(column) is np.ndarray and column.ndim == 1 and column.dtype.kind in "iu":  # the quickest way for many
-        levels, codes = np.unique(column, return_inverse=True)
-        return Categories(levels.tolist(), codes)
-    return column if isinstance(column, Categories) else columns.categories(column, name)
 
 
 def cells(codes: list[Indices], weights: Floats) -> tuple[Indices, list[Indices]]:
@@ -94,22 +88,22 @@ def cells(codes: list[Indices], weights: Floats) -> tuple[Indices, list[Indices]
 
 def renumbered(labels: Any) -> Indices:
     """Each label's place among the distinct ones."""
-    return np.unique(labels, return_inverse=True)[1]
+    return distinct(labels, "groups")[1]
 
 
-def unstratified(labels: list[Any], name: str = "groups") -> Clusters:
-    """From each cell's label in every way of clustering."""
+def unstratified(labels: list[Any]) -> Clusters:
+    """The clusters of cells that have these labels, with a vector for each way of clustering."""
     found = Clusters([np.arange(labels[0].size)] if len(labels) == 1 else list(map(renumbered, labels)))
     if found.fewest < 2:
         raise TooFewUnitsError(
-            f"{name} has only one cluster, but cluster errors need at least 2, and are best with dozens."
+            "groups has only one cluster, but cluster errors need at least 2, and are best with dozens."
         )
     return found
 
 
 def stratified(labels: Any, rows: Indices | Floats | None) -> Clusters:
-    """From each cell's stratum. Each cell is a cluster, unless it is a whole stratum of so many `rows`."""
-    names, strata = np.unique(labels, return_inverse=True)
+    """The strata of cells that have these labels. Each cell is a cluster, or else a whole stratum of so many `rows`."""
+    names, strata = distinct(labels, "strata")
     sizes = np.bincount(strata, rows).astype(np.intp)
     if sizes.min() < 2:
         raise TooFewUnitsError(
@@ -119,10 +113,17 @@ def stratified(labels: Any, rows: Indices | Floats | None) -> Clusters:
     return Clusters([np.arange(strata.size)] if rows is None else [], strata, sizes)
 
 
-def of_rows(found: list[Categories], weights: Floats, has_strata: bool) -> tuple[Floats, Clusters]:
-    """Each row's cell, and the cells' clusters, from what `read` gives."""
-    cell, codes = cells([each.codes for each in found], weights)
-    if not has_strata:
-        return cell.astype(np.float64), unstratified(codes)
-    rows = np.bincount(cell[weights > 0] if weights.size else cell) if len(found) == 1 else None
-    return cell.astype(np.float64), stratified(np.array(found[-1].levels, object)[codes[-1]], rows)
+def of_rows(codes: list[Indices], weights: Floats, strata: Labels | None) -> tuple[Floats, Clusters]:
+    """Each row's cell, and the cells' clusters. If there are `strata`, the last of the `codes` number them."""
+    cell, by_cell = cells(codes, weights)
+    if strata is None:
+        return cell.astype(np.float64), unstratified(by_cell)
+    rows = np.bincount(cell[weights > 0] if weights.size else cell) if len(codes) == 1 else None
+    return cell.astype(np.float64), stratified(strata[by_cell[-1]], rows)
+
+
+def among(whole: Clusters, cell: Floats, weights: Floats) -> tuple[Floats, Clusters]:
+    """What `of_rows` would give for some of the rows, from their cells in the whole and their weights."""
+    has_strata, places = bool(whole.sizes.size), cell.astype(np.intp)
+    codes = [renumbered(labels[places]) for labels in whole.ways + [whole.strata] * has_strata]
+    return of_rows(codes, weights, np.arange(whole.sizes.size) if has_strata else None)

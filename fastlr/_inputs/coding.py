@@ -24,6 +24,8 @@ Slots = list[tuple[Any, Any]]  # pairs of a column's number and its value. Each 
 
 @dataclass
 class Variable:
+    """A column of the frame or an expression of a formula, which holds numbers or is a category with `levels`."""
+
     name: str
     column: Any = None  # the frame's column that holds it, or None if it is an expression
     levels: list[Any] | None = None
@@ -38,6 +40,7 @@ class Variable:
         return [self.name] if self.suffixes is None else [f"{self.name}[{suffix}]" for suffix in self.suffixes]
 
     def size(self, reduced: bool) -> int:
+        """The number of its columns."""
         if self.levels is not None and not (reduced and self.contrasts is not None):
             return len(self.levels) - reduced
         return 1 if self.suffixes is None else len(self.suffixes)
@@ -57,6 +60,8 @@ class Variable:
 
 @dataclass
 class Coding:
+    """The terms of a model, and the variables that they are made of."""
+
     names: list[str]  # of the design's columns
     intercept: bool
     variables: list[Variable] = field(default_factory=list)  # none, if the fit was given the design itself
@@ -79,13 +84,14 @@ class Coding:
         terms = _reductions(variables, products, intercept)
         sizes = [math.prod(variables[v].size(reduced) for v, reduced in term) for term in terms]
         coding = cls([], intercept, variables, terms)
-        coding.require_room(sum(sizes))
+        coding.require_few_parameters(sum(sizes))
         for term in terms:  # the first variable changes fastest
             labels = [variables[v].labels(reduced) for v, reduced in reversed(term)]
             coding.names += [":".join(reversed(parts)) for parts in itertools.product(*labels)]
         return coding
 
-    def require_room(self, n_columns: int, classes: int = 2) -> None:
+    def require_few_parameters(self, n_columns: int, classes: int = 2) -> None:
+        """Refuse a model whose covariance would be too large, and name the likely cause."""
         size = (n_columns + self.intercept) * (classes - 1)
         if size <= MOST_PARAMETERS:
             return
@@ -136,7 +142,7 @@ class Coding:
         return slots
 
     def named_offsets(self, replaced: bool) -> list[Variable]:
-        """Those to read from a frame. One given to `predict` replaces the one given to the fit."""
+        """The offsets to read from a frame. That which `offset=` named is `replaced` if `predict` is given one."""
         return self.offsets + [Variable(name, name) for name in [self.offset_column] if name and not replaced]
 
     def design(self, X: Any, offsets: list[Variable]) -> tuple[Design, Floats, NDArray[np.bool_] | None]:
@@ -167,6 +173,7 @@ class Coding:
         return Design(self.matrix(values, rows)), offset, incomplete if incomplete.any() else None
 
     def _as_given(self, X: Any) -> Design:
+        """The design of an X that has a column for each of the model's, so that nothing needs coding."""
         p = len(self.names)
         design = matrices.design(np.reshape(X, (-1, 1)) if p == 1 and np.ndim(X) == 1 else X)
         if design.p == p + 1 and self.intercept and self.formula and not design.sparse and (design.X[:, 0] == 1).all():
@@ -223,6 +230,7 @@ def assembled(slots: Slots, rows: int, n_columns: int) -> Any:
 
 
 def _with_stand_ins(values: Values) -> Values:
+    """The values with zero, or the first level, in place of those that are missing."""
     if isinstance(values, Categories):
         return values._replace(codes=np.maximum(values.codes, 0))
     return np.where(np.isnan(values), 0.0, values)
@@ -246,6 +254,7 @@ def _reductions(
 
 
 def same_length(values: Mapping[Any, Values]) -> int:
+    """The number of rows, which must be the same for all these variables."""
     (first, rows), *others = ((name, len(getattr(each, "codes", each))) for name, each in values.items())
     for name, length in others:
         if length != rows:
@@ -253,40 +262,3 @@ def same_length(values: Mapping[Any, Values]) -> int:
     if not rows:
         raise ValueError("The frame has no rows.")
     return rows
-
-
-def from_matrix(X: Any, intercept: bool) -> tuple[Design, Coding]:
-    """The design of an array, or of a frame whose every column is a term."""
-    if type(X) is not np.ndarray:
-        X = X.to_frame() if hasattr(X, "to_frame") else X
-        if columns.is_frame(X):
-            return _from_frame(X, intercept)
-    design = matrices.design(np.reshape(X, (-1, 1)) if np.ndim(X) == 1 else X)
-    coding = Coding([], intercept)
-    coding.require_room(design.p)
-    coding.names = [f"x{j}" for j in range(design.p)]
-    return design, coding
-
-
-def _from_frame(X: Any, intercept: bool) -> tuple[Design, Coding]:
-    frame = Frame(X)
-    if hasattr(X, "columns") and frame.is_numeric():
-        coding = Coding(list(map(str, frame.names)), intercept)
-        coding.require_room(len(frame))
-        if len(set(frame.names)) == len(frame):  # otherwise columns are known by position alone
-            coding.variables = list(map(Variable, coding.names, frame.names))
-            coding.terms = [[(v, False)] for v in range(len(frame))]
-        return matrices.design(X), coding
-    if not frame:
-        raise ValueError("X has no columns.")
-    values = [columns.read(frame[name], f"Column {name!r} of X") for name in frame]
-    rows, variables = same_length(dict(zip(frame, values, strict=True))), []
-    for v, name in enumerate(frame):
-        columns.require_complete(own := values[v], f"Column {name!r} of X")
-        if isinstance(own, Categories):
-            values[v] = own = own.among(columns.ALL)
-        elif own.ndim != 1:
-            raise ValueError(f"Column {name!r} of X must have one value for each row, but has shape {own.shape}.")
-        variables.append(Variable(str(name), name, own.levels if isinstance(own, Categories) else None))
-    coding = Coding.of(variables, [[v] for v in range(len(frame))], intercept)
-    return Design(coding.matrix(values, rows)), coding

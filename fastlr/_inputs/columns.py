@@ -1,6 +1,7 @@
 """A frame's columns, and other vectors, as numbers or as categories."""
 
 import datetime
+import itertools
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from functools import cached_property
@@ -11,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._data import Indices
-from fastlr._inputs import frames, matrices, numbers
-from fastlr._inputs.errors import listed
+from fastlr._inputs import frames, labels, matrices, numbers
+from fastlr._inputs.errors import RowError, listed
 from fastlr._kernels import Floats
 
 Rows = NDArray[np.bool_] | slice
@@ -24,11 +25,13 @@ class UnknownLevelError(ValueError):
 
 
 class Categories(NamedTuple):
+    """A column as its distinct values and each row's number among them."""
+
     levels: list[Any]
     codes: Indices  # each row's level, or -1 if it is missing
 
     def among(self, rows: Rows) -> "Categories":
-        """For these rows, which must be complete, with only the levels that they have."""
+        """These rows, which must be complete, with only the levels that they have."""
         codes = self.codes[rows]
         used = np.bincount(codes, minlength=len(self.levels)) > 0
         if used.all():
@@ -36,7 +39,7 @@ class Categories(NamedTuple):
         return Categories([self.levels[k] for k in np.flatnonzero(used)], (np.cumsum(used) - 1)[codes])
 
     def coded_as(self, levels: list[Any], name: str) -> "Categories":
-        """With these levels instead. A row with any other is an error."""
+        """The same rows, numbered by these levels instead. A row with any other level is an error."""
         known = {level: code for code, level in enumerate(levels)}
         lookup = np.array([*(known.get(level, -2) for level in self.levels), -1], np.intp)
         codes = lookup[self.codes]
@@ -49,7 +52,7 @@ class Categories(NamedTuple):
 
 
 class Frame(Mapping[Any, Any]):
-    """The columns of a pandas frame or a dict as they are, of Arrow as pandas series, and of others as narwhals'."""
+    """A data frame of any library, or a dict, as a mapping from names to columns."""
 
     def __init__(self, data: Any) -> None:
         numbers.require_in_memory(data, "The frame")
@@ -59,7 +62,7 @@ class Frame(Mapping[Any, Any]):
     def _data(self) -> Any:
         given = self.given
         as_it_is = hasattr(given, "iloc") or isinstance(given, Mapping) or _is_arrow(given)
-        return given if as_it_is else _narwhals().from_native(given, eager_only=True)
+        return given if as_it_is else frames.as_narwhals(given)
 
     def __getitem__(self, name: Any) -> Any:
         if name not in self.names:
@@ -78,6 +81,7 @@ class Frame(Mapping[Any, Any]):
         return len(self.names)
 
     def column(self, name: Any) -> Any:
+        """A column that the user asked for, with an error that lists the others if it is not there."""
         if name not in self.names:
             raise ValueError(f"The frame has no column {name!r}. It has {listed(list(map(repr, self.names)))}.")
         return self[name]
@@ -133,7 +137,7 @@ def is_dated(column: Any, name: str) -> bool:
     column = _series(column, name)
     if _is_narwhals(column) or column.dtype != object:
         return _kind(column) in "mM"
-    first = next(filter(_is_known, np.asarray(column).flat), None)
+    first = next(itertools.filterfalse(labels.is_missing, np.asarray(column).flat), None)
     return isinstance(first, datetime.date | datetime.timedelta | np.datetime64 | np.timedelta64)
 
 
@@ -141,27 +145,36 @@ def categories(column: Any, name: str) -> Categories:
     """Any column's distinct values: in its own order if it has one, and otherwise sorted."""
     column = _series(column, name)
     ordered = has_order(column)
-    if isinstance(column, np.ndarray) or (_is_narwhals(column) and _kind(column) in "fM"):
-        levels, codes = _distinct(np.asarray(column), name)
-    elif _is_narwhals(column):
+    if isinstance(column, np.ndarray) or (_kind(column) in "fM" if _is_narwhals(column) else _holds_integers(column)):
+        if (column := np.asarray(column)).ndim != 1:
+            raise ValueError(f"{name} must have one value for each row, but has shape {column.shape}.")
+        levels, codes = labels.distinct(column, name)
+        if levels.size and labels.is_missing(levels[-1]):
+            levels, codes = levels[:-1], np.where(codes == levels.size - 1, -1, codes)
+        return Categories(levels.tolist() if column.dtype.kind in "biuU" else list(map(_plain, levels.tolist())), codes)
+    levels, codes = _factorized(column, ordered)
+    if not ordered:
+        levels, ranks = labels.distinct(np.fromiter(levels, object), name)
+        codes = np.append(ranks, -1)[codes]
+    return Categories(list(map(_plain, levels)), codes)
+
+
+def _holds_integers(column: Any) -> bool:
+    return isinstance(column.dtype, np.dtype) and column.dtype.kind in "biu"
+
+
+def _factorized(column: Any, ordered: bool) -> tuple[Any, Indices]:
+    """A series' distinct values and each row's number among them, from its own library, which hashes text quickly."""
+    if _is_narwhals(column):
         levels = list(column.dtype.categories) if ordered else column.drop_nulls().unique().to_list()
         column = column.cast(_narwhals().String) if levels and isinstance(levels[0], str) else column
         codes = column.replace_strict(levels, range(len(levels)), return_dtype=_narwhals().Int64).fill_null(-1)
     elif ordered:
         levels, codes = column.array.categories.tolist(), column.array.codes
     else:
-        codes, distinct = column.factorize()
-        levels = distinct.tolist()
-    codes = np.asarray(codes, np.intp)
-    if not ordered:
-        try:
-            order = sorted(range(len(levels)), key=levels.__getitem__)
-        except TypeError:
-            kinds = " and ".join(sorted({type(level).__name__ for level in levels}))
-            raise ValueError(f"{name} mixes {kinds}. Convert its values to one type.") from None
-        if order != list(range(len(order))):
-            levels, codes = [levels[k] for k in order], np.append(np.argsort(order), -1)[codes]
-    return Categories([_plain(level) for level in levels], codes)
+        codes, found = column.factorize()
+        levels = found.tolist()
+    return levels, np.asarray(codes, np.intp)
 
 
 def as_levels(y: Any) -> Any:
@@ -178,13 +191,14 @@ def has_order(column: Any) -> bool:
 
 
 def missing(values: Floats | Categories) -> NDArray[np.bool_]:
+    """Which rows are missing, in a column that has been read."""
     if isinstance(values, Categories):
         return values.codes < 0
     return np.isnan(values) if values.ndim == 1 else np.asarray(np.isnan(values).any(axis=1))
 
 
 def absent(column: Any, name: str) -> NDArray[np.bool_]:
-    """Which rows of a column of any type are missing."""
+    """Which rows are missing, in a column of any type that has not been read."""
     column = _series(column, name)
     if _is_narwhals(column):
         return missing(_floats(column)) if _kind(column) == "f" else np.asarray(column.is_null().to_numpy())
@@ -208,10 +222,8 @@ def alone(value: Any) -> Any:
 
 def require_complete(values: Floats | Categories, name: str) -> None:
     if (lacking := missing(values)).any():
-        raise ValueError(
-            f"{name} has a missing value (NaN) at row {lacking.argmax()}. Drop that row or impute a value. When "
-            "fitting, a formula drops such rows for you."
-        )
+        advice = ". Drop that row or impute a value. When fitting, a formula drops such rows for you."
+        raise RowError(f"{name} has a missing value (NaN) at row", lacking.argmax(), advice)
 
 
 def _narwhals() -> Any:
@@ -234,15 +246,11 @@ def _is_dictionary(column: Any) -> bool:
     return hasattr(getattr(kind, "pyarrow_dtype", kind), "index_type") and not numbers.is_dask(column)
 
 
-def _is_known(item: Any) -> bool:
-    return not (item is None or type(item).__name__ == "NAType" or (not isinstance(item, np.ndarray) and item != item))
-
-
 def _series(column: Any, name: str) -> Any:
-    """A pandas series, a narwhals one or an array."""
+    """Any column as a pandas series, a narwhals one or an array."""
     numbers.require_in_memory(column, name)
     if hasattr(column, "columns"):
-        column = np.asarray(column)
+        column = numbers.as_array(column, name)
     if _is_arrow(column) or _is_dictionary(column):
         from fastlr._inputs import series
 
@@ -279,20 +287,6 @@ def _floats(column: Any) -> Floats:
     if _is_narwhals(column):
         return np.asarray(column.cast(_narwhals().Float64).to_numpy())
     return column.to_numpy(np.float64, na_value=np.nan) if hasattr(column, "iloc") else np.asarray(column, np.float64)
-
-
-def _distinct(values: NDArray[Any], name: str) -> tuple[list[Any], Any]:
-    if values.ndim != 1:
-        raise ValueError(f"{name} must have one value for each row, but has shape {values.shape}.")
-    if values.dtype.kind not in "OU":  # text is quicker to hash than to sort
-        levels, codes = np.unique(values, return_inverse=True)
-        if levels.dtype.kind in "fmM" and levels.size and np.isnan(levels[-1]):
-            return levels[:-1].tolist(), np.where(codes == levels.size - 1, -1, codes)
-        return levels.tolist(), codes
-    items = values.tolist()
-    known = list(filter(_is_known, set(items)))
-    lookup = {level: code for code, level in enumerate(known)}
-    return known, [lookup.get(item, -1) for item in items]
 
 
 def _plain(level: Any) -> Any:

@@ -1,5 +1,6 @@
 """Data frames whose columns are all numbers."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,15 @@ _LONG = 20_000  # rows. From here, copying a column takes longer than fetching i
 def require_eager(value: Any) -> None:
     if hasattr(type(value), "collect") and hasattr(type(value), "explain"):
         raise TypeError("The frame is lazy, but its rows are needed. Pass frame.collect().")
+
+
+def as_narwhals(frame: Any) -> Any:
+    """A frame of any library behind narwhals' one interface."""
+    import narwhals
+
+    if type(frame).__name__ == "RecordBatch":  # narwhals knows only Arrow's tables
+        frame = sys.modules["pyarrow"].Table.from_batches([frame])
+    return narwhals.from_native(frame, eager_only=True)
 
 
 def is_numeric(frame: Any) -> bool:
@@ -29,7 +39,7 @@ def values(frame: Any, name: str) -> Any:
 
 
 def _pandas_values(frame: Any, name: str) -> Any:
-    """Not through narwhals, which refuses repeated labels and takes longer than a small fit."""
+    """This avoids narwhals, which refuses repeated labels and takes longer than a small fit."""
     dtypes = frame.dtypes.tolist()
     kinds = set(dtypes)
     if kinds and all(getattr(dtype, "fill_value", None) == 0 for dtype in kinds):
@@ -52,20 +62,21 @@ def _pandas_column(column: Any, label: Any, name: str) -> NDArray[Any]:
     dtype = column.dtype
     if dtype.kind in "biuf":
         return np.asarray(column) if isinstance(dtype, np.dtype) else column.to_numpy(np.float64, na_value=np.nan)
-    if dtype != np.dtype(object):
+    if dtype != np.dtype(object) and not str(dtype).startswith("decimal"):
         raise _not_numeric(name, label, dtype)
     return real_array(column, f"Column {label!r} of {name}")
 
 
 def _other_values(frame: Any, name: str) -> Any:
-    alike = len(set(getattr(frame, "dtypes", ()))) == 1 and hasattr(frame, "to_numpy")
+    kinds = set(getattr(frame, "dtypes", ()))
+    alike = len(kinds) == 1 and hasattr(frame, "to_numpy") and "Int128" not in str(kinds)
     if alike and len(frame) < _LONG and (array := frame.to_numpy()).dtype.kind in "biuf":
         return array  # even reading the schema takes longer than a small fit
     import narwhals
 
     if stray := _first_stray(frame):
         raise _not_numeric(name, *stray)
-    columns = narwhals.from_native(frame, eager_only=True).iter_columns()
+    columns = as_narwhals(frame).iter_columns()
     beyond_numpy = (narwhals.Decimal, narwhals.Int128, narwhals.UInt128)
     found = [real_array((x.cast(narwhals.Float64) if x.dtype in beyond_numpy else x).to_numpy(), name) for x in columns]
     return found or np.empty((len(frame), 0))
@@ -75,7 +86,7 @@ def _first_stray(frame: Any) -> tuple[str, Any] | None:
     """The name and type of the first column that is not numeric. One of each type is enough to look at."""
     import narwhals
 
-    table, seen = narwhals.from_native(frame, eager_only=True), set()
+    table, seen = as_narwhals(frame), set()
     for label, kind in zip(table.columns, getattr(frame, "dtypes", table.columns), strict=True):
         if kind not in seen and not ((dtype := table[label].dtype).is_numeric() or dtype == narwhals.Boolean):
             return label, dtype

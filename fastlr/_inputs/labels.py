@@ -1,12 +1,13 @@
-"""y: class labels of any type, and class weights."""
+"""Labels of any type as whole numbers. Classes, categories, clusters and groups are all numbered by `distinct`."""
 
-from collections.abc import Mapping
-from typing import Any
+import itertools
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._inputs import numbers
+from fastlr._inputs.errors import RowError
 from fastlr._kernels import Floats
 
 Labels = NDArray[Any]
@@ -16,16 +17,81 @@ MOST_CLASSES = 100_000
 MOST_LONE_CLASSES = 10_000  # where they average under two rows each
 
 
+class ContinuousError(ValueError):
+    """y holds numbers that are not whole, where class labels are needed."""
+
+
+class ProportionsError(ContinuousError):
+    """Those numbers are all from 0 to 1, so a call that takes proportions can read them."""
+
+
+class Encoded(NamedTuple):
+    """The classes of y, and each row's number among them."""
+
+    classes: Labels
+    codes: Floats
+
+
+def distinct(values: Labels, name: str, code_type: Any = np.intp) -> tuple[Labels, NDArray[Any]]:
+    """A vector's distinct values, sorted, and each row's number among them. Missing values count as one, the last.
+
+    Sorting a long vector would take longer than a fit, so the usual kinds of label avoid it.
+    """
+    kind = values.dtype.kind
+    if kind in "biuf" and values.size:
+        ends = np.array([values[values.argmin()], values[values.argmax()]])
+        low, high = ends.tolist()
+        if high - low == 1 and kind != "f":
+            return ends, (values == high if low else values).astype(code_type)
+        if low < high and np.count_nonzero(second := values == high) + np.count_nonzero(values == low) == values.size:
+            return ends, second.astype(code_type)
+        if -(2**53) < low <= high < min(low + values.size, 2**53):
+            whole = values.astype(np.intp, copy=False)
+            if kind != "f" or (whole == values).all():
+                seen = np.bincount(whole := whole - int(low) if low else whole) > 0
+                return (np.flatnonzero(seen) + int(low)).astype(ends.dtype), (seen.cumsum(dtype=code_type) - 1)[whole]
+    elif kind in "SU":
+        found = np.unique(values[:: values.size // 256 + 1])
+        if found.size == 2 and ((second := values == found[1]) | (values == found[0])).all():
+            return found, second.astype(code_type)
+    if kind in "OSUT":
+        return _by_hashing(values, name, code_type)
+    found, codes = np.unique(values, return_inverse=True)
+    return found, codes.astype(code_type, copy=False)
+
+
+def _by_hashing(values: Labels, name: str, code_type: Any) -> tuple[Labels, NDArray[Any]]:
+    items = values.tolist()
+    try:
+        seen = set(items)
+    except TypeError as error:
+        raise ValueError(f"{name} must hold numbers or text, not collections ({error}).") from None
+    known, missing = list(itertools.filterfalse(is_missing, seen)), list(filter(is_missing, seen))
+    try:
+        known.sort()
+    except TypeError:
+        kinds = " and ".join(sorted({type(item).__name__ for item in known}))
+        raise ValueError(f"{name} mixes {kinds}. Convert its values to one type.") from None
+    code_of = {item: code for code, item in enumerate(known)}
+    codes = np.fromiter(map(code_of.get, items, itertools.repeat(len(known))), code_type, len(items))
+    return np.fromiter(known + missing[:1], object).astype(values.dtype), codes
+
+
+def is_missing(item: Any) -> bool:
+    """Whether one value is None, NaN, NaT or pandas' NA."""
+    return item is None or type(item).__name__ == "NAType" or (not isinstance(item, np.ndarray) and item != item)
+
+
 def label_vector(y: Any, rows: int) -> Labels:
+    """y as an array with one label for each row."""
     if y is None:
         raise ValueError("Fitting requires y to be passed, but the target y is None. Pass one label for each row of X.")
-    if numbers.is_sparse(y):
-        raise ValueError("y is sparse, but must be a dense vector of labels. Pass y.toarray().ravel().")
-    numbers.require_in_memory(y, "y")
-    numbers.require_unmasked(y, "y")
-    given, y = y, np.asarray(y)
-    if y.dtype.kind == "U" and given is not y and (y == "nan").any():  # NumPy spells out a NaN that is among text
-        y = np.asarray(given, object)
+    if type(y) is not np.ndarray:
+        if numbers.is_sparse(y):
+            raise ValueError("y is sparse, but must be a dense vector of labels. Pass y.toarray().ravel().")
+        given, y = y, numbers.as_array(y, "y")
+        if y.dtype.kind == "U" and (y == "nan").any():  # NumPy spells out a NaN that is among text
+            y = np.asarray(given, object)
     if y.ndim == 2 and y.shape[1] == 1:
         y = y[:, 0]
     if y.ndim != 1:
@@ -37,43 +103,40 @@ def label_vector(y: Any, rows: int) -> Labels:
     return y
 
 
-def encode(y: Labels) -> tuple[Labels, Floats]:
-    """The sorted classes, and each label's number among them."""
+def encode(y: Labels) -> Encoded:
+    """The sorted classes of a vector of labels. None may be missing, and any numbers must be whole."""
     kind = y.dtype.kind
-    if kind in "biuf":
-        # Sorting a long y would take longer than the fit, and most have two values, or a few small ones.
-        classes = np.array([y[y.argmin()], y[y.argmax()]])
-        low, high = classes.tolist()
-        if kind == "f":
-            _require_whole(classes, y)
-        if high - low == 1 and kind != "f":
-            return classes, (y == high if low else y).astype(np.float64)
-        if low < high and np.count_nonzero(second := y == high) + np.count_nonzero(y == low) == y.size:
-            return classes, second.astype(np.float64)
-        if kind == "f":
-            _require_whole(y, y)
-        if low >= 0 and high < 2**16:
-            whole = y.astype(np.intp, copy=False)
-            seen = np.bincount(whole) > 0
-            return np.flatnonzero(seen).astype(y.dtype), (np.cumsum(seen, dtype=np.float64) - 1)[whole]
-    elif kind == "c":
+    if kind == "c":
         raise ValueError("Complex data not supported: y must hold class labels.")
-    elif kind == "O":
-        return _encode_objects(y)
-    elif kind in "mM" and np.isnat(y).any():
-        raise _missing(int(np.isnat(y).argmax()), "NaT")
-    classes = np.unique(y[:: y.size // 256 + 1])
-    if classes.size == 2 and ((second := y == classes[1]) | (y == classes[0])).all():
-        return classes, second.astype(np.float64)
-    classes = np.unique(y)
-    return classes, np.searchsorted(classes, y).astype(np.float64)
+    if kind == "f":  # a few rows show most continuous y, before it is sorted
+        require_whole(y[:: y.size // 8 + 1], y)
+    classes, codes = distinct(y, "y", np.float64)
+    if kind in "OmMT" and is_missing(classes[-1]):
+        at = codes.argmax()
+        raise RowError(f"y contains a missing label ({y[at]}, like NaN) at position", at, ". Drop that row.")
+    if kind == "O" and isinstance(classes[0], int | float | np.number | np.bool_):
+        classes = np.array(classes.tolist())
+    if classes.dtype.kind == "f":
+        require_whole(classes, y)
+    return Encoded(classes, codes)
+
+
+def require_whole(some: Labels, y: Labels) -> None:
+    """Refuse y as labels unless these of its values are whole numbers."""
+    if all(value % 1 == 0 for value in some.tolist()):
+        return
+    y = numbers.require_finite(y.astype(np.float64), "y")
+    raise (ProportionsError if y.min() >= 0 and y.max() <= 1 else ContinuousError)(
+        f"Unknown label type: continuous. y holds values such as {y[(y != np.rint(y)).argmax()]:g}, but must hold "
+        "class labels. Bin it or, for proportions, use fastlr.logit with trials."
+    )
 
 
 def require_few_classes(count: int, rows: float = np.inf) -> None:
-    """Refuse a y that has more classes than a model can take. The `rows` may not be known yet."""
+    """Refuse a y that has more classes than a model can take. The number of `rows` may not be known yet."""
     if count > MOST_CLASSES:
         found = f"over {MOST_CLASSES:,} classes, which is the limit"
-    elif count > max(MOST_LONE_CLASSES, rows / 2):
+    elif count > MOST_LONE_CLASSES and count > rows / 2:
         found = (
             f"{count:,} classes in {rows:,} rows, but over {MOST_LONE_CLASSES:,} classes need 2 rows each on average"
         )
@@ -82,39 +145,6 @@ def require_few_classes(count: int, rows: float = np.inf) -> None:
     raise ValueError(
         f"y has {found}. If it holds IDs or amounts, pass the column of class labels. Otherwise merge the rare classes."
     )
-
-
-def _require_whole(values: Labels, y: Labels) -> None:
-    if not all(map(float.is_integer, values.tolist())) if values.size <= 2 else (values != np.rint(values)).any():
-        numbers.require_finite(y, "y")
-        raise ValueError(
-            f"Unknown label type: continuous. y holds values such as {y[(y != np.rint(y)).argmax()]:g}, but must hold "
-            "class labels. Bin it or, for proportions, use fastlr.logit with trials."
-        )
-
-
-def _encode_objects(y: Labels) -> tuple[Labels, Floats]:
-    labels = y.tolist()
-    try:
-        distinct = set(labels)
-    except TypeError as error:
-        raise ValueError(f"Unknown label type: y must hold numbers or text, not collections ({error}).") from None
-    for label in distinct:
-        if label is None or type(label).__name__ == "NAType" or label != label:
-            raise _missing(next(i for i, other in enumerate(labels) if other is label), label)
-    try:
-        ordered = sorted(distinct)
-    except TypeError:
-        kinds = " and ".join(sorted({type(label).__name__ for label in distinct}))
-        raise ValueError(f"Unknown label type: y mixes {kinds}. Convert the labels to one type.") from None
-    if isinstance(ordered[0], int | float | np.number | np.bool_):
-        return encode(np.array(labels))
-    position = {label: float(number) for number, label in enumerate(ordered)}
-    return np.array(ordered, object), np.fromiter(map(position.__getitem__, labels), np.float64, y.size)
-
-
-def _missing(at: int, label: Any) -> ValueError:
-    return ValueError(f"y contains a missing label ({label}, like NaN) at position {at}. Drop that row.")
 
 
 def positions(y: Labels, classes: Labels) -> Floats:
@@ -134,23 +164,3 @@ def matches(y: Labels, predicted: Labels, classes: Labels) -> NDArray[np.bool_]:
             f"y holds {seen.tolist()[0]!r}, but the fitted classes are {classes.tolist()}. Use those labels."
         )
     return y == predicted
-
-
-def with_class_weights(weights: Floats, class_weight: Any, classes: Labels, codes: Floats) -> Floats:
-    """The rows' weights times their classes'."""
-    if class_weight is None:
-        return weights
-    whole = codes.astype(np.intp)
-    if isinstance(class_weight, str) and class_weight == "balanced":
-        sums = np.bincount(whole, weights if weights.size else None, classes.size)
-        factors = np.divide(sums.sum() / np.count_nonzero(sums), sums, out=np.zeros(sums.size), where=sums > 0)
-    elif isinstance(class_weight, Mapping):
-        known = set(names := classes.tolist())
-        # A fold may lack a class, so a stray key is an error only if some class went without.
-        if (strays := [key for key in class_weight if key not in known]) and any(n not in class_weight for n in names):
-            raise ValueError(f"class_weight names {strays}, which y does not hold. Its classes are {names}.")
-        factors = np.array([numbers.positive_number(class_weight.get(n, 1), "class_weight", zero=True) for n in names])
-    else:
-        raise ValueError(f"class_weight must be None, 'balanced' or a dict of weights by class, not {class_weight!r}.")
-    combined = factors[whole] * weights if weights.size else factors[whole]
-    return numbers.row_weights(combined, "class_weight times sample_weight", codes.size)

@@ -1,4 +1,4 @@
-"""X: arrays, sparse matrices and data frames."""
+"""A numeric X of any kind (an array, a sparse matrix or a data frame) as a design that the kernels can read."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +10,7 @@ from fastlr._data.local.design import Design
 from fastlr._data.local.forms import FrameColumns
 from fastlr._inputs import frames
 from fastlr._inputs.compressed import sparse_design
+from fastlr._inputs.errors import RowError
 from fastlr._inputs.numbers import is_sparse, real_array, require_in_memory, spelled
 
 _TABLE_ELEMENTS = 2**17  # fewer are quicker to gather once than to convert in every pass
@@ -54,5 +55,7 @@ def column_names(X: Any) -> list[Any] | None:
 def require_finite(X: Values, names: Sequence[Any] | None = None, name: str = "X") -> None:
     if found := X.first_non_finite():
         row, column, value = found
-        where = f"row {row}, column {column}" + ("" if names is None else f" ({names[column]!r})")
-        raise ValueError(f"{name} contains {spelled(value)} at {where}. Drop that row, or impute a finite value.")
+        where = f", column {column}" + ("" if names is None else f" ({names[column]!r})")
+        raise RowError(
+            f"{name} contains {spelled(value)} at row", row, f"{where}. Drop that row, or impute a finite value."
+        )

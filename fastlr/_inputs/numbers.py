@@ -1,4 +1,4 @@
-"""Numbers, and vectors of them."""
+"""Checks of numbers, and of vectors of them. Each takes the argument's name, for its error."""
 
 import math
 import sys
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlr._inputs.errors import RowError
 from fastlr._kernels import ABSENT, Floats
 
 
@@ -62,16 +63,26 @@ def require_unmasked(value: Any, name: str) -> None:
         raise ValueError(f"{name} has masked entries. Drop those rows, or fill them in with {name}.filled(value).")
 
 
+def as_array(value: Any, name: str) -> NDArray[Any]:
+    """Anything in memory as a plain array of its own type, copied only if it was none."""
+    require_in_memory(value, name)
+    require_unmasked(value, name)
+    if type(value).__module__.startswith("polars"):  # NumPy has no type for its 128-bit integers
+        if hasattr(value, "columns") and "Int128" in str(value.dtypes):
+            value = value.rows()
+        elif "Int128" in str(getattr(value, "dtype", "")):
+            value = value.to_list()
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is ragged: all its rows must have the same length.") from error
+
+
 def real_array(value: Any, name: str) -> NDArray[Any]:
     """A plain array of booleans, integers or floats, copied only if it was none. Missing values become NaN."""
     if is_sparse(value):
         raise TypeError(f"{name} is sparse, but must be dense here. Pass {name}.toarray().")
-    require_in_memory(value, name)
-    require_unmasked(value, name)
-    try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise ValueError(f"{name} is ragged: all its rows must have the same length.") from error
+    array = value if type(value) is np.ndarray else as_array(value, name)
     if array.dtype.kind in "biuf":
         return array
     if array.dtype.kind == "c":
@@ -98,16 +109,17 @@ def vector(value: Any, name: str, size: int, each: str = "row of X") -> Floats:
 def require_finite(values: Floats, name: str) -> Floats:
     if not np.isfinite(values).all():
         at = tuple(np.argwhere(~np.isfinite(values))[0])
-        raise ValueError(f"{name} contains {spelled(values[at])} at position {at[0]}. Replace it with a finite number.")
+        raise RowError(
+            f"{name} contains {spelled(values[at])} at position", at[0], ". Replace it with a finite number."
+        )
     return values
 
 
 def require_within(values: Floats, name: str, high: float, advice: str) -> Floats:
-    """The values, if all are finite and in [0, high]."""
-    low, top = values.min(), values.max()
-    if not (low >= 0 and top <= min(high, sys.float_info.max)):
+    """The vector, if all its values are finite and from 0 to `high`."""
+    if not (values[values.argmin()] >= 0 and values[values.argmax()] <= min(high, sys.float_info.max)):
         at = int(np.argmax((require_finite(values, name) < 0) | (values > high)))
-        raise ValueError(f"{name} is {values[at]:g} at position {at}. {advice}")
+        raise RowError(f"{name} is {values[at]:g} at position", at, f". {advice}")
     return values
 
 
@@ -124,16 +136,20 @@ def unsummed_weights(value: Any, name: str, rows: int) -> Floats:
 
 
 def row_weights(value: Any, name: str, rows: int) -> Floats:
-    if value is None:
-        return ABSENT
+    """Weights for all the rows, or an empty vector if there are none."""
     weights = unsummed_weights(value, name, rows)
-    with np.errstate(over="ignore"):
-        total = weights.sum()
+    if weights.size:
+        with np.errstate(over="ignore"):
+            require_total(weights.sum(), name)
+    return weights
+
+
+def require_total(total: float, name: str) -> None:
+    """Refuse weights whose sum is zero, or so extreme that a fit's products would overflow or vanish."""
     if total == 0:
         raise ValueError(f"{name} is all zero, which leaves no rows. At least one weight must be above zero.")
     if not 1e-150 < total < 1e150:
         raise ValueError(f"{name} sums to {total:g}, beyond the range of 1e-150 to 1e150. Rescale it.")
-    return weights
 
 
 def is_offset(value: Any) -> bool:
@@ -142,7 +158,7 @@ def is_offset(value: Any) -> bool:
 
 
 def row_offsets(value: Any, rows: int, outputs: int = 1) -> Floats:
-    """Flat, row by row. Softmax needs a column for each class, since an offset common to all would change nothing."""
+    """The offset, flat and row by row. It has a column for each of the model's outputs."""
     if value is None:
         return ABSENT
     if not is_offset(value):

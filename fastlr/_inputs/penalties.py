@@ -1,6 +1,7 @@
 """Penalty factors, bounds and standardising."""
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,15 +10,17 @@ from numpy.typing import NDArray
 from fastlr._data import Data, NotFiniteError
 from fastlr._data.local.data import LocalData
 from fastlr._inputs import numbers
-from fastlr._inputs.training import Training
+from fastlr._inputs.problem import Problem
 from fastlr._kernels import Floats
+from fastlr._models.families import family_for
 from fastlr._models.penalty import Penalty
 
 MOST_STRENGTH = 1e250
+_NO_CHANCE = -1e30  # the intercept of a class with no weight, whose optimum is minus infinity
 
 
-class Shape(NamedTuple):
-    """All of a penalty that is the same for every fit to some columns.
+class Regulariser(NamedTuple):
+    """Each column's penalty factor and bounds: the part of a penalty that does not depend on C or `l1_ratio`.
 
     A column with an infinite factor is left out of the fit. The factors and bounds are those of the other columns.
     """
@@ -27,25 +30,29 @@ class Shape(NamedTuple):
     upper: Floats | float
     kept: NDArray[np.bool_] | None = None  # for each column of X, unless all are kept
 
-    def narrowed(self, fitted_on: Training) -> Training:
-        """The training data without the columns that are left out. Messages name the others as in X."""
+    def narrowed(self, problem: Problem) -> Problem:
+        """The problem without the columns that are left out. Messages name the others as in X."""
         if self.kept is None:
-            return fitted_on
+            return problem
         columns = np.flatnonzero(self.kept)
-        names: list[Any] = [j if fitted_on.names is None else fitted_on.names[j] for j in columns.tolist()]
-        return fitted_on._replace(data=fitted_on.data.subset(columns), names=names)
+        names: list[Any] = [j if problem.names is None else problem.names[j] for j in columns.tolist()]
+        return replace(problem, data=problem.data.subset(columns), names=names)
 
-    def coefficients(self, narrowed: Training, theta: Floats) -> tuple[Floats, Floats]:
+    def coefficients(self, narrowed: Problem, theta: Floats) -> tuple[Floats, Floats]:
         """`coef_` for all columns of X, and `intercept_`, from a fit to the narrowed data."""
-        slopes, intercept = narrowed.coefficients(theta)
-        if self.kept is None:
-            return slopes, intercept
-        coef = np.zeros((len(slopes), self.kept.size))
-        coef[:, self.kept] = slopes
-        return coef, intercept
+        data, p = narrowed.data, narrowed.data.n_columns
+        coef, intercept = theta[:, :p].copy(), theta[:, p].copy() if data.intercept else np.zeros(len(theta))
+        if self.kept is not None:
+            slopes, coef = coef, np.zeros((len(coef), self.kept.size))
+            coef[:, self.kept] = slopes
+        if (present := narrowed.present) is None:
+            return coef, intercept
+        all_coef, all_intercepts = np.zeros((present.size, coef.shape[1])), np.full(present.size, _NO_CHANCE)
+        all_coef[present], all_intercepts[present] = coef, intercept
+        return all_coef, all_intercepts
 
     def ridge(self, data: Data, strength: float) -> Floats:
-        """For each column and the intercept, where there is no L1 penalty and no bound."""
+        """The L2 penalty on each column and on the intercept, for a fit with no L1 penalty and no bound."""
         ridge = np.zeros(data.width)
         ridge[: data.n_columns] = strength * self.factors
         return ridge
@@ -56,7 +63,7 @@ class Shape(NamedTuple):
         return np.broadcast_to(bounded | (strength * self.factors > 0), data.n_columns)
 
     def penalty(self, data: Data, l1_ratio: float, scales: Floats | float = 1.0) -> Penalty:
-        """At a strength of 1, on the coefficients times `scales`."""
+        """The whole penalty at a strength of 1. It acts on the coefficients times `scales`."""
         sized = self.factors * scales
         return Penalty.on(
             (data.outputs, data.width),
@@ -68,40 +75,41 @@ class Shape(NamedTuple):
         )
 
 
-def shape(fitted_on: Training, penalty_factor: Any, bounds: Any) -> Shape:
+def read(problem: Problem, penalty_factor: Any, bounds: Any) -> Regulariser:
+    """Check `penalty_factor` and `bounds` against the problem's columns and classes."""
     factors: Floats | float = 1.0
     if penalty_factor is not None:
-        penalty_factor = _by_name(penalty_factor, fitted_on)
-        factors = numbers.vector(penalty_factor, "penalty_factor", fitted_on.data.n_columns, "column of X")
+        penalty_factor = _by_name(penalty_factor, problem)
+        factors = numbers.vector(penalty_factor, "penalty_factor", problem.data.n_columns, "column of X")
         advice = "Penalty factors must not be negative: use 0 to leave a column unpenalised."
         kept = factors != math.inf
         numbers.require_within(np.where(kept, factors, 0), "penalty_factor", math.inf, advice)
         if not kept.all():
-            return _leaving_out(fitted_on, factors, bounds, kept)
-    return Shape(factors, *((-math.inf, math.inf) if bounds is None else _bounds(fitted_on, bounds)))
+            return _leaving_out(problem, factors, bounds, kept)
+    return Regulariser(factors, *((-math.inf, math.inf) if bounds is None else _bounds(problem, bounds)))
 
 
-def _leaving_out(fitted_on: Training, factors: Floats, bounds: Any, kept: NDArray[np.bool_]) -> Shape:
-    if not (kept.any() or fitted_on.data.intercept):
+def _leaving_out(problem: Problem, factors: Floats, bounds: Any, kept: NDArray[np.bool_]) -> Regulariser:
+    if not (kept.any() or problem.data.intercept):
         raise ValueError("Every penalty_factor is infinite and there is no intercept, which leaves nothing to fit.")
     if bounds is None:
-        return Shape(factors[kept], -math.inf, math.inf, kept)
-    lower, upper = _bounds(fitted_on, bounds)
+        return Regulariser(factors[kept], -math.inf, math.inf, kept)
+    lower, upper = _bounds(problem, bounds)
     for column in np.flatnonzero(~kept & ((lower > 0) | (upper < 0)).any(axis=0))[:1]:
         raise ValueError(
-            f"An infinite penalty_factor holds column {_name(fitted_on, column)} at 0, which its bounds forbid. Make "
+            f"An infinite penalty_factor holds column {_name(problem, column)} at 0, which its bounds forbid. Make "
             "the factor finite, or widen the bounds."
         )
-    return Shape(factors[kept], lower[:, kept], upper[:, kept], kept)
+    return Regulariser(factors[kept], lower[:, kept], upper[:, kept], kept)
 
 
-def _name(fitted_on: Training, column: int) -> str:
-    return str(column) if fitted_on.names is None else repr(fitted_on.names[column])
+def _name(problem: Problem, column: int) -> str:
+    return str(column) if problem.names is None else repr(problem.names[column])
 
 
-def _by_name(value: Any, fitted_on: Training) -> Any:
+def _by_name(value: Any, problem: Problem) -> Any:
     """A series that is indexed by the columns' names, in their order. Anything else is returned as it is."""
-    names = fitted_on.names
+    names = problem.names
     if names is not None and hasattr(value, "iloc") and value.ndim == 1 and set(value.index) == set(names):
         return value.loc[names] if value.index.is_unique else value
     return value
@@ -114,23 +122,22 @@ def ratio(value: Any, name: str = "l1_ratio") -> float:
     return share
 
 
-def _bounds(fitted_on: Training, bounds: Any) -> tuple[Floats, Floats]:
+def _bounds(problem: Problem, bounds: Any) -> tuple[Floats, Floats]:
     if not isinstance(bounds, tuple | list | np.ndarray) or getattr(bounds, "ndim", 1) == 0 or len(bounds) != 2:
         raise ValueError(
             "bounds must be a pair (lower, upper), each None, a number or one number for each column of X. For a pair "
             "for each column, pass tuple(zip(*pairs))."
         )
-    classes = fitted_on.classes.size
-    coef_shape = (1 if classes == 2 else classes, fitted_on.data.n_columns)
-    lower, upper = (_by_name(side, fitted_on) for side in bounds)
+    coef_shape = (family_for(problem.response.classes.size).outputs, problem.data.n_columns)
+    lower, upper = (_by_name(side, problem) for side in bounds)
     lower, upper = _side(lower, "lower", -math.inf, coef_shape), _side(upper, "upper", math.inf, coef_shape)
     for row, column in np.argwhere((lower > upper) | (lower == math.inf) | (upper == -math.inf))[:1]:
-        name = _name(fitted_on, column)
+        name = _name(problem, column)
         raise ValueError(
             f"bounds leave no value for column {name}: its lower bound is {lower[row, column]:g} and its upper bound "
             f"{upper[row, column]:g}. Pass (lower, upper), with each lower bound at most its upper one."
         )
-    return lower[fitted_on.present], upper[fitted_on.present]
+    return lower[problem.fitted_classes], upper[problem.fitted_classes]
 
 
 def _side(value: Any, side: str, open_end: float, coef_shape: tuple[int, int]) -> Floats:

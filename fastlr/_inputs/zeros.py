@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._inputs import columns, numbers
+from fastlr._inputs.columns import Frame
 
 
 def weightless(weights: Any, trials: Any) -> NDArray[np.bool_] | None:
@@ -19,15 +20,10 @@ def weightless(weights: Any, trials: Any) -> NDArray[np.bool_] | None:
     return marked if marked.any() and not marked.all() else None
 
 
-def without_their_levels(X: Any, weights: Any, trials: Any = None) -> Any:
-    """X, in which such rows are copies of one with weight, if it is a frame that may have categories."""
-    if type(X) is np.ndarray or (weights is None and trials is None):
-        return X
-    X = X.to_frame() if hasattr(X, "to_frame") else X
-    if not columns.is_frame(X) or (marked := weightless(weights, trials)) is None:
-        return X
-    frame = columns.Frame(X)
-    if (hasattr(X, "columns") and frame.is_numeric()) or any(np.shape(x)[:1] != marked.shape for x in frame.values()):
-        return X
+def without_their_levels(frame: Frame, weights: Any, trials: Any) -> Frame:
+    """The frame with those rows replaced by copies of one that has weight, so that they add no level to a category."""
+    marked = weightless(weights, trials)
+    if marked is None or any(np.shape(column)[:1] != marked.shape for column in frame.values()):
+        return frame
     rows = np.where(marked, marked.argmin(), np.arange(marked.size))
-    return {name: columns.take(column, rows, f"Column {name!r} of X") for name, column in frame.items()}
+    return Frame({name: columns.take(column, rows, f"Column {name!r} of X") for name, column in frame.items()})

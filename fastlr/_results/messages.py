@@ -34,7 +34,9 @@ def separation(blamed: Sequence[int], names: Names, remedy: str) -> str:
     )
 
 
-def collinearity(dependent: dict[int, list[int]], names: Names, n_columns: int, remedy: str) -> str:
+def collinearity(
+    dependent: dict[int, list[int]], names: Names, n_columns: int, remedy: str, subject: str = "X is"
+) -> str:
     relations = []
     for column, partners in list(dependent.items())[:MOST_LISTED]:
         others = [j for j in partners if j < n_columns]
@@ -45,7 +47,7 @@ def collinearity(dependent: dict[int, list[int]], names: Names, n_columns: int, 
         relations.append(f"{columns([column], names)} is {relation}")
     if len(dependent) > MOST_LISTED:
         relations.append(f"and {len(dependent) - MOST_LISTED:,} more")
-    return f"X is collinear: {'; '.join(relations)}. {remedy}"
+    return f"{subject} collinear: {'; '.join(relations)}. {remedy}"
 
 
 def no_convergence(steps: int, max_iter: int) -> str:

@@ -8,8 +8,6 @@ import numpy as np
 
 from fastlr._data import Data
 from fastlr._data.local.data import LocalData
-from fastlr._data.local.design import Design
-from fastlr._data.local.forms import FrameColumns, SparseColumns
 from fastlr._inputs.problem import Problem
 from fastlr._solvers.choose import solve
 from fastlr._solvers.estimate import Estimate
@@ -19,17 +17,6 @@ from fastlr._solvers.shifts import shifted
 if TYPE_CHECKING:
     from fastlr._statistics.changes import Variables
 
-_COPIED_ELEMENTS = 2**17  # so little takes a small share of the fit to copy
-
-
-def copy_if_small(design: Design) -> Design:
-    """A copy that the user cannot change, if that is cheap, and otherwise the design itself."""
-    if isinstance(design, FrameColumns | SparseColumns):  # their X is a copy already
-        return Design(design.X)
-    if design.stored > _COPIED_ELEMENTS:
-        return design
-    return Design(design.X.copy() if design.sparse else design.X.copy("K"))
-
 
 class FittedRows:
     """The rows of a fit, with its estimate.
@@ -37,11 +24,11 @@ class FittedRows:
     A large X is not copied but `borrowed` from the user, who may change it. Call `require_unchanged` before reading it.
     """
 
-    def __init__(self, problem: Problem, remaining: Data, estimate: Estimate, borrowed: bool) -> None:
-        self.problem, self.estimate, self.borrowed = problem, estimate, borrowed
+    def __init__(self, problem: Problem, remaining: Data, estimate: Estimate) -> None:
+        self.problem, self.estimate, self.borrowed = problem, estimate, problem.borrowed
         self.remaining = remaining  # the rows that are not separated
         self.variables: Variables | None = None  # for a formula whose columns cannot change one at a time
-        self._loss = self._current_loss() if borrowed and estimate.direction is not None else estimate.loss
+        self._loss = self._current_loss() if self.borrowed and estimate.direction is not None else estimate.loss
 
     @cached_property
     def data(self) -> Data:

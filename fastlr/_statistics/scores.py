@@ -29,11 +29,6 @@ def _whitened(block: Block, residuals: Floats, root: Floats) -> Floats:
     return by_estimated_output(block, root).reshape(len(products), -1).T @ products
 
 
-def presence(block: Block) -> Floats:
-    """1 for each row that has weight."""
-    return np.sign(block.weights)[None]
-
-
 def scores(block: Block, *, theta: Floats, root: Floats) -> Floats:
     """The weighted and whitened scores, with a column for each row."""
     return _whitened(block, _residuals(block, _chances(block, theta)) * -block.weights, root)

@@ -9,7 +9,8 @@ from scipy.special import expit, softmax
 
 import fastlr
 from fastlr._data.local.compress import compressed
-from fastlr._inputs.training import training
+from fastlr._inputs import reader
+from fastlr._inputs.arguments import Options, Vectors
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +24,9 @@ def dummies():
 def test_a_table_of_dummies_is_fitted_as_sparse(dummies, dtype, order):
     X, y = dummies
     given = np.asarray(X, dtype, order)
-    assert_allclose(compressed(training(given, y, None, None).data, 0.2).design.X.toarray(), X, rtol=0)
+    assert_allclose(
+        compressed(reader.read(given, Vectors(y), Options(classifier=True)).data, 0.2).design.X.toarray(), X, rtol=0
+    )
     fit, design = fastlr.logit(given, y), np.c_[np.ones(len(X)), X]
     chances = expit(design @ fit.coef)
     centred = np.c_[np.ones(len(X)), X - X.mean(axis=0)]

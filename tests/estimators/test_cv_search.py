@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics
 from sklearn.model_selection import StratifiedKFold
 
-from fastlr import LogisticRegression, LogisticRegressionCV, cv, logistic_path
+from fastlr import LogisticRegression, LogisticRegressionCV, logistic_path
+from fastlr._estimators import tuning
 from tests.oracles.lasso import problem
 
 pytestmark = pytest.mark.filterwarnings("ignore:The least populated class")
@@ -82,7 +83,7 @@ def test_a_min_ratio_fixes_the_grid():
 
 def test_only_an_automatic_grid_drops_large_paths(monkeypatch):
     X, y = problem(100, 5)
-    monkeypatch.setattr(cv, "_MOST_COEFFICIENTS", 10)
+    monkeypatch.setattr(tuning, "_MOST_COEFFICIENTS", 10)
     assert LogisticRegressionCV(5).fit(X, y).coefs_paths_ is None
     assert LogisticRegressionCV(CS).fit(X, y).coefs_paths_.shape == (5, 1, 2, 1, 6)
 

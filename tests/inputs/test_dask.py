@@ -18,9 +18,10 @@ from scipy import sparse
 
 import fastlr
 from fastlr import LogisticRegression
-from fastlr._inputs.dask import survey
+from fastlr._inputs import reader
+from fastlr._inputs.arguments import Options, Vectors
+from fastlr._inputs.dask import cells, summary
 from fastlr._inputs.dask.chunks import Chunks
-from fastlr._inputs.dask.training import training
 from tests.oracles import hard_cases
 
 UNEVEN = (700, 0, 1, 1299, 1000)
@@ -180,10 +181,10 @@ def test_rows_stay_paired_through_a_shuffle(client):
 @pytest.mark.parametrize("hold", [cut, lambda X: dd.from_array(X, chunksize=1000)])
 def test_labels_are_coded_once_beside_persisted_X(client, hold):
     X, y = problem()
-    data = training(hold(X).persist(), cut(y), None, None).data
+    data = reader.read(hold(X).persist(), Vectors(cut(y)), Options()).data
     assert all(isinstance(data.chunks.graph[vectors.key], Future) for _, vectors in data.chunks.blocks)
     assert data.evaluate(np.zeros((1, 6))).loss == pytest.approx(3000 * np.log(2))
-    assert not training(hold(X).persist() + 1, cut(y), None, None).data.held
+    assert not reader.read(hold(X).persist() + 1, Vectors(cut(y)), Options()).data.held
 
 
 def test_frames_share_one_read():
@@ -268,13 +269,13 @@ def test_hard_case(shared_data, kind, repeats, block):
 
 
 def test_sample_is_bounded_however_many_chunks(monkeypatch, rounds):
-    monkeypatch.setattr(survey, "SAMPLE_VALUES", 4000)
+    monkeypatch.setattr(summary, "SAMPLE_VALUES", 4000)
     X, y = problem(30_000)
     y[:] = np.arange(y.size) % 997 == 0
     with dask.config.set(scheduler="sync"):
         model = LogisticRegression().fit(da.from_array(X, (200, 5)), da.from_array(y, 200))
     assert_same_fit(model, exact().fit(X, y), X)
-    assert 0 < rounds[0].results[0].drawn.X.size <= 2 * 4000
+    assert 0 < rounds[0].results[0].sample.X.size <= 2 * 4000
 
 
 def test_wide_sparse(client):
@@ -481,7 +482,7 @@ def test_logit_refusals(monkeypatch):
         fastlr.logit("y ~ x", data=frame)
     with pytest.raises(ValueError, match="'kind' of X must be numeric"):
         fastlr.logit(frame[["x", "kind"]], frame.y)
-    monkeypatch.setattr(survey, "MOST_GROUP_VALUES", 1000)
+    monkeypatch.setattr(cells, "MOST_GROUP_VALUES", 1000)
     with pytest.raises(ValueError, match="Use coarser clusters"):
         fastlr.logit(cut(X), y, cov="cluster", groups=np.arange(3000))
 

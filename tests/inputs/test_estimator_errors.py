@@ -64,7 +64,7 @@ def assert_refused(model, match, *arguments, **keywords):
         ({"y": y[1:]}, "30 rows and 29 labels"),
         ({"y": np.eye(2)[y]}, "one-hot"),
         ({"sample_weight": np.zeros(30)}, "all zero"),
-        ({"sample_weight": y}, "Only one class"),
+        ({"sample_weight": y}, "only one class with any weight"),
         ({"sample_weight": changed(y, 3, -1)}, "sample_weight is -1 at position 3"),
         ({"sample_weight": changed(y, 3, np.nan)}, "sample_weight contains NaN"),
         ({"sample_weight": np.ones(29)}, "needs 30 values"),

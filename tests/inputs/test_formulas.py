@@ -12,6 +12,7 @@ from formulaic import transforms
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastlr
+from fastlr._inputs.arguments import Vectors
 from fastlr._inputs.formula import design
 
 KINDS = {
@@ -31,10 +32,10 @@ def test_several_groups_and_strata_follow_the_kept_rows(frame, form):
     frame = frame[["y", "x", "clinic", "rank", "town"]].assign(town=frame.town.mask(frame.index < 3))
     frame["rank"] = frame["rank"].mask(frame.index == 9)
     groups = {"names": ["clinic", "rank"], "vectors": [frame.clinic, frame["rank"]], "frame": frame[["clinic", "rank"]]}
-    given = {"weights": None, "trials": None, "offset": None, "groups": groups[form], "strata": "town"}
+    given = Vectors(None, groups=groups[form], strata="town")
     reading = design.read("y ~ ." if form == "names" else "y ~ x", frame, True, given, {})
     assert (reading.coding.names, reading.dropped) == (["x"], 4)
-    for found, name in zip([*reading.vectors["groups"], reading.vectors["strata"]], frame.columns[2:], strict=True):
+    for found, name in zip([*reading.vectors.groups, reading.vectors.strata], frame.columns[2:], strict=True):
         assert_array_equal(np.array(found.levels)[found.codes], frame.dropna()[name])
 
 

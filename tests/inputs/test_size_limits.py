@@ -6,8 +6,8 @@ import pytest
 from scipy import sparse
 
 import fastlr
-from fastlr._inputs.dask.training import training as dask_training
-from fastlr._inputs.training import training
+from fastlr._inputs import reader
+from fastlr._inputs.arguments import Options, Vectors
 
 
 def on_dask(X, y):
@@ -49,5 +49,6 @@ def test_ids_as_text_are_refused():
 )
 def test_many_classes_are_accepted(rows, columns, classes):
     X, y = sparse.eye_array(rows, columns, format="csr"), np.arange(rows) % classes
-    for fitted_on in (training(X, y, None, None), dask_training(*on_dask(X, y), None, None)):
-        assert (fitted_on.data.outputs, fitted_on.data.n_columns) == (classes, columns)
+    for given in (X, on_dask(X, y)[0]):
+        data = reader.read(given, Vectors(y), Options(classifier=True)).data
+        assert (data.family.classes, data.n_columns) == (classes, columns)

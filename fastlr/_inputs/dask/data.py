@@ -39,15 +39,15 @@ class DaskData:
     build: Callable[..., LocalData]  # from a chunk's two blocks: X, and its vectors
     lengths: tuple[int, ...]
     totals: Totals
-    drawn: LocalData  # the sample, of a bounded size
+    local_sample: LocalData  # some rows that stand for all, of a bounded size
     shiftable: Floats  # 1 for each column that may be shifted in every chunk, and otherwise 0
     held: bool  # whether X is in the workers' memory, or must be made again for each round
     steps: tuple[Step, ...] = ()  # what is then done to each chunk, and has been done to the sample
 
     def __post_init__(self) -> None:
-        drawn = self.drawn
-        self.n_columns, self.width, self.shift = drawn.n_columns, drawn.width, drawn.shift
-        self.family, self.outputs, self.intercept = drawn.family, drawn.outputs, drawn.intercept
+        sample = self.local_sample
+        self.n_columns, self.width, self.shift = sample.n_columns, sample.width, sample.shift
+        self.family, self.outputs, self.intercept = sample.family, sample.outputs, sample.intercept
         self.n_rows = sum(self.lengths)
 
     def reduce(
@@ -62,15 +62,17 @@ class DaskData:
         return chunks.reduce(functools.partial(_answer, self.build, self.steps, ask), merge, floats)
 
     def total(self, ask: Callable[[LocalData], Floats], floats: int = 0) -> Floats:
+        """One round: the sum of every chunk's `ask(data)`."""
         return self.reduce(ask, added, floats)
 
     def cost(self, curvature: Curvature, every: int = 1) -> float:
-        making = 0 if self.held else _MAKING_WORK * self.drawn.design.stored
-        work = (self.drawn.cost(curvature, every) + making) * self.n_rows / self.drawn.n_rows
+        making = 0 if self.held else _MAKING_WORK * self.local_sample.design.stored
+        work = (self.local_sample.cost(curvature, every) + making) * self.n_rows / self.local_sample.n_rows
         traffic = _MAKING_WORK * self._floats(curvature, self.width)
         return work + _ROUND_WORK + (_TASK_WORK + traffic) * len(self.chunks.blocks)
 
     def _floats(self, curvature: Curvature, width: int) -> int:
+        """The size of one chunk's `Evaluation`."""
         size = self.outputs * width
         return size * {Curvature.NONE: 1, Curvature.MOMENTS: 3, Curvature.BLOCKS: width}.get(curvature, size)
 
@@ -88,7 +90,7 @@ class DaskData:
 
     def term_sums(self, theta: Floats, demands: Floats) -> Floats:
         """The sample stands for the rows, with a margin for its error. A round is spent only if that falls short."""
-        sums = self.drawn.term_sums(theta, _SAMPLE_MARGIN * demands) / _SAMPLE_MARGIN
+        sums = self.local_sample.term_sums(theta, _SAMPLE_MARGIN * demands) / _SAMPLE_MARGIN
         return sums if (sums >= demands).all() else self.total(methodcaller("term_sums", theta, demands), theta.size)
 
     def gram(self) -> Floats:
@@ -116,27 +118,28 @@ class DaskData:
     def reweighted(self, measure: Measure) -> "DaskData":
         data = self._then(methodcaller("reweighted", measure))
         data.totals = data.reduce(operator.attrgetter("totals"), _added_totals)
-        if ((data.drawn.totals.classes > 0) != (data.totals.classes > 0)).any():
-            data.drawn = self.drawn  # it only gives a start, and must have every class that the whole has
+        if ((data.local_sample.totals.classes > 0) != (data.totals.classes > 0)).any():
+            data.local_sample = self.local_sample  # it only gives a start, and must have every class that the whole has
         return data
 
     def centred(self) -> "DaskData":
         if not self.intercept or self.shift is not None:
             return self
-        _, shift = centring(self.drawn.design, self.drawn.weights)
+        _, shift = centring(self.local_sample.design, self.local_sample.weights)
         if shift is None or not self.shiftable.any():
             return self
         return self._then(functools.partial(_shifted, shift * self.shiftable))
 
     def sample(self, rows: int) -> LocalData:
-        """It comes from the rows drawn in the first round, so it takes no round, and is never larger than those."""
-        return self.drawn.sample(rows)
+        """It comes from the rows sampled in the first round, so it takes no round, and is never larger than those."""
+        return self.local_sample.sample(rows)
 
     def subset(self, columns: Indices) -> "DaskData":
         return dataclasses.replace(self._then(methodcaller("subset", columns)), shiftable=self.shiftable[columns])
 
     def _then(self, step: Step) -> "DaskData":
-        return dataclasses.replace(self, steps=(*self.steps, step), drawn=step(self.drawn))
+        """The data that results from one more step on each chunk."""
+        return dataclasses.replace(self, steps=(*self.steps, step), local_sample=step(self.local_sample))
 
     def first_non_finite(self) -> tuple[int, int, float] | None:
         return self.reduce(_non_finite, _first)[1]

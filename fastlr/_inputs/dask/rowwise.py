@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from fastlr._inputs import numbers
 from fastlr._inputs.dask.chunks import annotated, run_alone
 from fastlr._inputs.dask.data import added
-from fastlr._inputs.dask.table import Table, made_up_row, native, relocated
+from fastlr._inputs.dask.table import Table, made_up_row, native
+from fastlr._inputs.errors import after_rows
 from fastlr._kernels import Floats
 
 Rowwise = Callable[..., NDArray[Any]]
@@ -47,7 +48,7 @@ def mean(function: Rowwise, X: Any, y: Any, sample_weight: Any, offset: Any) -> 
     """The weighted mean of `function(X, y, offset)`, in one round."""
     table = Table(X, y=y, sample_weight=sample_weight, offset=offset)
     total, weight = table.reduce(functools.partial(_sums, function), added, 2)
-    numbers.row_weights(weight, "sample_weight", 1)
+    numbers.require_total(weight, "sample_weight")
     return float(total / weight)
 
 
@@ -60,7 +61,7 @@ def _apply(function: Rowwise, empty: NDArray[Any], index: int, top: int | None, 
     try:
         return function(native(X), offset) if X.shape[0] else empty
     except ValueError as error:
-        raise (ValueError(f"In chunk {index}, {error}") if top is None else relocated(error, top)) from None
+        raise (ValueError(f"In chunk {index}, {error}") if top is None else after_rows(top, error)) from None
 
 
 def _sums(function: Rowwise, X: Any, y: Any, sample_weight: Any, offset: Any) -> Floats:

@@ -4,7 +4,6 @@ import functools
 import itertools
 import math
 import operator
-import re
 import uuid
 from collections.abc import Callable, Sequence
 from numbers import Real
@@ -19,6 +18,7 @@ from dask.task_spec import Alias, List, Task, TaskRef
 
 from fastlr._inputs import matrices, numbers
 from fastlr._inputs.dask.chunks import Annotations, Chunks
+from fastlr._inputs.errors import after_rows
 
 Result = TypeVar("Result")
 
@@ -30,7 +30,7 @@ class _Column(NamedTuple):
     lengths: tuple[int, ...] | None
 
 
-class _Outcome(NamedTuple):
+class _Checked(NamedTuple):
     """What a checked round finds in consecutive chunks."""
 
     lengths: list[tuple[int, ...]]  # of each chunk's blocks
@@ -39,7 +39,10 @@ class _Outcome(NamedTuple):
 
 
 class Table:
-    """X is a Dask array or frame. A companion is one too, or is in memory, a number or None."""
+    """The arguments of a call as one task graph, with a block of each in every chunk.
+
+    X is a Dask array or frame. A companion is one too, or is in memory, a number or None.
+    """
 
     def __init__(self, X: Any, **companions: Any) -> None:
         if not hasattr(X, "ndim"):
@@ -74,10 +77,11 @@ class Table:
 
     @property
     def n_rows(self) -> int:
-        """0 while it is unknown."""
+        """The number of rows, or 0 while it is unknown."""
         return sum(self.lengths or ())
 
     def chunks(self, keep_empty: bool = False) -> Chunks:
+        """The chunks, each with its blocks in the order of the arguments."""
         count = len(self._columns["X"].keys)
         blocks = [
             map(TaskRef, self._columns[name].keys) if name in self._columns else [value] * count
@@ -87,7 +91,7 @@ class Table:
         return Chunks(self._graph, list(itertools.compress(zip(*blocks, strict=True), wanted)), self._annotations)
 
     def reduce(self, visit: Callable[..., Result], merge: Callable[[Sequence[Result]], Result], floats: int) -> Result:
-        """A round that may be the first: it learns the chunks' lengths, and reports bad input as if it were whole."""
+        """Run a round that may be the first. It learns the chunks' lengths, and reports bad input as for the whole."""
         request = functools.partial(_checked, visit, [name in self._columns for name in self._arguments])
         outcome = self.chunks(keep_empty=True).reduce(request, functools.partial(_merged, merge), floats)
         names = [name for name in self._arguments if name in self._columns]
@@ -100,7 +104,7 @@ class Table:
             self._align()
             return self.reduce(visit, merge, floats)
         if outcome.error:
-            raise relocated(outcome.error[1], outcome.error[0])
+            raise after_rows(*outcome.error)
         matrices.require_matrix((self.n_rows, self.n_columns))
         return outcome.results[0]
 
@@ -153,6 +157,7 @@ class Table:
                 self._columns[name] = self._recut(column, name, lengths)
 
     def _recut(self, column: _Column, name: str, lengths: tuple[int, ...]) -> _Column:
+        """Add the tasks that cut an argument into blocks of these lengths."""
         token, keys = uuid.uuid4().hex, []
         edges = np.cumsum([0, *(column.lengths or ())])
         for i, (top, end) in enumerate(itertools.pairwise(np.cumsum([0, *lengths]))):
@@ -165,14 +170,6 @@ class Table:
             keys.append((f"fastlr-join-{token}", i))
             self._graph[keys[-1]] = Task(keys[-1], np.concatenate, List(*parts))
         return _Column(keys, lengths)
-
-
-def relocated(error: Exception, rows_before: int) -> Exception:
-    """The error from a chunk, with its row counted from the top of the whole."""
-    place = re.compile(r"\b(at (?:position|row) )(\d+)")
-    if not place.search(str(error)):
-        return error
-    return type(error)(place.sub(lambda found: f"{found[1]}{int(found[2]) + rows_before}", str(error), count=1))
 
 
 def native(block: Any) -> Any:
@@ -195,6 +192,7 @@ def _is_frame(collection: Any) -> bool:
 
 
 def _is_held(graph: dict[Any, Any], key: Any) -> bool:
+    """Whether a block is in memory already, and needs no task to make it."""
     node = graph[key]
     if isinstance(node, Alias):
         return _is_held(graph, node.target)
@@ -208,8 +206,7 @@ def _whole_rows(array: Any, name: str) -> Any:
 
 
 def _local_array(value: Any, name: str) -> Any:
-    numbers.require_unmasked(value, name)
-    array = np.asarray(value)
+    array = numbers.as_array(value, name)
     if not array.ndim:
         raise ValueError(f"{name} must have a value for each row of X, but is {value!r}.")
     return array
@@ -227,18 +224,18 @@ def _joined_lists(lists: Sequence[list[Any]]) -> list[Any]:
     return functools.reduce(operator.iadd, lists, [])
 
 
-def _checked(visit: Callable[..., Any], has_rows: list[bool], *blocks: Any) -> _Outcome:
+def _checked(visit: Callable[..., Any], has_rows: list[bool], *blocks: Any) -> _Checked:
     """Errors travel as results, so that the first in the order of the rows is raised, and not the first to arrive."""
     lengths = _lengths(*itertools.compress(blocks, has_rows))
     if len(set(lengths[0])) > 1 or not lengths[0][0]:
-        return _Outcome(lengths, [])
+        return _Checked(lengths, [])
     try:
-        return _Outcome(lengths, [visit(*blocks)])
+        return _Checked(lengths, [visit(*blocks)])
     except (TypeError, ValueError) as error:
-        return _Outcome(lengths, [], (0, error))
+        return _Checked(lengths, [], (0, error))
 
 
-def _merged(merge: Callable[[Sequence[Any]], Any], outcomes: Sequence[_Outcome]) -> _Outcome:
+def _merged(merge: Callable[[Sequence[Any]], Any], outcomes: Sequence[_Checked]) -> _Checked:
     rows, error = 0, None
     for outcome in outcomes:
         if outcome.error and not error:
@@ -247,6 +244,6 @@ def _merged(merge: Callable[[Sequence[Any]], Any], outcomes: Sequence[_Outcome])
     lengths = _joined_lists([outcome.lengths for outcome in outcomes])
     results = _joined_lists([outcome.results for outcome in outcomes])
     try:
-        return _Outcome(lengths, [merge(results)] if results and not error else [], error)
+        return _Checked(lengths, [merge(results)] if results and not error else [], error)
     except (TypeError, ValueError) as clash:
-        return _Outcome(lengths, [], (0, clash))
+        return _Checked(lengths, [], (0, clash))

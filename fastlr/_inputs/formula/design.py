@@ -8,7 +8,8 @@ import numpy as np
 from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
 
 from fastlr._data.local.design import Design
-from fastlr._inputs import columns, pairing, zeros
+from fastlr._inputs import columns, numbers, pairing, zeros
+from fastlr._inputs.arguments import Vectors
 from fastlr._inputs.coding import Coding, Values, Variable, same_length
 from fastlr._inputs.columns import ALL, Categories, Frame, Rows
 from fastlr._inputs.formula.expressions import Expressions, Found
@@ -17,25 +18,27 @@ from fastlr._inputs.formula.transforms import Category, Counts, Offset
 
 
 class ModelFrame(NamedTuple):
+    """A formula's values on the rows that it keeps."""
+
+    data: Any  # the user's frame
     design: Design
     coding: Coding
     values: list[Values]  # each variable's, and then each named offset's
-    response: str
-    vectors: dict[str, Any]  # y, weights, trials, offset, groups and, if they were passed, strata
-    rows: Rows
-    dropped: int
+    response: str  # its name
+    vectors: Vectors
+    rows: Rows  # of the frame
+    dropped: int  # the number of rows that were incomplete
 
 
-def read(formula: str, data: Any, intercept: bool, given: dict[str, Any], caller: Mapping[str, Any]) -> ModelFrame:
-    """`given` holds the weights, trials, offset, groups and strata, each as a vector, a column's name or None.
-
-    The groups may also be a list or a frame of several, which come back as a list.
-    """
+def read(formula: str, data: Any, intercept: bool, arguments: Vectors, caller: Mapping[str, Any]) -> ModelFrame:
+    """Evaluate a formula on a frame. Each of the `arguments` but y is a vector, a column's name or None."""
+    if numbers.is_dask(data):
+        raise TypeError("A formula needs its frame in memory. For a Dask frame, pass numeric columns as X, and y.")
     if not columns.is_frame(data):
         raise TypeError(f"A formula needs data=, a data frame or a dict of columns, not {type(data).__name__}.")
     frame, expressions = Frame(data), Expressions()
-    groupings = _groupings(given["groups"], frame)
-    given = {name: value for name, value in given.items() if name != "groups"} | groupings
+    groupings = _groupings(arguments.groups, frame)
+    given = {name: getattr(arguments, name) for name in ("weights", "trials", "offset", "strata")} | groupings
     named = {name: value for name, value in given.items() if isinstance(value, str)}
     parsed = Formula(formula, frame.names)
     given = {**given, **{name: frame.column(column) for name, column in named.items()}}
@@ -74,6 +77,7 @@ def read(formula: str, data: Any, intercept: bool, given: dict[str, Any], caller
     if not (products or coding.intercept):
         raise ValueError(f"The formula {formula!r} has no terms, not even an intercept.")
     coding.formula, coding.evaluate, coding.offset_column = formula, expressions, named.get("offset")
+    coding.needs_offset = arguments.offset is not None and "offset" not in named
     coding.offsets = [Variable(factor.text, each.column) for factor, each in offsets.items()]
     design = Design(coding.matrix(values, kept))
     vectors = {name: _among(vector, rows) for name, vector in vectors.items()}
@@ -81,7 +85,7 @@ def read(formula: str, data: Any, intercept: bool, given: dict[str, Any], caller
     groups = [vectors.pop(name) for name in groupings]
     vectors["groups"] = groups[0] if len(groups) == 1 else groups
     values += [_among(each, rows) for each in parts[: len(coding.named_offsets(False))]]
-    return ModelFrame(design, coding, values, response.text, vectors, rows, dropped)
+    return ModelFrame(data, design, coding, values, response.text, Vectors(**vectors), rows, dropped)
 
 
 def _groupings(groups: Any, frame: Frame) -> dict[str, Any]:
@@ -89,13 +93,15 @@ def _groupings(groups: Any, frame: Frame) -> dict[str, Any]:
     several = [groups]
     if columns.is_frame(groups):
         several = list(Frame(groups).values())
+    elif isinstance(groups, np.ndarray) and groups.ndim == 2:
+        several = list(groups.T)
     elif isinstance(groups, list | tuple) and frame and len(groups) != len(frame[frame.names[0]]):  # so not of labels
         several = list(groups) if any(np.ndim(each) or each in frame for each in groups) else several
     return {f"groups[{k}]" if len(several) > 1 else "groups": each for k, each in enumerate(several or [None])}
 
 
 def _rows(values: list[tuple[str, Values]], vectors: dict[str, Any]) -> tuple[Rows, int, int]:
-    """Those that are complete and have weight, their number, and the number with weight that are incomplete."""
+    """The rows that are complete and have weight, their number, and the number with weight that are incomplete."""
     everything = values + [(name, each) for name, each in vectors.items() if not isinstance(each, Real | None)]
     n, weightless = same_length(dict(everything)), zeros.weightless(vectors["weights"], vectors["trials"])
     kept = np.ones(n, bool) if weightless is None else ~weightless
@@ -116,7 +122,7 @@ def _values(name: str, found: Found) -> Values:
 
 
 def _in_order(name: str, found: Found, values: Any) -> Any:
-    """With the levels in the order that `C()` lists, if it does."""
+    """The values, with their levels in the order that `C()` lists, if it does."""
     if isinstance(values, Categories) and isinstance(found.mark, Category) and found.mark.levels is not None:
         return values.coded_as(list(found.mark.levels), name).among(ALL)
     return values
@@ -140,6 +146,7 @@ def _floats(value: Any, name: str) -> Any:
 
 
 def _vectors(response: Found, given: dict[str, Any], offsets: list[Any]) -> dict[str, Any]:
+    """Read y and the other vectors, on all rows of the frame."""
     vectors = {name: _floats(given[name], name) for name in ("weights", "trials")}
     vectors["offset"] = sum(offsets[1:], offsets[0]) if offsets else None
     for name in [name for name in given if name not in vectors]:  # the groups and strata

@@ -25,12 +25,12 @@ from fastlr._inputs.formula.transforms import FUNCTIONS, MARKS, Category, Counts
 
 
 class Found(NamedTuple):
-    """An expression's value."""
+    """An expression's value, and what the formula says that it is for."""
 
     data: Any
     column: Any = None  # the frame's column, if the data is just that
-    suffixes: list[str] | None = None
-    mark: Category | Offset | Counts | None = None
+    suffixes: list[str] | None = None  # the names of its columns, if it has several
+    mark: Category | Offset | Counts | None = None  # if it was inside C(), offset() or cbind()
 
 
 class _Columns(Mapping[Any, Any]):
@@ -93,10 +93,7 @@ class Expressions:
         return vars(self) | {"context": self.context | modules}, modules
 
     def __setstate__(self, state: tuple[dict[str, Any], dict[str, str]]) -> None:
-        vars(self).update({"fitted": {}, "dependent": {}} | state[0])  # the pickles of version 0.1.0 lack these
-        if "gaps" not in state[0]:
-            guarded = state[0]["complete_only"]
-            self.gaps = {each: Gaps(names * (each in guarded), []) for each, names in self.sources.items()}
+        vars(self).update(state[0])
         self.context |= {name: importlib.import_module(module) for name, module in state[1].items()}
 
     def learn(self, expression: str, frame: Frame, caller: Mapping[str, Any], weightless: Any) -> Found:
@@ -152,6 +149,7 @@ class Expressions:
         return [theirs.get(node.id, FUNCTIONS.get(node.id)) for node in others]
 
     def _learn_on(self, expression: str, frame: Frame, rows: Any) -> Found:
+        """Evaluate the expression on the complete ones among these rows, and remember what it learns from them."""
         given = self._complete(expression, frame, rows)
         if expression in self.remembering and given.rows is not rows and len(self.sources[expression]) > 1:
             # One column's mean must not depend on the gaps in another. A summary that gaps spoil is not remembered.
@@ -217,6 +215,7 @@ class Expressions:
         return found._replace(data=_taken(found.data, places), mark=mark)
 
     def _holds_on(self, expression: str, given: _Columns) -> bool:
+        """Whether the expression means the same on these rows as it did in the fit."""
         if self.is_dependent(expression):
             fitted = self.fitted[expression]
             return all(name in given and probing.same(given[name], column) for name, column in fitted.items())
@@ -229,6 +228,7 @@ class Expressions:
         return probing.depends_on_others(lambda rows: self._find(expression, _Columns(frame, rows)).data, frame)
 
     def _find(self, expression: str, given: _Columns) -> Found:
+        """Run the expression, and note whether its value is marked, or is simply one of the frame's columns."""
         for name in set(self.sources[expression]) & MARKS.keys():
             if f"{name}({name})" == expression:
                 return Found(given.frame[name], name, mark=MARKS[name](None))
@@ -272,7 +272,7 @@ def _taken(values: Any, places: Any) -> Any:
 
 
 def _unpacked(data: Any) -> tuple[Any, None, list[str] | None]:
-    """As a vector, or as a matrix with its columns' names."""
+    """The value as a vector, or as a matrix with its columns' names, in the order of `Found`'s fields."""
     names = getattr(getattr(data, "__formulaic_metadata__", None), "column_names", None)
     data = getattr(data, "__wrapped__", data)
     if isinstance(data, dict):

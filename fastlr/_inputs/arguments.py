@@ -1,17 +1,31 @@
-"""What the weights mean and which errors a fit gets: the user's choices, and the defaults that follow from the data."""
+"""What a call gives the reader besides X: the arguments that have a value for each row, and its options."""
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from fastlr._inputs import numbers
-from fastlr._kernels import Floats
 
 COVARIANCES = ("model", "HC0", "HC1", "HC3", "quasi", "cluster")
-BY_ROW = ("HC0", "HC1", "HC3")
+
+
+class Vectors(NamedTuple):
+    """The arguments that have a value for each row, as the user gave them."""
+
+    y: Any
+    weights: Any = None
+    trials: Any = None
+    offset: Any = None
+    groups: Any = None
+    strata: Any = None
 
 
 class Options(NamedTuple):
+    """How the arguments are to be read, and which standard errors the fit is to have."""
+
+    intercept: bool = True
+    # A classifier keeps scikit-learn's conventions: X is numeric, and the classes are all of y's labels, sorted.
+    classifier: bool = False
+    class_weight: Any = None
+    # The rest are those of `logit`.
     cov: str | None = None
     weight_type: str | None = None
     clustered: bool = False
@@ -20,10 +34,15 @@ class Options(NamedTuple):
     event: Any = None
     reference: Any = None
 
+    @property
+    def weights_name(self) -> str:
+        """What the user calls the weights."""
+        return "sample_weight" if self.classifier else "weights"
+
     def checked(self, groups: str = "groups") -> "Options":
-        """These options, unless they contradict each other. `groups` is the argument that holds the clusters."""
+        """These options, unless they contradict each other. `groups` is what the user calls the clusters."""
         cov = self.cov
-        if cov is None and self.weight_type is None and not self.firth:  # a small fit would notice the rest
+        if cov is None and self.weight_type is None and not self.firth:  # the defaults, which small fits need quickly
             return self
         numbers.choice(cov, "cov", (None, *COVARIANCES))
         numbers.choice(self.weight_type, "weight_type", (None, "frequency", "sampling"))
@@ -45,34 +64,13 @@ class Options(NamedTuple):
             )
         return self
 
-    def reading(self, tally: Floats | None, proportions: bool = False) -> str | None:
-        """How weights with this `tally` are read: as "frequency", "sampling" or "trials", or None without any."""
-        if self.stratified or self.weight_type == "sampling":
-            return "sampling"
-        if tally is None:
-            return None
-        _, _, fractional, above_one = tally.tolist()
-        if self.weight_type or not (fractional or above_one):
-            return "frequency"
-        if fractional:
-            return "frequency" if self.cov == "model" else "sampling"
-        if proportions:
-            return "trials"
-        if self.cov in BY_ROW:
-            raise ValueError(
-                f"The weights are whole numbers, so cov={self.cov!r} needs to know what they mean. Pass "
-                "weight_type='frequency' if a row stands for that many observations, or weight_type='sampling' for "
-                "survey or inverse-probability weights, as R's vcovHC reads them."
-            )
-        return "frequency"
-
-    def covariance(self, reading: str | None, fractional_outcome: bool = False) -> str:
-        """The kind of covariance: `cov`, or else its default, which may be "survey"."""
+    def cov_type(self, weight_type: str | None, fractional_outcome: bool = False) -> str:
+        """The kind of covariance, once the weights and y have been read: `cov`, or else a default that suits them."""
         if self.cov:
             return self.cov
         if self.clustered:
             return "cluster"
-        if reading == "sampling":
+        if weight_type == "sampling":
             if self.firth:
                 raise ValueError(
                     "Firth's correction has no survey errors, but the weights are read as sampling weights, as "
@@ -86,15 +84,3 @@ class Options(NamedTuple):
                 "For a fractional outcome, whose variance the model does not know, pass cov='HC0' or cov='quasi'."
             )
         return "model"
-
-
-def tally(weights: Floats) -> Floats:
-    """The number of rows with weight, its sum, and how many weights are fractional and above 1. Tallies add."""
-    off = weights - np.rint(weights)
-    fractional = np.count_nonzero(off) and np.count_nonzero(np.abs(off) > 1e-12 * weights)  # so that 0.1 * 30 is whole
-    return np.array([np.count_nonzero(weights), weights.sum(), fractional, np.count_nonzero(weights > 1.5)])
-
-
-def scale(reading: str | None, tally: Floats | None) -> float:
-    """The factor that gives sampling weights a mean of 1, so that their own scale changes nothing."""
-    return float(tally[0] / tally[1]) if reading == "sampling" and tally is not None else 1.0

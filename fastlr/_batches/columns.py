@@ -62,7 +62,7 @@ class Columns:
         return block, True
 
     def keep(self, wanted: NDArray[np.bool_], blocks: Sequence[range]) -> Callable[[int], Floats]:
-        """What gives a wanted column later: from a copy if they are few, and otherwise from G, if it is unchanged."""
+        """A function that gives a wanted column later: from a copy if they are few, or else from G if unchanged."""
         few = np.count_nonzero(wanted) * self.n <= _KEPT_ELEMENTS
         kept: dict[int, Any] = {}  # each column, or its checksum
         for which in blocks:

@@ -1,0 +1,80 @@
+"""From a problem to the result of `logit`, with a warning for whatever has no single finite estimate."""
+
+from typing import TYPE_CHECKING
+
+from fastlr._data import Data, NotFiniteError
+from fastlr._data.local.data import LocalData
+from fastlr._inputs import caller
+from fastlr._inputs.arguments import Options
+from fastlr._inputs.problem import Problem
+from fastlr._models.families import BINARY
+from fastlr._results import messages
+from fastlr._results.logit import LogitResult
+from fastlr._solvers.estimate import Estimate
+from fastlr._solvers.smooth import maximum_likelihood
+from fastlr._statistics import blas, covariance
+from fastlr._statistics.rows import FittedRows
+from fastlr.exceptions import CollinearityWarning, ConvergenceWarning, SeparationWarning
+
+if TYPE_CHECKING:
+    from fastlr._inputs.formula.design import ModelFrame
+
+
+def fit_logit(problem: Problem, options: Options, frame: "ModelFrame | None" = None) -> LogitResult:
+    """Fit the problem. `frame` holds the values of its formula, if it has one."""
+    data, response, coding = problem.data, problem.response, problem.coding
+    assert coding
+    coding.require_few_parameters(data.n_columns, data.family.classes)
+    cov, size = options.cov_type(response.weight_type, response.fractional), data.width * data.outputs
+    try:
+        with blas.one_thread(size):
+            estimate, remaining = (_firth(data), data) if options.firth else maximum_likelihood(data)
+    except NotFiniteError:
+        messages.raise_not_finite(data, problem.names)
+    rows = FittedRows(problem, remaining, estimate)
+    if frame:
+        from fastlr._statistics import changes
+
+        rows.variables = changes.kept_variables(frame, frame.data)
+    result = LogitResult(estimate, coding, response, covariance.find(cov, estimate, problem, remaining), rows)
+    if not isinstance(data, LocalData):
+        _ = result.null_deviance  # now, so that a summary does not need the cluster
+    _warn(result, estimate, problem)
+    return result
+
+
+def _firth(data: Data) -> Estimate:
+    from fastlr._solvers import firth
+
+    if data.family != BINARY:
+        raise ValueError(
+            f"firth=True needs two classes, but y has {data.family.classes}. Fit one class against another."
+        )
+    return firth.fit(data)
+
+
+def _warn(result: LogitResult, estimate: Estimate, problem: Problem) -> None:
+    data, names, errors = problem.data, problem.names, result._covariance
+    if estimate.dependent:
+        remedy = "Such a term is left out of the fit, and reads NaN. Drop it, or one of its partners."
+        message = messages.collinearity(estimate.dependent, names, data.n_columns, remedy)
+        caller.warn(message, CollinearityWarning)
+    if estimate.direction is not None:
+        remedy = "Use firth=True for finite estimates." if data.family == BINARY else "Merge rare levels or classes."
+        infinite = f"Infinite, with no p-value: {messages.listed(result.infinite_terms)}. {remedy}"
+        caller.warn(messages.separation(estimate.blamed, names, infinite), SeparationWarning)
+    if not estimate.converged:
+        message = (
+            "The fit did not converge: rounding hid any further progress, so its estimates and errors are in doubt. "
+            "Some columns are nearly collinear, or nearly separate the classes. Drop some."
+        )
+        caller.warn(message, ConvergenceWarning)
+    if errors.has_gaps and (terms := result._without_errors()):
+        unit = "cluster" if result.cov_type == "cluster" else "row"
+        negative = ", or the variance of several ways of clustering is negative" * (errors.excess is not None)
+        message = (
+            f"cov={result.cov_type!r} has no estimate of the error of {messages.listed(terms)}, so that reads NaN. The "
+            f"fit leaves no residual to measure it by, as when a term rests on a single {unit}{negative}. For such "
+            f"terms, use cov='model' or more {unit}s."
+        )
+        caller.warn(message)

@@ -1,0 +1,118 @@
+"""Many fits in one call: one for each response, for each group of rows, or for each further column."""
+
+from typing import Any, Literal
+
+from numpy.typing import ArrayLike
+
+from fastlr._batches.groups import fit_groups
+from fastlr._batches.responses import fit_responses
+from fastlr._batches.scanning import fit_columns
+from fastlr._batches.shared import Call
+from fastlr._inputs.arguments import Vectors
+from fastlr._results.many import ManyFits
+
+
+def logit_many(
+    X: Any,
+    Y: Any,
+    *,
+    weights: ArrayLike | None = None,
+    weight_type: str | None = None,
+    offset: ArrayLike | None = None,
+    cov: str | None = None,
+    groups: Any = None,
+    strata: ArrayLike | None = None,
+    firth: bool | Literal["fallback"] = False,
+    verbose: bool = False,
+) -> ManyFits:
+    """Fit `logit(X, y)` for each column `y` of `Y`.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame
+        The predictors, without a column of ones, as for `logit`.
+    Y : array, sparse matrix or data frame, of shape (rows, fits)
+        Each column holds two labels, of which the later is the event.
+    weights, weight_type, offset, cov, groups, strata : optional
+        As for `logit`. Every fit shares them.
+    firth : bool or "fallback"
+        Whether to use Firth's correction for all the fits, or only for those that need it.
+    verbose : bool
+        Whether to show a progress bar.
+    """
+    given = Vectors(None, weights, None, offset, groups, strata)
+    return fit_responses(X, Y, Call({"X": X, "Y": Y}, given, cov, weight_type, firth, verbose))
+
+
+def logit_by(
+    X: Any,
+    y: Any,
+    groups: Any,
+    *,
+    weights: ArrayLike | None = None,
+    weight_type: str | None = None,
+    offset: ArrayLike | None = None,
+    cov: str | None = None,
+    clusters: Any = None,
+    strata: ArrayLike | None = None,
+    firth: bool | Literal["fallback"] = False,
+    verbose: bool = False,
+) -> ManyFits:
+    """Fit `logit(X, y)` to each group's rows. The fits follow the sorted labels, which are the result's `labels`.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame
+        The predictors, without a column of ones. Categories are coded once, so every group has the same terms.
+    y : array
+        Two labels, of which the later is the event.
+    groups : array
+        Each row's label, of any type that sorts. The rows may be in any order. A categorical keeps its own order.
+    weights, weight_type, offset, cov, strata : optional
+        As for `logit`.
+    clusters : array, or list or frame of arrays, optional
+        What `logit` calls `groups`: each row's cluster, for clustered errors.
+    firth : bool or "fallback"
+        Whether to use Firth's correction for all the fits, or only for those that need it.
+    verbose : bool
+        Whether to show a progress bar.
+    """
+    given = Vectors(y, weights, None, offset, clusters, strata)
+    return fit_groups(X, groups, Call({"X": X, "groups": groups}, given, cov, weight_type, firth, verbose, "clusters"))
+
+
+def scan(
+    G: Any,
+    y: Any,
+    covariates: Any = None,
+    *,
+    weights: ArrayLike | None = None,
+    weight_type: str | None = None,
+    offset: ArrayLike | None = None,
+    cov: str | None = None,
+    groups: Any = None,
+    strata: ArrayLike | None = None,
+    firth: bool | Literal["fallback"] = False,
+    verbose: bool = False,
+) -> ManyFits:
+    """Fit `y` on the covariates and one column of `G`, for each column, and report that column's coefficient.
+
+    Parameters
+    ----------
+    G : array, sparse matrix or data frame, of shape (rows, fits)
+        Of any real type and either order, and memory-mapped if need be: it is read in blocks. A NaN drops its row
+        from that column's fit alone.
+    y : array
+        Two labels, of which the later is the event.
+    covariates : array, sparse matrix or data frame, optional
+        In every fit, along with an intercept. They are coded as `logit` codes X. As there, one that is collinear is
+        left out, and so are rows whose labels they predict perfectly.
+    weights, weight_type, offset, cov, groups, strata : optional
+        As for `logit`. Every fit shares them.
+    firth : bool or "fallback"
+        Whether to use Firth's correction for all the fits, or only for those that need it.
+    verbose : bool
+        Whether to show a progress bar.
+    """
+    given = Vectors(y, weights, None, offset, groups, strata)
+    return fit_columns(G, covariates, Call({"G": G, "covariates": covariates}, given, cov, weight_type, firth, verbose))

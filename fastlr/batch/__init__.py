@@ -1,1 +1,0 @@
-"""Many fits in one call. Each module poses its kind of batch for `_solvers.batched`, and names the result."""
