@@ -15,7 +15,7 @@ from fastlr import exceptions
 from fastlr._inputs import caller, features, labels, matrices, numbers, pairing, reader
 from fastlr._inputs.arguments import Options, Vectors
 from fastlr._inputs.problem import Problem
-from fastlr._kernels import Floats
+from fastlr._kernels import ABSENT, Floats
 from fastlr._machine import threads
 from fastlr._models.families import family_for
 from fastlr._results.predictor import LIKELIEST, LOG_PROBABILITIES, MARGINS, NEEDS_OFFSET, PROBABILITIES, predict
@@ -126,18 +126,18 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
 
     def _checked_names(self, X: Any) -> list[str] | None:
         """X's feature names, if this model is fitted and may predict from them."""
-        model, state = type(self).__name__, vars(self)
+        state = self.__dict__
         if "coef_" not in state:
-            raise sklearn_exceptions.NotFittedError(f"This {model} is not fitted yet. Call fit first.")
+            raise sklearn_exceptions.NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         names = None if type(X) is np.ndarray else features.feature_names(X)
         if names is not None or "feature_names_in_" in state:
             fitted = self.feature_names_in_.tolist() if "feature_names_in_" in state else None
-            features.require_same_names(names, fitted, model)
+            features.require_same_names(names, fitted, type(self).__name__)
         return names
 
     def _predictions(self, X: Any, offset: Any, kind: int) -> Floats:
         offset = self._offset(offset)
-        if numbers.is_dask(X):
+        if type(X) is not np.ndarray and numbers.is_dask(X):
             return _lazily(partial(self._frozen(X)._predictions, kind=kind), X, offset)
         names = self._checked_names(X)
         if self.n_jobs is None:
@@ -151,7 +151,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(f"coef_ has shape {coef.shape}, but needs two dimensions: ({family.outputs}, p).")
         if offset is not None:
             pairing.warn_of_order({"X": X, "offset": offset})
-        offset = numbers.row_offsets(offset, design.n, family.outputs)
+        offset = ABSENT if offset is None else numbers.row_offsets(offset, design.n, family.outputs)
         return predict(family, coef, self.intercept_, design, offset, kind, names, type(self).__name__)
 
     def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any = None) -> Problem:

@@ -7,7 +7,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -149,7 +149,7 @@ class Softmax(Family):
     redundant, most_curvature = True, 0.5
     estimated = slice(1, None)
 
-    @property
+    @cached_property
     def outputs(self) -> int:  # type: ignore[override]
         return self.classes
 

@@ -72,7 +72,7 @@ class Estimability:
             moves = margins_of(part[top : top + step], every.mT.reshape(-1, width))
             moves = estimate.family.by_class(moves.reshape(outputs, dimensions, -1).mT)
             leads = moves[moves[..., 0].argmax(axis=0), np.arange(moves.shape[1])] - moves
-            sizes = np.linalg.norm(leads[..., 1:], axis=-1)
+            sizes = np.sqrt(np.einsum("kij,kij->ki", leads[..., 1:], leads[..., 1:]))
             leads, sizes = leads[at := np.nonzero(sizes > 1)] / sizes[at][:, None], sizes[at]
             yield top + at[1], leads[:, 1:], leads[:, 0], _NEGLIGIBLE + 1 / sizes
 
@@ -115,12 +115,16 @@ def _aliases(data: Data, dependent: list[int]) -> Floats:
 def _free(data: Data, remaining: Data, dimensions: int) -> Floats:
     """The directions in which the rows that are not separated have no information."""
     from fastlr._solvers.diagnose import whitening
+    from fastlr._solvers.factors import triangle_from_gram
 
-    basis = whitening(data.reweighted(measures.evened).triangle(), np.arange(data.width))
+    even = data.reweighted(measures.evened)
+    triangle = triangle_from_gram(even.gram())
+    basis = whitening(even.triangle() if triangle is None else triangle, np.arange(data.width))
     zero, own = np.zeros((data.outputs, data.width)), estimated_parameters(data.family, data.width)
-    hessian = remaining.reweighted(measures.evened).evaluate(zero, None, Curvature.FULL, basis=basis).hessian
-    flattest = np.zeros((zero.size, dimensions))
-    flattest[own] = np.linalg.eigh(hessian[np.ix_(own, own)])[1][:, :dimensions]
+    flattest = np.eye(zero.size)[:, own[:dimensions]]
+    if dimensions < own.size:  # otherwise every direction is free
+        hessian = remaining.reweighted(measures.evened).evaluate(zero, None, Curvature.FULL, basis=basis).hessian
+        flattest[own] = np.linalg.eigh(hessian[np.ix_(own, own)])[1][:, :dimensions]
     free = basis @ flattest.reshape(*zero.shape, -1)
     noise = _NEGLIGIBLE / math.sqrt(data.totals.rows) + np.linalg.norm(_rounding(data) @ np.abs(free))
     return shifted_root(free.reshape(flattest.shape), undone(data.shift)).reshape(free.shape) / noise
