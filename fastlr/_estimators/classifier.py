@@ -146,7 +146,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             return self._local_predictions(X, names, offset, kind)
 
     def _local_predictions(self, X: Any, names: list[str] | None, offset: Any, kind: int) -> Floats:
-        family, design, coef = family_for(len(self.classes_)), matrices.design(X), self._dense_coef()
+        family, design, coef = family_for(len(self.classes_)), matrices.design(X), self.coef_
+        coef = coef if type(coef) is np.ndarray else self._dense_coef()
         if coef.ndim != 2:
             raise ValueError(f"coef_ has shape {coef.shape}, but needs two dimensions: ({family.outputs}, p).")
         if offset is not None:

@@ -64,10 +64,10 @@ class Scorer:
             X, own_offset = problem.local.design.X[rows], ABSENT if offset is None else offset[rows].ravel()
             design = Design(X if used.size == X.shape[1] else X[:, used])
             found = predict(family, coefs, intercepts, design, own_offset, self.own)
-            scores = (
-                found[..., 0] == codes[rows] if self.own == LIKELIEST else found[:, np.arange(rows.size), codes[rows]]
-            )
-            sums += scores @ weights[top : top + step]
+            if self.own == LIKELIEST:
+                sums += (found[..., 0] == codes[rows]) @ weights[top : top + step]
+            else:
+                sums += found[:, np.arange(rows.size), codes[rows]] @ weights[top : top + step]
         return sums / weights.sum()
 
     def of_likelihood(self) -> "Scorer":

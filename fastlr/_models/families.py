@@ -49,8 +49,8 @@ class Family(ABC):
         """
 
     @abstractmethod
-    def predictor(self, rows: int, columns: int) -> tuple[Callable[..., bool], Floats]:
-        """The kernel that predicts, and an array for it to fill with so many numbers for each row."""
+    def predictor(self, out: Floats) -> tuple[Callable[..., bool], Floats]:
+        """The kernel that predicts, and `out`, which has a row for each row of data, in the shape that it takes."""
 
     @abstractmethod
     def probabilities(self, margins: Floats) -> Floats:
@@ -113,13 +113,12 @@ class Binary(Family):
     def sweep(self, teams: Teams, rows: Rows, model: Vectors, out: Vectors) -> tuple[float, float, float]:
         return binary.evaluate(teams(model[0].size, 0), *rows, (model[0][0], model[1][0]), (out[0][0], out[1][0]))
 
-    def predictor(self, rows: int, columns: int) -> tuple[Callable[..., bool], Floats]:
-        return predict.binary, np.empty((1, rows, columns))
+    def predictor(self, out: Floats) -> tuple[Callable[..., bool], Floats]:
+        return predict.binary, out[None]
 
     def probabilities(self, margins: Floats) -> Floats:
         with np.errstate(over="ignore"):
-            odds = np.exp(against := -margins, out=against)  # in place, since a long array is slow to allocate
-        return np.reciprocal(np.add(odds, 1, out=odds), out=odds)
+            return np.asarray(1 / (1 + np.exp(-margins)))
 
     def ruling_out(self, classes: NDArray[np.bool_], weights: Floats, offset: Floats) -> tuple[Floats, Floats]:
         """A row with one class left is certain, and so says nothing of the parameters."""
@@ -166,8 +165,8 @@ class Softmax(Family):
         team = teams(out[0].size, self.classes * STRIDE)
         return multinomial.evaluate(team, *rows, model, out, aligned(len(team[PARTS]), 2, self.classes, STRIDE))
 
-    def predictor(self, rows: int, columns: int) -> tuple[Callable[..., bool], Floats]:
-        return predict.softmax, np.empty((rows, columns))
+    def predictor(self, out: Floats) -> tuple[Callable[..., bool], Floats]:
+        return predict.softmax, out
 
     def probabilities(self, margins: Floats) -> Floats:
         return self.class_probabilities(margins)

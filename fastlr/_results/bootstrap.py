@@ -113,10 +113,8 @@ def bootstrap(fit: "LogitResult", resamples: int, seed: Any, verbose: Any) -> Bo
             fits, acceleration = refit(rows, resamples, _entropy(seed), report)
     except NotFiniteError:
         messages.raise_not_finite(rows.problem.data, None)
-    order, binary = (
-        fit._arranged(np.arange(acceleration.size, dtype=np.float64)).astype(np.intp),
-        fit._estimate.family.classes == 2,
-    )
+    order = fit._arranged(np.arange(acceleration.size, dtype=np.float64)).astype(np.intp)  # each coefficient's number
+    binary = fit._estimate.family.classes == 2
     many = Bootstrap(
         coef=fits.coef.take(order, axis=1),
         std_err=fits.std_err.take(order, axis=1),

@@ -35,7 +35,8 @@ class Model(NamedTuple):
         self._require_offset(X, offset)
         if numbers.is_dask(X):
             return self._lazily(self.probabilities, X, offset)
-        return self.estimate.family.squeezed(self._chances(*self._read(X, offset)).T).T
+        chances = self._chances(*self._read(X, offset))
+        return chances[:, 1].copy() if self.estimate.family == BINARY else chances
 
     def intervals(self, X: Any, offset: Any, *, covariance: Covariance, level: float) -> Floats:
         self._require_offset(X, offset)
@@ -57,14 +58,14 @@ class Model(NamedTuple):
         return np.ascontiguousarray(BINARY.probabilities(limits))
 
     def _chances(self, design: Design, offset: Floats, incomplete: Mask | None) -> Floats:
-        """The outputs' probabilities, with NaN for the rows that are incomplete or that the data do not determine."""
+        """Every class's probability, with NaN for the rows that are incomplete or that the data do not determine."""
         estimate, coding = self.estimate, self.coding
         family, theta, names = estimate.family, estimate.theta, coding.names if coding.variables else None
         if estimate.direction is not None:
             with np.errstate(all="ignore"):  # `predict` names any value that is not finite
                 offset = ruled_out(estimate, design.X).T.ravel() + (offset if offset.size else 0)
         intercept = theta[:, -1] if coding.intercept else np.zeros(family.outputs)
-        chances = predict(family, theta[:, : design.p], intercept, design, offset, PROBABILITIES, names, by_output=True)
+        chances = predict(family, theta[:, : design.p], intercept, design, offset, PROBABILITIES, names)
         if incomplete is not None:
             chances[incomplete] = np.nan
         if self.estimability is not None:

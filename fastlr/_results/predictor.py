@@ -27,13 +27,11 @@ def predict(
     kind: int,
     names: messages.Names = None,
     model: str = "the model",
-    by_output: bool = False,
 ) -> Floats:
     """For each row of the design, its margins, its likeliest class, or its classes' probabilities or their logs.
 
     `coef` has shape `(outputs, columns)`. For several models it has a leading axis, and so has the result. `offset` is
-    as `numbers.row_offsets` gives it. With `by_output`, two classes get only the event's probability. The columns'
-    `names` and that of the `model` are for errors.
+    as `numbers.row_offsets` gives it. The columns' `names` and that of the `model` are for errors.
     """
     # Users can set the coefficients by hand, and the kernels trust their shapes.
     coef, intercept = np.ascontiguousarray(coef, np.float64), np.ascontiguousarray(intercept, np.float64)
@@ -49,7 +47,7 @@ def predict(
             "it was fitted on."
         )
     try:
-        return predictions(family, design, coef, intercept, offset, kind, by_output)
+        return predictions(family, design, coef, intercept, offset, kind)
     except NotFiniteError:
         numbers.require_finite(np.append(coef, intercept), "coef_ or intercept_")
         messages.raise_not_finite(design, names)

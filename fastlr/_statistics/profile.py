@@ -14,9 +14,8 @@ from fastlr._kernels.small import firth, newton, profile
 from fastlr._machine.threads import get_num_threads, parallel_map, serial_blas
 from fastlr._solvers import constrained, plan, small
 from fastlr._solvers.estimate import Estimate
-from fastlr._solvers.shifts import shifted, shifted_root
+from fastlr._solvers.shifts import shifted_root
 
-_THREADED_WORK = 7e4  # over all parameters; less than this is not worth a trip to the pool
 _SLICE_WORK = 2e6  # for one compiled call, so that Ctrl-C is answered
 
 _Problem = tuple[Floats, Floats, Floats, Floats, bool]
@@ -95,10 +94,6 @@ class Profiles:
             space = np.empty(width), newton.workspace(data.n_rows, width), firth.workspace(data.n_rows, width)
             compiled(problem, some, space)
 
-        if work < _THREADED_WORK:
-            problem = self._problem(data)
-            run(slice(None))
-            return
         with serial_blas():
             problem = self._problem(data)
         slices = min(count, max(get_num_threads(), int(work / _SLICE_WORK)))
@@ -119,8 +114,8 @@ class Profiles:
     @cached_property
     def _objective(self) -> constrained.WhitenedLoss:
         data = self.data.centred()
-        origin, basis = shifted(self.estimate.theta, data.shift), shifted_root(self.root, data.shift)
-        return constrained.WhitenedLoss(data, origin, basis, self.penalised)
+        centred = self.estimate.shifted(data.shift)
+        return constrained.WhitenedLoss(data, centred.theta, centred.root, self.penalised)
 
     @cached_property
     def _linearised(self) -> constrained.WhitenedLoss:

@@ -8,7 +8,6 @@ from fastlr._data import Block, Indices
 from fastlr._data.local.data import LocalData
 from fastlr._inputs.problem import Problem
 from fastlr._kernels import Floats
-from fastlr._solvers.shifts import shifted, shifted_root
 from fastlr._statistics.rows import FittedRows
 from fastlr._statistics.sandwich import within_strata
 from fastlr._statistics.scores import scores as row_scores
@@ -83,8 +82,8 @@ class Units:
     def acceleration(self, fitted: FittedRows) -> Floats:
         """Each parameter's acceleration for BCa, by the infinitesimal jackknife, which takes one pass and no refits."""
         data, estimate = fitted.data, fitted.estimate
-        theta, root = shifted(estimate.theta, data.shift), shifted_root(estimate.root, data.shift)
-        scores = partial(row_scores, theta=theta, root=root)
+        centred = estimate.shifted(data.shift)
+        scores = partial(row_scores, theta=centred.theta, root=centred.root)
         with np.errstate(all="ignore"):
             # In standard errors, so that cubes stay in range.
             unwhiten = estimate.root / np.linalg.norm(estimate.root, axis=1, keepdims=True)

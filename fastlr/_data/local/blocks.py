@@ -38,8 +38,6 @@ def _map(data: "LocalData", visit: Callable[[Iterator[Block]], Result], extra: F
                 yield _block(data, piece, slice(top, min(top + size, piece.rows.stop)), extra)
 
     work = 4 * data.n_rows * (data.width + 12) * data.outputs
-    if data.n_rows <= size:
-        return data.design.map_chunks(lambda pieces: visit(blocks(pieces)), 0)
     with serial_blas():
         return data.design.map_chunks(lambda pieces: visit(blocks(pieces)), work, floats)
 

@@ -16,27 +16,27 @@ from fastlr._models.families import BINARY, Family
 __all__ = ["LIKELIEST", "LOG_PROBABILITIES", "MARGINS", "PROBABILITIES", "predictions"]
 
 
-def predictions(
-    family: Family, design: Design, coef: Floats, intercept: Floats, offset: Floats, kind: int, by_output: bool = False
-) -> Floats:
+def predictions(family: Family, design: Design, coef: Floats, intercept: Floats, offset: Floats, kind: int) -> Floats:
     """A row for each row of the design, with its margins, its likeliest class, or every class's probability.
 
-    `coef` has shape `(outputs, columns)`. For several models it has a leading axis, and so has the result. With
-    `by_output` only the outputs' classes get a probability, which for two classes is the event alone.
+    `coef` has shape `(outputs, columns)`. For several models it has a leading axis, and so has the result.
     """
-    columns = 1 if kind == LIKELIEST else family.outputs if by_output or kind == MARGINS else family.classes
+    columns = 1 if kind == LIKELIEST else family.outputs if kind == MARGINS else family.classes
     if coef.ndim == 2:
-        kernel, out = family.predictor(design.n, columns)
-        return _fill(kernel, design, (coef, intercept, offset), kind, out).reshape(design.n, columns)
+        kernel, filled = family.predictor(out := np.empty((design.n, columns)))
+        _fill(kernel, design, (coef, intercept, offset), kind, filled)
+        return out
     out = np.empty((len(coef), design.n, columns))
     if family == BINARY:  # its kernel serves all the models in one read of X
-        return _fill(predict.binary, design, (coef[:, 0], intercept[:, 0], offset), kind, out)
-    for own, *model in zip(out, coef, intercept, strict=True):
-        own[:] = predictions(family, design, model[0], model[1], offset, kind, by_output)
+        _fill(predict.binary, design, (coef[:, 0], intercept[:, 0], offset), kind, out)
+    else:
+        for k in range(len(coef)):
+            kernel, filled = family.predictor(out[k])
+            _fill(kernel, design, (coef[k], intercept[k], offset), kind, filled)
     return out
 
 
-def _fill(kernel: Callable[..., bool], design: Design, model: Vectors, kind: int, out: Floats) -> Floats:
+def _fill(kernel: Callable[..., bool], design: Design, model: Vectors, kind: int, out: Floats) -> None:
     coef, count = model[0], len(model[0])
     if isinstance(design, SparseColumns) and count < 4:  # so few products take less than turning it into rows would
         design, coef = Design(design.margins(coef).T), np.eye(count)
@@ -52,4 +52,3 @@ def _fill(kernel: Callable[..., bool], design: Design, model: Vectors, kind: int
                 raise NotFiniteError
 
     design.map_chunks(visit, work, shares=True)
-    return out
