@@ -20,6 +20,7 @@ from fastlr._machine import threads
 from fastlr._models.families import family_for
 from fastlr._results.predictor import LIKELIEST, LOG_PROBABILITIES, MARGINS, NEEDS_OFFSET, PROBABILITIES, predict
 
+_ALL_THREADS = nullcontext()
 _WITH_OFFSET = {"offset": True}
 _NO_OFFSET = (
     f"{NEEDS_OFFSET} scikit-learn's searches pass it on under sklearn.set_config(enable_metadata_routing=True), and "
@@ -184,9 +185,9 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             self.feature_names_in_ = np.array(problem.names, object)
 
     def _threads(self) -> AbstractContextManager[None]:
-        """`n_jobs` as joblib reads it: -1 is every thread, -2 all but one."""
+        """Limit the threads to `n_jobs`, as joblib reads it: -1 is every thread, and -2 all but one."""
         if self.n_jobs is None:
-            return nullcontext()
+            return _ALL_THREADS
         if (jobs := numbers.whole_number(self.n_jobs, "n_jobs", -(2**31))) == 0:
             raise ValueError("n_jobs must not be 0. Use a number of threads, or None or -1 for all of them.")
         return threads.at_most(jobs if jobs > 0 else max(1, threads.get_num_threads() + 1 + jobs))

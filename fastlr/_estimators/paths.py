@@ -126,7 +126,7 @@ class Paths:
         return np.array(coefs), np.array(intercepts)
 
     def fields(self, whole: Problem, solutions: Sequence[Solution], Cs: Floats, l1_ratio: float) -> dict[str, Any]:
-        """Those of the `LogisticPath` of these solutions. The `whole` problem has all the columns of X."""
+        """The fields of a `LogisticPath` for these solutions. The `whole` problem has all the columns of X."""
         (coef, intercept), classes = self.coefficients(solutions), whole.response.classes
         if family_for(classes.size) == BINARY:
             coef, intercept = coef[:, 0], intercept[:, 0]

@@ -1,1 +1,1 @@
-"""From what users give to what the layers below trust, or to an error that names the argument, cause and remedy."""
+"""Turns what users give into what the layers below can trust, or into an error. Begin with `reader.py`."""

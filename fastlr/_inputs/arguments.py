@@ -42,8 +42,6 @@ class Options(NamedTuple):
     def checked(self, groups: str = "groups") -> "Options":
         """These options, unless they contradict each other. `groups` is what the user calls the clusters."""
         cov = self.cov
-        if cov is None and self.weight_type is None and not self.firth:  # the defaults, which small fits need quickly
-            return self
         numbers.choice(cov, "cov", (None, *COVARIANCES))
         numbers.choice(self.weight_type, "weight_type", (None, "frequency", "sampling"))
         if cov == "cluster" and not self.clustered:

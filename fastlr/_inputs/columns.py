@@ -286,7 +286,8 @@ def _kind(column: Any) -> str:
 def _floats(column: Any) -> Floats:
     if _is_narwhals(column):
         return np.asarray(column.cast(_narwhals().Float64).to_numpy())
-    return column.to_numpy(np.float64, na_value=np.nan) if hasattr(column, "iloc") else np.asarray(column, np.float64)
+    plain = isinstance(column.dtype, np.dtype)
+    return np.asarray(column, np.float64) if plain else column.to_numpy(np.float64, na_value=np.nan)
 
 
 def _plain(level: Any) -> Any:

@@ -15,7 +15,7 @@ _VALUES, _INDICES = (np.dtype(np.float64), np.dtype(np.float32)), (np.dtype(np.i
 
 
 def sparse_design(X: Any, name: str) -> Design:
-    """Of a matrix with two dimensions."""
+    """The design of a two-dimensional sparse matrix. It is copied only if the kernels cannot read it as it is."""
     if not (X.format in ("csr", "csc") and _is_ready(X)):
         check_sparse(X, name)
         if X.format not in ("csr", "csc"):
@@ -46,7 +46,7 @@ def _in_kernel_types(X: Any) -> Any:
 
 
 def check_sparse(X: Any, name: str) -> None:
-    """That a sparse matrix holds real numbers, at positions within its shape."""
+    """Check that a sparse matrix holds real numbers, at positions within its shape."""
     real_array(np.empty(0, X.dtype), name)
     if X.format == "coo":
         for axis, positions in enumerate(X.coords):

@@ -22,7 +22,7 @@ class ContinuousError(ValueError):
 
 
 class ProportionsError(ContinuousError):
-    """Those numbers are all from 0 to 1, so a call that takes proportions can read them."""
+    """y is continuous but lies from 0 to 1, so a call that takes proportions can read them."""
 
 
 class Encoded(NamedTuple):
@@ -39,8 +39,8 @@ def distinct(values: Labels, name: str, code_type: Any = np.intp) -> tuple[Label
     """
     kind = values.dtype.kind
     if kind in "biuf" and values.size:
-        ends = np.array([values[values.argmin()], values[values.argmax()]])
-        low, high = ends.tolist()
+        low, high = values.item(values.argmin()), values.item(values.argmax())
+        ends = np.array((low, high), values.dtype)
         if high - low == 1 and kind != "f":
             return ends, (values == high if low else values).astype(code_type)
         if low < high and np.count_nonzero(second := values == high) + np.count_nonzero(values == low) == values.size:

@@ -13,7 +13,7 @@ from fastlr._inputs.compressed import sparse_design
 from fastlr._inputs.errors import RowError
 from fastlr._inputs.numbers import is_sparse, real_array, require_in_memory, spelled
 
-_TABLE_ELEMENTS = 2**17  # fewer are quicker to gather once than to convert in every pass
+_TABLE_ELEMENTS = 2**17  # fewer are gathered into an array, which spares compiling kernels for a frame's columns
 
 
 def design(X: Any, name: str = "X") -> Design:

@@ -13,7 +13,7 @@ from fastlr._kernels import ABSENT, Floats
 
 
 def whole_number(value: Any, name: str, least: int = 0) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | Integral):
+    if type(value) is not int and (isinstance(value, bool) or not isinstance(value, Integral)):
         raise TypeError(f"{name} must be a whole number, not {value!r}.")
     if value < least:
         raise ValueError(f"{name} must be at least {least}, not {value}.")
@@ -21,7 +21,7 @@ def whole_number(value: Any, name: str, least: int = 0) -> int:
 
 
 def positive_number(value: Any, name: str, *, zero: bool = False, infinite: bool = False) -> float:
-    if isinstance(value, bool) or not isinstance(value, float | int | Real):
+    if type(value) is not float and (isinstance(value, bool) or not isinstance(value, Real)):
         raise TypeError(f"{name} must be a number, not {value!r}.")
     value = float(value)
     if not (value > 0 or (zero and value == 0)) or (value == math.inf and not infinite):
@@ -31,7 +31,7 @@ def positive_number(value: Any, name: str, *, zero: bool = False, infinite: bool
 
 
 def flag(value: Any, name: str) -> bool:
-    if not isinstance(value, bool | np.bool_):
+    if type(value) not in (bool, np.bool_):
         raise TypeError(f"{name} must be True or False, not {value!r}.")
     return bool(value)
 
@@ -106,6 +106,12 @@ def vector(value: Any, name: str, size: int, each: str = "row of X") -> Floats:
     return np.ascontiguousarray(array.reshape(size), np.float64)
 
 
+def _for_each_row(value: Any, name: str, rows: int) -> Floats:
+    """A vector, or one number that stands for every row's."""
+    is_number = type(value) is not np.ndarray and isinstance(value, Real)
+    return np.full(rows, float(value)) if is_number else vector(value, name, rows)
+
+
 def require_finite(values: Floats, name: str) -> Floats:
     if not np.isfinite(values).all():
         at = tuple(np.argwhere(~np.isfinite(values))[0])
@@ -117,7 +123,7 @@ def require_finite(values: Floats, name: str) -> Floats:
 
 def require_within(values: Floats, name: str, high: float, advice: str) -> Floats:
     """The vector, if all its values are finite and from 0 to `high`."""
-    if not (values[values.argmin()] >= 0 and values[values.argmax()] <= min(high, sys.float_info.max)):
+    if not (values.item(values.argmin()) >= 0 and values.item(values.argmax()) <= min(high, sys.float_info.max)):
         at = int(np.argmax((require_finite(values, name) < 0) | (values > high)))
         raise RowError(f"{name} is {values[at]:g} at position", at, f". {advice}")
     return values
@@ -131,7 +137,7 @@ def unsummed_weights(value: Any, name: str, rows: int) -> Floats:
     """Weights for a part of the rows, which may all be zero."""
     if value is None:
         return ABSENT
-    weights = np.full(rows, float(value)) if isinstance(value, Real) else vector(value, name, rows)
+    weights = _for_each_row(value, name, rows)
     return require_within(weights, name, math.inf, "Negative weights have no meaning: use 0 to leave a row out.")
 
 
@@ -164,8 +170,7 @@ def row_offsets(value: Any, rows: int, outputs: int = 1) -> Floats:
     if not is_offset(value):
         return np.zeros(rows * outputs)
     if outputs == 1:
-        offset = np.full(rows, float(value)) if isinstance(value, Real) else vector(value, "offset", rows)
-        return require_finite(offset, "offset")
+        return require_finite(_for_each_row(value, "offset", rows), "offset")
     offset = real_array(value, "offset")
     if offset.shape != (rows, outputs):
         raise ValueError(f"offset has shape {offset.shape}, but needs {(rows, outputs)}: one column for each class.")

@@ -47,7 +47,6 @@ class Tally(NamedTuple):
     rows: int  # with weight
     weight: float  # of those rows, without their trials
     fractional: int = 0  # the number of weights that are not whole
-    above_one: int = 0  # the number that are 2 or more
     saturated_loss: float = 0.0
     log_choices: float = 0.0
 
@@ -111,9 +110,9 @@ def tally(outcome: Outcome, options: Options) -> Tally:
     rows = int(np.count_nonzero(weights))
     if options.classifier:  # it never asks what the weights mean
         return Tally(form, weighted, classes, class_weights, rows, weight)
-    fractional = int(np.count_nonzero(np.abs(weights - np.rint(weights)) > 1e-12 * weights))  # 0.1 * 30 is whole
-    above_one = int(np.count_nonzero(weights > 1.5))
-    return Tally(form, weighted, classes, class_weights, rows, weight, fractional, above_one, *constants)
+    off = weights - np.rint(weights)
+    fractional = int(np.count_nonzero(off) and np.count_nonzero(np.abs(off) > 1e-12 * weights))  # 0.1 * 30 is whole
+    return Tally(form, weighted, classes, class_weights, rows, weight, fractional, *constants)
 
 
 def _binomial_sums(shares: Floats, weights: Floats, trials: Floats) -> list[float]:

@@ -3,28 +3,23 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
 from fastlr._inputs import caller
-
-_UNINDEXED = {np.ndarray, type(None)}
 
 
 def require_same_order(arguments: Mapping[str, Any]) -> None:
-    """`arguments` have the same rows, and go by the names that the user knows."""
+    """Refuse arguments whose pairing is in doubt. Their keys are the names that the user knows them by."""
     if message := _doubt(arguments):
         raise ValueError(message)
 
 
 def warn_of_order(arguments: Mapping[str, Any]) -> None:
-    """For the estimators, which scikit-learn's own tools, such as its permutation test, give a shuffled series."""
+    """The estimators only warn, since scikit-learn's own permutation test gives them a shuffled series."""
     if message := _doubt(arguments):
         caller.warn(message)
 
 
 def _doubt(arguments: Mapping[str, Any]) -> str | None:
-    if _UNINDEXED.issuperset(map(type, arguments.values())):  # a small fit would notice the rest
-        return None
+    """What to tell the user, if two of the arguments have the same labels in different orders."""
     distinct: dict[str, Any] = {}
     for name, index in _indexes(arguments):
         for first, other in distinct.items():

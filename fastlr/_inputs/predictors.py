@@ -23,7 +23,7 @@ class Predictors(NamedTuple):
     borrowed: bool = False
 
     def copied_if_small(self) -> "Predictors":
-        """For a result that reads X again later, when the user may have changed it."""
+        """These predictors with their own copy of X if that is cheap, since a result may read it again later."""
         design, X = self.design, self.design.X
         if not isinstance(design, FrameColumns | SparseColumns):  # their X is a copy already
             if design.stored > _COPIED_ELEMENTS:
@@ -40,7 +40,8 @@ def read(X: Any, given: Vectors, options: Options) -> Predictors:
     if not plain and columns.is_frame(X := X.to_frame() if hasattr(X, "to_frame") else X):
         design, coding = _from_frame(Frame(X), given, options.intercept)
         return Predictors(design, coding.names if coding.variables else None, coding, True)
-    design, coding = matrices.design(np.reshape(X, (-1, 1)) if np.ndim(X) == 1 else X), Coding([], options.intercept)
+    is_vector = (X.ndim if plain else np.ndim(X)) == 1
+    design, coding = matrices.design(np.reshape(X, (-1, 1)) if is_vector else X), Coding([], options.intercept)
     coding.require_few_parameters(design.p)
     coding.names = [f"x{j}" for j in range(design.p)]
     return Predictors(design, None, coding, True)

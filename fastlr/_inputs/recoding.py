@@ -59,7 +59,8 @@ def choose(tally: Tally, shape: tuple[int, int], options: Options) -> tuple[Reco
     else:
         _check_counts(tally, options)
         recoding, classes, totals = Recoding(BINARY, BINARY.outputs, factor), np.empty(0), tally.class_weights
-    response = Response(classes, totals * factor, 0, tally.saturated_loss * factor, weight_type=weight_type)
+    totals = totals if factor == 1 else totals * factor
+    response = Response(classes, totals, 0, tally.saturated_loss * factor, weight_type=weight_type)
     response.n_obs = tally.rows if response.rows_are_observations else tally.weight
     response.fractional = tally.form == "proportions" and weight_type != "trials"
     response.log_choices = 0.0 if response.fractional else tally.log_choices * factor
@@ -173,7 +174,7 @@ def _weight_type(tally: Tally, options: Options) -> str | None:
         return "sampling"
     if not tally.weighted:
         return None
-    if options.weight_type or not (tally.fractional or tally.above_one):
+    if options.weight_type or (not tally.fractional and round(tally.weight) == tally.rows):  # or all are 0 and 1
         return "frequency"
     if tally.fractional:
         return "frequency" if options.cov == "model" else "sampling"

@@ -64,7 +64,7 @@ class Chunks(NamedTuple):
         return Chunks(graph, [(blocks[0], TaskRef(key)) for blocks, key in pairs], self.annotations)
 
     def beside(self, other: "Chunks") -> "Chunks":
-        """With the last block of each of the other's chunks too, which come from the same table or from memory."""
+        """These chunks, each with the last block of the other's too. Both must be cut into the same rows."""
         pairs = zip(self.blocks, other.blocks, strict=True)
         return Chunks(self.graph | other.graph, [(*own, theirs[-1]) for own, theirs in pairs], self.annotations)
 

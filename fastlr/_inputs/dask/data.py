@@ -131,7 +131,7 @@ class DaskData:
         return self._then(functools.partial(_shifted, shift * self.shiftable))
 
     def sample(self, rows: int) -> LocalData:
-        """It comes from the rows sampled in the first round, so it takes no round, and is never larger than those."""
+        """The sample is drawn from that of the first round, so it takes no round, and is never larger than that."""
         return self.local_sample.sample(rows)
 
     def subset(self, columns: Indices) -> "DaskData":

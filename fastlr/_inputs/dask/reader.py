@@ -65,7 +65,7 @@ def _in_own_order(tally: Tally, y: Any) -> tuple[Tally, Floats]:
         return tally, np.arange(float(tally.classes.size))
     order = columns.categories(y.cat.as_known()._meta if numbers.is_dask(y) else y, "y").levels
     levels, codes = columns.categories(tally.classes, "y").coded_as(order, "y").among(columns.ALL)
-    weights = np.bincount(codes, tally.class_weights)
+    weights = np.bincount(codes, tally.class_weights).astype(np.float64)
     return tally._replace(classes=np.array(levels, object), class_weights=weights), codes.astype(np.float64)
 
 

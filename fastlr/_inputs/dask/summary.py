@@ -37,7 +37,8 @@ class Sample(NamedTuple):
         # Rows with no successes, with some and with all are sampled as three classes.
         kinds = self.y if form == "labels" else np.floor(self.y) + np.ceil(self.y)
         weights = self.weights if self.weights.size else np.ones(n)
-        totals = Totals(np.count_nonzero(weights), np.bincount(kinds.astype(np.intp), weights), ABSENT)
+        kind_weights = np.bincount(kinds.astype(np.intp), weights).astype(np.float64)
+        totals = Totals(int(np.count_nonzero(weights)), kind_weights, ABSENT)
         if 2 * totals.classes.size > n or not totals.rows:  # a search for each class takes long if y holds IDs
             weights = weights[chosen := np.flatnonzero(weights)]
         else:

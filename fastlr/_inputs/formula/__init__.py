@@ -1,1 +1,1 @@
-"""From a formula and a frame to the columns of a design."""
+"""Turns a formula and a frame into the columns of a design. Begin with `design.py`."""

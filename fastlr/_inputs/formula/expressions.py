@@ -190,12 +190,12 @@ class Expressions:
         return self.dependent.get(expression, False)
 
     def _complete(self, expression: str, frame: Frame, rows: Any) -> _Columns:
-        """Those of the rows that have every value that the expression needs."""
+        """The columns, on those of the rows that have every value that the expression needs."""
         absent = np.any([columns.absent(frame[name], name) for name in self.gaps[expression].columns], axis=0)
         return _Columns(frame, (~absent if rows is ALL else rows & ~absent) if absent.any() else rows)
 
     def _with_gaps(self, expression: str, found: Found, given: _Columns) -> Found:
-        """From the value on the given rows to that on all the frame's, missing wherever what it is made from is."""
+        """Extend a value on the given rows to all the frame's. It is missing wherever one of its inputs is."""
         if found.column is not None:
             return found._replace(data=given.frame[found.column])
         shape = np.shape(found.data)[:1]

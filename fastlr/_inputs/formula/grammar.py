@@ -1,6 +1,7 @@
 """The text of a formula as its response and its terms. formulaic expands the terms."""
 
 import ast
+import functools
 import re
 from collections.abc import Container
 from typing import Any, NamedTuple
@@ -18,8 +19,18 @@ class Factor(NamedTuple):
     column: Any = None
 
 
+@functools.lru_cache(32)  # parsing takes as long as all the rest of a small fit, which a loop often repeats
+def _expanded(right: str, available: tuple[str, ...]) -> list[list[tuple[str, str]]] | None:
+    """The code and the kind of each term's factors, or None unless the right side is a plain sum of terms."""
+    context = {"__formulaic_variables_available__": list(available)}
+    terms = getattr(formulaic.Formula(f"__response__ ~ {right}", _context=context), "rhs", None)
+    if not isinstance(terms, formulaic.SimpleFormula):
+        return None
+    return [[(each.expr, each.eval_method.value) for each in term.factors if each.expr != "1"] for term in terms]
+
+
 class Formula:
-    """It reads the response at once, and the terms once it is known which columns `.` must leave out."""
+    """A parsed formula. Its terms are read on request, once it is known which columns `.` must leave out."""
 
     def __init__(self, text: str, columns: list[Any]) -> None:
         self._text, self._columns, self._quoting = text, columns, Quoting(text, columns, columns)
@@ -33,21 +44,19 @@ class Formula:
 
     def terms(self, used: Container[Any]) -> list[list[Factor]]:
         """Each term's factors. The intercept has none. `.` stands for the columns that are not `used`."""
-        available = [self._quoting.identifier(name) for name in self._columns if name not in used]
-        context = {"__formulaic_variables_available__": available}
+        available = tuple(self._quoting.identifier(name) for name in self._columns if name not in used)
         try:
-            right = getattr(formulaic.Formula(f"__response__ ~ {self._right}", _context=context), "rhs", None)
+            terms = _expanded(self._right, available)
         except (FormulaicError, SyntaxError) as error:
             raise self._unreadable(error) from error
-        if not isinstance(right, formulaic.SimpleFormula):
+        if terms is None:
             raise self._misshapen()
-        terms = [[factor for factor in term.factors if factor.expr != "1"] for term in right]
-        if any(factor.eval_method.value == "literal" for term in terms for factor in term):
+        if any(kind == "literal" for term in terms for _, kind in term):
             raise ValueError(f"The formula {self._text!r} has a number as a factor. Put arithmetic inside I().")
-        return [[self._factor(each.expr, each.eval_method.value == "lookup") for each in term] for term in terms]
+        return [[self._factor(code, kind == "lookup") for code, kind in term] for term in terms]
 
     def _response(self, code: str) -> Factor:
-        """As in R, it is an expression, in which the operators have their ordinary meanings."""
+        """Read the left side. As in R, it is an expression, in which the operators have their ordinary meanings."""
         if re.fullmatch(r"[\w.]+", code):
             return self._factor(code, True)
         try:

@@ -52,7 +52,7 @@ def _parts(whole: NDArray[Any], sources: Iterable[NDArray[Any]]) -> Iterator[Ind
 
 
 def _table(value: Any) -> NDArray[Any]:
-    """With a row for each row: floats if it holds numbers, and otherwise objects."""
+    """The value as a matrix, of floats if it holds numbers and otherwise of objects."""
     if hasattr(value, "iloc") and value.dtype.kind in "biuf":
         value = value.to_numpy(np.float64, na_value=np.nan)
     array = np.atleast_1d(value)

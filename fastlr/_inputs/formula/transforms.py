@@ -98,7 +98,7 @@ def ns(
 
 
 def _quantile_knots(x: Any, low: float, high: float, count: int) -> Any:
-    """As in R, one that ties put on a bound moves an eighth of the way to the next."""
+    """Knots at evenly spaced quantiles. As in R, one that falls on a bound moves an eighth of the way to the next."""
     if count < 0:
         raise ValueError("df is too small")
     knots = np.quantile(x[(x >= low) & (x <= high)], np.linspace(0, 1, count + 2)[1:-1])
