@@ -4,23 +4,30 @@ import math
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import solve_triangular
 
-from fastlr._data import Data, Indices, stacked_triangle
+from fastlr._data import Data, Indices, relations, stacked_triangle
 from fastlr._kernels import Floats, rules
 from fastlr._solvers.objective import Objective, Point
 
 _EPS = np.finfo(np.float64).eps
 _NEGLIGIBLE = 1e-6  # a column with less than this share in a relation is not named
 _MOST_REPEATS = 6
+_MANY_COLUMNS = 100  # from here, taking them one at a time is slow
 
 
 def dependent_columns(triangle: Floats, shift: Floats | None, intercept: bool) -> dict[int, list[int]]:
     """Each column that is a combination of earlier ones, with those. The intercept, stored last, counts as first."""
     width = len(triangle)
     order = np.roll(np.arange(width), int(intercept))
-    triangle = stacked_triangle([triangle[:, order]])
+    triangle = triangle[:, order]
     norms = np.linalg.norm(triangle, axis=0)
+    if width >= _MANY_COLUMNS and shift is None:
+        if found := relations.from_gram(sparse.csr_array(triangle), triangle.T @ triangle):
+            named = partners(found[1], norms, None)
+            return {int(order[j]): order[others].tolist() for j, others in named.items()}
+    triangle = stacked_triangle([triangle])
     levels = np.zeros(width) if shift is None else np.append(0.0, shift)
     # What rounding may leave of an exact relation: ours, on the shifted columns, and that of the values as stored.
     noise = _EPS * (1000 * norms + 4 * np.abs(levels) * norms[0])
@@ -48,6 +55,22 @@ def dependent_columns(triangle: Floats, shift: Floats | None, intercept: bool) -
         threshold = _NEGLIGIBLE * norms[j] + 100 * (noise[j] + np.abs(shares) @ noise[kept])
         dependent[int(order[j])] = order[kept][np.abs(shares) * norms[kept] > threshold].tolist()
     return dependent
+
+
+def partners(found: relations.Relations, norms: Floats, shift: Floats | None) -> dict[int, list[int]]:
+    """Each dependent column, with the others in its relation. With a `shift`, the last column is the intercept."""
+    null, named = found.null.sorted_indices(), {}
+    for j, start, end in zip(found.dependent.tolist(), null.indptr, null.indptr[1:], strict=False):
+        columns, shares, least = null.indices[start:end], null.data[start:end], _NEGLIGIBLE * norms[j]
+        taking_part = (np.abs(shares) * norms[columns] > least) & (columns != j)
+        if shift is None:
+            named[j] = columns[taking_part].tolist()
+            continue
+        slopes = columns < shift.size
+        levels = np.append(-shares[slopes] * shift[columns[slopes]], shares[~slopes])
+        constant = abs(levels.sum()) > least / norms[-1] + 1e-9 * np.abs(levels).sum()
+        named[j] = [shift.size] * int(constant) + columns[taking_part & slopes].tolist()
+    return named
 
 
 def whitening(triangle: Floats, kept: Indices) -> Floats:

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from fastlr._data import Data, measures
+from fastlr._data import Data
 from fastlr._kernels import Floats, gram
 from fastlr._machine.threads import serial_blas
-from fastlr._solvers import diagnose, lbfgs, newton, plan, small, suspects, wide
+from fastlr._solvers import blame, diagnose, lbfgs, newton, plan, small, suspects, wide
 from fastlr._solvers.copies import centred_for
 from fastlr._solvers.objective import ROUGH, Objective, Settings, Solution
 from fastlr._solvers.shifts import shifted
+from fastlr._solvers.unpenalised import route as unpenalised
 
 _LEAST_TOL = 1e-12
 
@@ -18,13 +19,26 @@ def minimise(data: Data, ridge: Floats, settings: Settings, start: Floats | None
         objective = Objective(centred_for(8, data, True) if data.n_rows > data.n_columns else data.centred(), ridge)
         settings = settings._replace(tol=max(settings.tol, _LEAST_TOL))
         shift = objective.data.shift
-        solution = _route(objective, settings, None if start is None else shifted(start, shift))
+        start = None if start is None else shifted(start, shift)
+        if not objective.penalised and (solution := _diagnosed_first(objective, settings, start)):
+            return solution.unshift(shift)
+        solution = _route(objective, settings, start)
         unchecked = not (objective.penalised or settings.precise or plan.hessian_fits(data))
         if unchecked and solution.separation is None and data.width <= data.totals.rows:
             suspects.examine(objective, solution, lambda start: _route(objective, Settings(1e-8, 200), start).theta)
         if solution.separation is not None:
-            solution.blamed = _blame(objective, solution)
+            solution.blamed = blame.columns(objective, solution.separation)
         return solution.unshift(shift)
+
+
+def _diagnosed_first(objective: Objective, settings: Settings, start: Floats | None) -> Solution | None:
+    """The solution by the route for sparse, unpenalised columns, if that suits them and leaves no doubt."""
+    if not plan.diagnoses_first(objective.data):
+        return None
+    first = unpenalised.minimise(objective, objective.null() if start is None else start, settings)
+    if first and settings.precise and first.separation is None:
+        return newton.minimise(objective, first.theta, settings).after(first)
+    return first
 
 
 def _route(objective: Objective, settings: Settings, start: Floats | None) -> Solution:
@@ -96,19 +110,3 @@ def _through_rows(objective: Objective, settings: Settings) -> Solution:
         solution.separation = reduction.expand(solution.separation)
     solution.dependent, solution.route = {}, (plan.Route.WIDE, *solution.route)
     return solution
-
-
-def _blame(objective: Objective, solution: Solution) -> list[int]:
-    """The columns that separate. Complete separation spreads over all of them, so look for a few that suffice."""
-    assert solution.separation is not None
-    columns = diagnose.SeparationTest(objective).columns(solution.separation)
-    if not objective.even:
-        objective = Objective(objective.data.reweighted(measures.evened), objective.ridge)
-    negligible = 1e-6 * objective.mean_weight
-    if objective.at(4 * solution.separation).value < negligible:
-        for count in range(1, min(len(columns), 6)):
-            data = objective.data.subset(np.array(columns[:count]))
-            fewer = Objective(data, np.zeros(data.width))
-            if fewer.at(newton.minimise(fewer, fewer.null(), Settings(max_iter=100)).theta).value < negligible:
-                return sorted(columns[:count])
-    return sorted(columns)

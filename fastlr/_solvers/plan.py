@@ -26,6 +26,7 @@ class Route(Enum):
     WIDE = auto()  # the reduction of X to as many columns as it has rows
     LBFGS = auto()
     NEWTON = auto()
+    UNPENALISED = auto()  # sparse columns, whose rank and separation are settled before the fit
     PROXIMAL_LBFGS = auto()
     PROXIMAL_NEWTON = auto()
     DESCENT = auto()
@@ -212,6 +213,34 @@ def ladder(data: Data, rarest: float) -> list[Rung]:
     if whole and whole[0].passes < 2:
         return whole
     return rungs[1:] if len(rungs) > 1 and rungs[1].passes < _CHEAP_HESSIAN else rungs
+
+
+# Sparse fits with unpenalised columns.
+
+_MOST_PAIR_ENTRIES = 2**26  # 800 MB
+
+
+def diagnoses_first(data: Data) -> bool:
+    """Whether to settle the rank and any separation by sparse products, which takes some hundreds of passes.
+
+    Newton's method needs a few Hessians where there is an optimum, and dozens where there is none.
+    """
+    if not (isinstance(data, LocalData) and data.design.sparse) or is_small(data):
+        return False
+    if data.outputs > 1 and 2 * (data.outputs - 1) * (data.design.stored + data.n_rows) > _MOST_PAIR_ENTRIES:
+        return False
+    passes = _work(data, Curvature.FULL) / _step_work(data) / data.outputs
+    return not hessian_fits(data) or passes > 100 or (passes > 5 and _has_empty_cell(data))
+
+
+def _has_empty_cell(data: LocalData) -> bool:
+    """Whether some class lacks some column, which is how most separation and many relations show."""
+    return not data.design.products(data.family.class_shares(data.y) * data.row_weights(slice(0, data.n_rows))).all()
+
+
+def gram_fits(width: int) -> bool:
+    """Whether there are few enough columns to take their rank from a Gram matrix."""
+    return width <= MOST_PARAMETERS and _allows(Route.NEWTON)
 
 
 # Proximal fits and paths.

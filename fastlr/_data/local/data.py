@@ -131,11 +131,20 @@ class LocalData:
         return self.design.total(add, (2, self.width), self.design.work)
 
     def triangle(self, theta: Floats | None = None) -> Floats:
+        def weights(piece: Piece) -> Floats:
+            return self.row_weights(piece.rows) if theta is None else self.curvatures(piece, theta).mean(axis=0)
+
+        if self.design.sparse and self.design.stored < self.n_rows * (self.width - 16) / 8:
+            from fastlr._data.local import sparse_rows  # it imports SciPy's LAPACK
+
+            by_row = np.concatenate([weights(piece) for piece in self.design.pieces(0, self.n_rows)])
+            if (found := sparse_rows.triangle(self, by_row)) is not None:
+                return found
+
         def visit(pieces: Iterator[Piece]) -> Floats:
             factor = np.zeros((self.width, self.width))
             for piece in pieces:
-                weights = self.row_weights(piece.rows) if theta is None else self.curvatures(piece, theta).mean(axis=0)
-                for _, tile in piece.tiles(self.shift, weights, self.width):
+                for _, tile in piece.tiles(self.shift, weights(piece), self.width):
                     factor = stacked_triangle([factor, tile.T])
             return factor
 

@@ -1,0 +1,142 @@
+"""The relations among sparse columns, however many columns there are.
+
+A random vector, less its least-squares fit, is a null vector that involves every column in any relation. Once the few
+relations that span whole categories are held at zero, it involves few columns of any one row, and elimination on those
+finds all the rest at once.
+"""
+
+import heapq
+import math
+from collections.abc import Iterable
+
+import numpy as np
+from scipy import sparse
+
+from fastlr._data import Indices, relations
+from fastlr._data.relations import Relations, Sparse, column_norms
+from fastlr._kernels import Floats
+from fastlr._machine.threads import stop_if_cancelled
+from fastlr._solvers import plan
+from fastlr._solvers.unpenalised.steps import conjugate_gradients, scaled
+
+Vector = dict[int, float]
+
+_MOST_SOLVES = 64
+_MOST_PRODUCTS = 2000  # for one solve
+_NOISE = 1e-7  # in a null vector that began with entries of about 1, for columns of unit norm
+
+
+def find(X: Sparse, intercept: bool) -> Relations | None:
+    """For columns with any intercept first. It is None if some are too nearly dependent to tell."""
+    norms = column_norms(X)
+    used, empty = np.flatnonzero(norms), np.flatnonzero(norms == 0)
+    X = X[:, used] if empty.size else X
+    if plan.gram_fits(used.size):
+        by_gram = relations.from_gram(X, (X.T @ X).toarray())
+        found = None if by_gram is None else by_gram[1]
+    else:
+        found = _by_solves(scaled(X, norms[used]), norms[used], _full_sets(X) if intercept else [])
+    if found is None:
+        return None
+    each, dependent = sparse.eye_array(norms.size, format="csr"), np.append(used[found.dependent], empty)
+    order = np.argsort(dependent)
+    return Relations(dependent[order], sparse.vstack([found.null @ each[used], each[empty]], "csr")[order])
+
+
+def _full_sets(X: Sparse) -> list[Floats]:
+    """The null vector of each run of columns that sums to the first. It saves a solve for each full set of dummies."""
+    ends, found, first = np.cumsum(np.bincount(X.indices, minlength=X.shape[1])), [], 1
+    sums = np.cumsum(np.random.default_rng(0).random(X.shape[0]) @ X)
+    lasts = np.minimum(np.searchsorted(ends, ends + ends[0]), ends.size - 1)
+    for before in np.flatnonzero(np.abs(sums[lasts] - sums - sums[0]) < 1e-11 * sums[0]):
+        if before + 1 >= first:
+            vector = np.zeros(ends.size)
+            vector[0], vector[before + 1 : lasts[before] + 1] = -1, 1
+            if not (X @ vector).any():
+                found.append(vector)
+                first = lasts[before] + 1
+    return found
+
+
+def _by_solves(X: Sparse, norms: Floats, known: list[Floats]) -> Relations | None:
+    """X has been divided by its columns' `norms`. The `known` null vectors, and the result, are for X as it was."""
+    width, counts, random = X.shape[1], np.bincount(X.indices), np.random.default_rng(0)
+    wide, local = [vector * norms for vector in known], {}
+    free = np.ones(width)
+    for vector in wide:
+        free[1 + np.argmax((counts * (vector != 0))[1:])] = 0
+    for solves in range(_MOST_SOLVES):
+        if (vector := _null_part(X, free, random.standard_normal(width))) is None:
+            return None
+        if not vector.any():
+            break
+        # An attempt that fails is costly, so they grow rarer.
+        if solves.bit_count() < 2 and (local := _eliminated(X, np.flatnonzero(vector), counts)):
+            break
+        wide.append(vector)
+        free[np.argmax(counts * (np.abs(vector) > 1e3 * _NOISE))] = 0
+    found = _echelon([*local.values(), *(_entries(np.flatnonzero(each), each[each != 0]) for each in wide)], width)
+    found = _echelon([found[j] for j in sorted(found)], width)  # in this order, none is left in another's relation
+    dependent, ends = np.array(list(found), np.intp), np.cumsum([0, *map(len, found.values())])
+    values = np.array([value for vector in found.values() for value in vector.values()])
+    places = np.array([j for vector in found.values() for j in vector], np.intp)
+    null = sparse.csr_array((values, places, ends), (dependent.size, width))
+    if (column_norms(X @ null.T) > 1e-9 * column_norms(null.T)).any():
+        return None
+    return Relations(dependent, sparse.diags_array(norms[dependent]) @ scaled(null, norms))
+
+
+def _null_part(X: Sparse, free: Floats, vector: Floats) -> Floats | None:
+    """The nearest null vector that is zero where `free` is."""
+
+    def product(vector: Floats) -> Floats:
+        return np.asarray(free * (vector @ X.T @ X))
+
+    vector, enough = free * vector, 1e-14 * math.sqrt(vector.size)
+    vector -= conjugate_gradients(product, np.ones(vector.size), product(vector), enough, _MOST_PRODUCTS)
+    return vector * (np.abs(vector) > _NOISE) if np.linalg.norm(X @ vector) < 1e4 * enough else None
+
+
+def _eliminated(X: Sparse, columns: Indices, counts: Indices) -> dict[int, Vector]:
+    """All the relations among these columns, or none if they fill in too fast."""
+    width, columns = X.shape[1], columns[np.argsort(counts[columns], kind="stable")]
+    X = X[:, columns]
+    X = X[np.unique(X @ np.random.default_rng(0).random(columns.size), return_index=True)[1]]  # each row once
+    X = X[np.argsort(-np.diff(X.indptr), kind="stable")].tocsc()  # short rows make the best pivots
+    # Each column carries a record, under keys below the width, of the columns that it has been combined from.
+    vectors = (
+        _entries(width + X.indices[start:end], X.data[start:end]) | {j: 1.0}
+        for j, start, end in zip(columns.tolist(), X.indptr, X.indptr[1:], strict=False)
+    )
+    return _echelon(vectors, width, min(20 * X.nnz, X.nnz + 10**7) + 10**5)
+
+
+def _entries(keys: Indices, values: Floats) -> Vector:
+    return dict(zip(keys.tolist(), values.tolist(), strict=True))
+
+
+def _echelon(vectors: Iterable[Vector], width: int, most_work: float = math.inf) -> dict[int, Vector]:
+    """Combine the vectors until their last keys differ. Return those that end below the `width`, scaled to end in 1."""
+    by_last: dict[int, Vector] = {}
+    for vector in vectors:
+        stop_if_cancelled()
+        heapq.heapify(waiting := [-key for key in vector])
+        while waiting:
+            if (key := -heapq.heappop(waiting)) not in vector:
+                continue
+            if key not in by_last:
+                if key >= width:
+                    break
+                continue
+            if (most_work := most_work - len(by_last[key])) < 0:
+                return {}
+            share = vector[key]
+            for other, value in by_last[key].items():
+                if (before := vector.pop(other, 0.0)) == 0:
+                    heapq.heappush(waiting, -other)
+                if abs(after := before - share * value) > 10 * _NOISE * abs(before):
+                    vector[other] = after
+        if vector:
+            pivot = vector[last := max(vector)]
+            by_last[last] = {key: value / pivot for key, value in vector.items()}
+    return {last: vector for last, vector in by_last.items() if last < width}

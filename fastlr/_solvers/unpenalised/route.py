@@ -1,0 +1,101 @@
+"""The whole fit: the rank, the separated pairs, the optimum of the tied ones, and a check of the result."""
+
+import math
+from itertools import islice
+
+import numpy as np
+from scipy import sparse
+
+from fastlr._data import Curvature
+from fastlr._data.local import sparse_rows
+from fastlr._data.local.data import LocalData
+from fastlr._data.relations import Relations, Sparse, column_norms
+from fastlr._kernels import Floats, rules
+from fastlr._solvers import blame, diagnose, optimality, plan
+from fastlr._solvers.objective import Objective, Settings, Solution
+from fastlr._solvers.unpenalised import rank, separation
+from fastlr._solvers.unpenalised.pairs import Pairs, pairs_of
+from fastlr._solvers.unpenalised.steps import descend, scaled
+
+
+def minimise(objective: Objective, start: Floats, settings: Settings) -> Solution | None:
+    """The solution for sparse local rows, or None if rounding leaves any part of it in doubt."""
+    data, free = objective.data, objective.ridge == 0
+    assert isinstance(data, LocalData)
+    objective.start(start, Curvature.NONE)
+    X = sparse_rows.weighted(data, np.sign(data.row_weights(slice(0, data.n_rows))))
+    norms = column_norms(X)
+    if not np.isfinite(norms).all() or (relations := _relations(data, X, free)) is None:
+        return None
+    pairs = pairs_of(data, X, objective.light_weight)
+    matrix = pairs.matrix if free.all() else pairs.matrix @ sparse.diags_array(np.tile(1.0 * free, data.outputs))
+    if (found := separation.find(matrix)) is None:
+        return None
+    stages, tied = found
+    solution = _fit(objective, pairs.take(tied) if stages else pairs, start, settings)
+    if not (solution.converged or len(solution.history) >= settings.max_iter):
+        return None
+
+    def reduced(theta: Floats) -> Floats:
+        """The same model, with each dependent column's effect handed to the others."""
+        theta = theta.reshape(start.shape)
+        theta = theta - theta[:, relations.dependent] @ relations.null
+        theta[:, relations.dependent] = 0  # rounding aside, they already are
+        return data.family.centred(theta)
+
+    theta = separation.lifted(pairs.matrix, stages, solution.theta.ravel(), pairs.offset)
+    solution.theta = reduced(theta)
+    if np.abs(pairs.matrix @ (solution.theta.ravel() - theta)).max(initial=0) > 1e-6:
+        return None
+    solution.dependent = diagnose.partners(relations, norms, data.shift)
+    point = objective.at(solution.theta)
+    solution.history = solution.history or [point.value]
+    if not stages:
+        return solution if not solution.converged or optimality.holds(objective, point, settings.tol) else None
+    direction = reduced(separation.lifted(matrix, stages, np.zeros(start.size), np.zeros(pairs.offset.size)))
+    gains = pairs.matrix @ direction.ravel()
+    if np.abs(gains[tied]).max(initial=0) > 1e-6 or np.delete(gains, tied).min() < 1:
+        return None
+
+    def shares(theta: Floats) -> Floats:
+        return np.asarray(np.ptp(data.family.by_class(theta), axis=0) * norms)
+
+    used = np.zeros(data.width, bool)
+    for stage in stages:
+        own = shares(stage.direction.reshape(start.shape) if stage.lone else reduced(stage.direction))
+        used |= own > (0 if stage.lone else 1e-6 * own.max())
+    order = np.argsort(-shares(direction)[: data.n_columns], kind="stable")
+    columns = order[used[order]].tolist()
+    solution.converged, solution.separation = False, direction
+    solution.blamed = sorted(columns) if tied.size else blame.fewest(data, columns)
+    return solution
+
+
+def _relations(data: LocalData, X: Sparse, free: Floats) -> Relations | None:
+    """Among the `free` columns, with the intercept counted as the first."""
+    order = np.roll(np.flatnonzero(free), int(data.intercept))
+    if order.size > data.totals.rows and not plan.gram_fits(order.size):  # so many relations are not worth naming
+        return Relations(order[:0], sparse.csr_array((0, data.width)))
+    if (found := rank.find(X[:, order], data.intercept)) is None:
+        return None
+    return Relations(order[found.dependent], found.null @ sparse.eye_array(data.width, format="csr")[order])
+
+
+def _fit(objective: Objective, pairs: Pairs, start: Floats, settings: Settings) -> Solution:
+    """The optimum of pairs that have one."""
+    unit, weights, total = objective.light_weight, pairs.weights[pairs.case], max(pairs.weights.sum(), 1.0)
+    ridge = np.tile(objective.ridge / unit, len(start))
+    norms = np.sqrt(weights @ pairs.matrix.power(2) + ridge)
+    theta, norms = start.ravel() * norms, norms + (norms == 0)
+    # An error in one light row's probability shows at least this much, even if its columns are in all the rows.
+    enough = max(min(settings.tol, rules.PROVING_TOL) / 3, min(1e-14 * total, 1e-6)) / math.sqrt(total)
+    solution = Solution(start, False, [], route=(plan.Route.UNPENALISED,))
+    states = descend(scaled(pairs.matrix, norms), pairs.loss, theta, ridge / norms**2, weights)
+    for step, state in enumerate(islice(states, settings.max_iter + 1)):
+        solution.theta, solution.converged = (state.theta / norms).reshape(start.shape), state.slope <= enough
+        if step:
+            solution.history.append(state.terms.value * unit)
+            settings.report(1)
+        if solution.converged:
+            break
+    return solution
