@@ -24,7 +24,7 @@ def minimise(data: Data, ridge: Floats, settings: Settings, start: Floats | None
             return solution.unshift(shift)
         solution = _route(objective, settings, start)
         unchecked = not (objective.penalised or settings.precise or plan.hessian_fits(data))
-        if unchecked and solution.separation is None and data.width <= data.totals.rows:
+        if unchecked and data.width <= data.totals.rows:
             suspects.examine(objective, solution, lambda start: _route(objective, Settings(1e-8, 200), start).theta)
         if solution.separation is not None:
             solution.blamed = blame.columns(objective, solution.separation)

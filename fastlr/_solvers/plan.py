@@ -223,14 +223,17 @@ _MOST_PAIR_ENTRIES = 2**26  # 800 MB
 def diagnoses_first(data: Data) -> bool:
     """Whether to settle the rank and any separation by sparse products, which takes some hundreds of passes.
 
-    Newton's method needs a few Hessians where there is an optimum, and dozens where there is none.
+    Newton's method needs a few Hessians if there is an optimum. If not it needs dozens, and dense blocks of the rows
+    too if those have offsets or uneven weights.
     """
     if not (isinstance(data, LocalData) and data.design.sparse) or is_small(data):
         return False
     if data.outputs > 1 and 2 * (data.outputs - 1) * (data.design.stored + data.n_rows) > _MOST_PAIR_ENTRIES:
         return False
-    passes = _work(data, Curvature.FULL) / _step_work(data) / data.outputs
-    return not hessian_fits(data) or passes > 100 or (passes > 5 and _has_empty_cell(data))
+    passes = _work(data, Curvature.FULL) / _step_work(data)
+    if passes > 150 or not hessian_fits(data):
+        return True
+    return bool(passes > 5 or data.offset.size or data.weights.size) and _has_empty_cell(data)
 
 
 def _has_empty_cell(data: LocalData) -> bool:

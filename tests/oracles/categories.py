@@ -6,7 +6,6 @@ The suite runs a few draws. `python -m tests.oracles.categories 1000` runs that 
 import collections
 import sys
 import warnings
-from contextlib import nullcontext
 from unittest import mock
 
 import numpy as np
@@ -43,22 +42,16 @@ def standardised(X):
     return (X - X[0]) / np.maximum(np.abs(X - X[0]).max(axis=0), 1e-300)
 
 
-def fitted(model, by_gram, *arguments):
-    """The solver's solution and the kinds of warning, on the route that only large data would take."""
+def recorded(fit, *arguments):
+    """The solver's solution in a fit, and the kinds of warning."""
     solutions, solve = [], large.minimise
 
-    def recorded(*given):
+    def record(*given):
         solutions.append(solve(*given))
         return solutions[-1]
 
-    with (
-        plan.without(Route.COMPILED, Route.NEWTON),
-        mock.patch.object(plan, "FEW_ELEMENTS", 0),
-        mock.patch.object(plan, "gram_fits", lambda width: True) if by_gram else nullcontext(),
-        mock.patch.object(large, "minimise", recorded),
-        warnings.catch_warnings(record=True, action="always") as seen,
-    ):
-        model.fit(*arguments)
+    with mock.patch.object(large, "minimise", record), warnings.catch_warnings(record=True, action="always") as seen:
+        fit(*arguments)
     return solutions[-1], {each.category for each in seen}
 
 
@@ -76,8 +69,13 @@ def trial(seed):
     factors = 1.0 * (random.random(p) < random.choice([0, 0, 0.3]))
     factors[random.integers(p)] = 0
     free = np.flatnonzero(factors == 0)
-    model = fastlr.LogisticRegression(1.0, penalty_factor=factors) if factors.any() else fastlr.LogisticRegression(np.inf)
-    solution, warned = fitted(model, random.random() < 0.4, sparse.csr_array(X), y, weights, offset)
+    model = fastlr.LogisticRegression(1.0 if factors.any() else np.inf, penalty_factor=factors if factors.any() else None)
+    with (
+        plan.without(Route.COMPILED, Route.NEWTON),
+        mock.patch.object(plan, "FEW_ELEMENTS", 0),  # so that X stays sparse
+        mock.patch.object(plan, "gram_fits", return_value=random.random() < 0.4),
+    ):
+        solution, warned = recorded(model.fit, sparse.csr_array(X), y, weights, offset)
     assert solution.route == (Route.UNPENALISED,), "another route"
 
     ranks = [rank(X[:, free[:count]]) for count in range(free.size + 1)]

@@ -23,11 +23,12 @@ Vector = dict[int, float]
 
 _MOST_SOLVES = 64
 _MOST_PRODUCTS = 2000  # for one solve
-_NOISE = 1e-7  # in a null vector that began with entries of about 1, for columns of unit norm
+# For null vectors that began with entries of about 1, and columns of unit norm.
+_NOISE, _NEGLIGIBLE, _CLEAR = 1e-10, 1e-7, 1e-4
 
 
-def find(X: Sparse, intercept: bool) -> Relations | None:
-    """For columns with any intercept first. It is None if some are too nearly dependent to tell."""
+def find(X: Sparse) -> Relations | None:
+    """The relations, or None if some columns are too nearly dependent to tell."""
     norms = column_norms(X)
     used, empty = np.flatnonzero(norms), np.flatnonzero(norms == 0)
     X = X[:, used] if empty.size else X
@@ -35,7 +36,7 @@ def find(X: Sparse, intercept: bool) -> Relations | None:
         by_gram = relations.from_gram(X, (X.T @ X).toarray())
         found = None if by_gram is None else by_gram[1]
     else:
-        found = _by_solves(scaled(X, norms[used]), norms[used], _full_sets(X) if intercept else [])
+        found = _by_solves(scaled(X, norms[used]), norms[used], _full_sets(X))
     if found is None:
         return None
     each, dependent = sparse.eye_array(norms.size, format="csr"), np.append(used[found.dependent], empty)
@@ -44,37 +45,39 @@ def find(X: Sparse, intercept: bool) -> Relations | None:
 
 
 def _full_sets(X: Sparse) -> list[Floats]:
-    """The null vector of each run of columns that sums to the first. It saves a solve for each full set of dummies."""
-    ends, found, first = np.cumsum(np.bincount(X.indices, minlength=X.shape[1])), [], 1
-    sums = np.cumsum(np.random.default_rng(0).random(X.shape[0]) @ X)
-    lasts = np.minimum(np.searchsorted(ends, ends + ends[0]), ends.size - 1)
-    for before in np.flatnonzero(np.abs(sums[lasts] - sums - sums[0]) < 1e-11 * sums[0]):
-        if before + 1 >= first:
-            vector = np.zeros(ends.size)
-            vector[0], vector[before + 1 : lasts[before] + 1] = -1, 1
-            if not (X @ vector).any():
-                found.append(vector)
-                first = lasts[before] + 1
-    return found
+    """Each run of columns that sums to 1 in every row, less the first such run. Each of these saves a solve."""
+    weights, filled = np.random.default_rng(0).random(X.shape[0]), np.diff(X.indptr) > 0
+    by_entry = weights.repeat(np.diff(X.indptr))  # a run that has each row once has the sum of these weights
+    ends, sums = (np.append(0, np.cumsum(np.bincount(X.indices, each))) for each in (None, by_entry))
+    stops = np.minimum(np.searchsorted(ends, ends + filled.sum()), X.shape[1])
+    runs, covered, places = [], 0, np.arange(X.shape[1])
+    for start in np.flatnonzero(np.isclose(sums[stops] - sums, weights @ filled, rtol=1e-10, atol=0)):
+        if start >= covered and (X @ (run := 1.0 * ((start <= places) & (places < stops[start]))) == filled).all():
+            runs.append(run)
+            covered = stops[start]
+    return [run - runs[0] for run in runs[1:]]
 
 
 def _by_solves(X: Sparse, norms: Floats, known: list[Floats]) -> Relations | None:
     """X has been divided by its columns' `norms`. The `known` null vectors, and the result, are for X as it was."""
     width, counts, random = X.shape[1], np.bincount(X.indices), np.random.default_rng(0)
     wide, local = [vector * norms for vector in known], {}
-    free = np.ones(width)
+    free, next_attempt, per_row = np.ones(width), 0, math.inf
     for vector in wide:
-        free[1 + np.argmax((counts * (vector != 0))[1:])] = 0
+        free[np.argmax(counts * (vector > 0))] = 0
     for solves in range(_MOST_SOLVES):
         if (vector := _null_part(X, free, random.standard_normal(width))) is None:
             return None
-        if not vector.any():
+        if np.abs(vector).max() < _CLEAR:
             break
-        # An attempt that fails is costly, so they grow rarer.
-        if solves.bit_count() < 2 and (local := _eliminated(X, np.flatnonzero(vector), counts)):
-            break
+        # An attempt that fails is costly, so wait while whole categories are still dropping out.
+        per_row, before = counts[vector != 0].sum() / X.shape[0], per_row
+        if solves >= next_attempt and (per_row < 2.5 or per_row > before - 0.5):
+            if local := _eliminated(X, np.flatnonzero(vector), counts):
+                break
+            next_attempt = solves + 1 + solves // 2
         wide.append(vector)
-        free[np.argmax(counts * (np.abs(vector) > 1e3 * _NOISE))] = 0
+        free[np.argmax(counts * (np.abs(vector) > _CLEAR))] = 0
     found = _echelon([*local.values(), *(_entries(np.flatnonzero(each), each[each != 0]) for each in wide)], width)
     found = _echelon([found[j] for j in sorted(found)], width)  # in this order, none is left in another's relation
     dependent, ends = np.array(list(found), np.intp), np.cumsum([0, *map(len, found.values())])
@@ -108,7 +111,7 @@ def _eliminated(X: Sparse, columns: Indices, counts: Indices) -> dict[int, Vecto
         _entries(width + X.indices[start:end], X.data[start:end]) | {j: 1.0}
         for j, start, end in zip(columns.tolist(), X.indptr, X.indptr[1:], strict=False)
     )
-    return _echelon(vectors, width, min(20 * X.nnz, X.nnz + 10**7) + 10**5)
+    return _echelon(vectors, width, 4 * X.nnz + 10**6)
 
 
 def _entries(keys: Indices, values: Floats) -> Vector:
@@ -125,7 +128,9 @@ def _echelon(vectors: Iterable[Vector], width: int, most_work: float = math.inf)
             if (key := -heapq.heappop(waiting)) not in vector:
                 continue
             if key not in by_last:
-                if key >= width:
+                if abs(vector[key]) < _NEGLIGIBLE:
+                    del vector[key]
+                elif key >= width:
                     break
                 continue
             if (most_work := most_work - len(by_last[key])) < 0:
@@ -134,7 +139,7 @@ def _echelon(vectors: Iterable[Vector], width: int, most_work: float = math.inf)
             for other, value in by_last[key].items():
                 if (before := vector.pop(other, 0.0)) == 0:
                     heapq.heappush(waiting, -other)
-                if abs(after := before - share * value) > 10 * _NOISE * abs(before):
+                if abs(after := before - share * value) > _NOISE * abs(before):
                     vector[other] = after
         if vector:
             pivot = vector[last := max(vector)]

@@ -47,7 +47,8 @@ def minimise(objective: Objective, start: Floats, settings: Settings) -> Solutio
     solution.theta = reduced(theta)
     if np.abs(pairs.matrix @ (solution.theta.ravel() - theta)).max(initial=0) > 1e-6:
         return None
-    solution.dependent = diagnose.partners(relations, norms, data.shift)
+    shift = np.zeros(data.n_columns) if data.intercept and data.shift is None else data.shift
+    solution.dependent = diagnose.partners(relations, norms, shift)
     point = objective.at(solution.theta)
     solution.history = solution.history or [point.value]
     if not stages:
@@ -76,7 +77,7 @@ def _relations(data: LocalData, X: Sparse, free: Floats) -> Relations | None:
     order = np.roll(np.flatnonzero(free), int(data.intercept))
     if order.size > data.totals.rows and not plan.gram_fits(order.size):  # so many relations are not worth naming
         return Relations(order[:0], sparse.csr_array((0, data.width)))
-    if (found := rank.find(X[:, order], data.intercept)) is None:
+    if (found := rank.find(X[:, order])) is None:
         return None
     return Relations(order[found.dependent], found.null @ sparse.eye_array(data.width, format="csr")[order])
 
