@@ -51,7 +51,7 @@ def from_gram(rows: Sparse, gram: Floats) -> tuple[Floats, Relations] | None:
         left = rows @ (found := sparse.csr_array(null))
         inexact = np.flatnonzero(column_norms(left) > ROUNDING / 10 * terms.sum(axis=0))
         if not inexact.size:
-            triangle[:, dependent] -= triangle @ found
+            triangle[:, dependent] -= np.asarray(triangle @ found)
             return triangle, Relations(dependent, found.T.tocsr())
         errors = (rows.T @ left[:, inexact]).toarray()[kept]
         null[np.ix_(kept, inexact)] -= cho_solve((factor, False), errors, check_finite=False)

@@ -23,10 +23,9 @@ def dependent_columns(triangle: Floats, shift: Floats | None, intercept: bool) -
     order = np.roll(np.arange(width), int(intercept))
     triangle = triangle[:, order]
     norms = np.linalg.norm(triangle, axis=0)
-    if width >= _MANY_COLUMNS and shift is None:
-        if found := relations.from_gram(sparse.csr_array(triangle), triangle.T @ triangle):
-            named = partners(found[1], norms, None)
-            return {int(order[j]): order[others].tolist() for j, others in named.items()}
+    by_gram = width >= _MANY_COLUMNS and shift is None  # a shifted column's stored values have rounding of their own
+    if by_gram and (found := relations.from_gram(sparse.csr_array(triangle), triangle.T @ triangle)):
+        return {int(order[j]): order[others].tolist() for j, others in partners(found[1], norms, None).items()}
     triangle = stacked_triangle([triangle])
     levels = np.zeros(width) if shift is None else np.append(0.0, shift)
     # What rounding may leave of an exact relation: ours, on the shifted columns, and that of the values as stored.

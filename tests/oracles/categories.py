@@ -69,7 +69,9 @@ def trial(seed):
     factors = 1.0 * (random.random(p) < random.choice([0, 0, 0.3]))
     factors[random.integers(p)] = 0
     free = np.flatnonzero(factors == 0)
-    model = fastlr.LogisticRegression(1.0 if factors.any() else np.inf, penalty_factor=factors if factors.any() else None)
+    model = fastlr.LogisticRegression(
+        1.0 if factors.any() else np.inf, penalty_factor=factors if factors.any() else None
+    )
     with (
         plan.without(Route.COMPILED, Route.NEWTON),
         mock.patch.object(plan, "FEW_ELEMENTS", 0),  # so that X stays sparse

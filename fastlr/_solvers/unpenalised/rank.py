@@ -7,7 +7,7 @@ finds all the rest at once.
 
 import heapq
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 from scipy import sparse
@@ -63,8 +63,8 @@ def _by_solves(X: Sparse, norms: Floats, known: list[Floats]) -> Relations | Non
     width, counts, random = X.shape[1], np.bincount(X.indices), np.random.default_rng(0)
     wide, local = [vector * norms for vector in known], {}
     free, next_attempt, per_row = np.ones(width), 0, math.inf
-    for vector in wide:
-        free[np.argmax(counts * (vector > 0))] = 0
+    for each in wide:
+        free[np.argmax(counts * (each > 0))] = 0
     for solves in range(_MOST_SOLVES):
         if (vector := _null_part(X, free, random.standard_normal(width))) is None:
             return None
@@ -80,13 +80,17 @@ def _by_solves(X: Sparse, norms: Floats, known: list[Floats]) -> Relations | Non
         free[np.argmax(counts * (np.abs(vector) > _CLEAR))] = 0
     found = _echelon([*local.values(), *(_entries(np.flatnonzero(each), each[each != 0]) for each in wide)], width)
     found = _echelon([found[j] for j in sorted(found)], width)  # in this order, none is left in another's relation
-    dependent, ends = np.array(list(found), np.intp), np.cumsum([0, *map(len, found.values())])
-    values = np.array([value for vector in found.values() for value in vector.values()])
-    places = np.array([j for vector in found.values() for j in vector], np.intp)
-    null = sparse.csr_array((values, places, ends), (dependent.size, width))
-    if (column_norms(X @ null.T) > 1e-9 * column_norms(null.T)).any():
+    dependent, null = np.array(list(found), np.intp), _stacked(found.values(), width)
+    inexact = np.flatnonzero(column_norms(X @ null.T) > relations.ROUNDING * column_norms(null.T))
+    if inexact.size > _MOST_SOLVES:
         return None
-    return Relations(dependent, sparse.diags_array(norms[dependent]) @ scaled(null, norms))
+    for j, rough in zip(dependent[inexact].tolist(), null[inexact].toarray(), strict=True):
+        columns = np.flatnonzero(rough)
+        exact = _null_part(X[:, columns], np.ones(columns.size), rough[columns] / np.abs(rough).max())
+        if exact is None or not exact[-1]:
+            return None
+        found[j] = _entries(columns, exact / exact[-1])
+    return Relations(dependent, sparse.diags_array(norms[dependent]) @ scaled(_stacked(found.values(), width), norms))
 
 
 def _null_part(X: Sparse, free: Floats, vector: Floats) -> Floats | None:
@@ -116,6 +120,12 @@ def _eliminated(X: Sparse, columns: Indices, counts: Indices) -> dict[int, Vecto
 
 def _entries(keys: Indices, values: Floats) -> Vector:
     return dict(zip(keys.tolist(), values.tolist(), strict=True))
+
+
+def _stacked(vectors: Collection[Vector], width: int) -> Sparse:
+    values = np.array([value for vector in vectors for value in vector.values()])
+    places = np.array([j for vector in vectors for j in vector], np.intp)
+    return sparse.csr_array((values, places, np.cumsum([0, *map(len, vectors)])), (len(vectors), width))
 
 
 def _echelon(vectors: Iterable[Vector], width: int, most_work: float = math.inf) -> dict[int, Vector]:
