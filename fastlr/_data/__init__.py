@@ -5,6 +5,7 @@ the slopes and then the intercept, if any. They apply to `X - shift`, so only th
 """
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
@@ -70,7 +71,7 @@ class Totals(NamedTuple):
 
     @property
     def weight(self) -> float:
-        return float(self.classes.sum())
+        return math.fsum(self.classes.tolist())
 
 
 class Magnitudes(NamedTuple):

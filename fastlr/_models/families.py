@@ -12,7 +12,7 @@ from functools import cache, cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._kernels import Floats, Matrix, Vectors, aligned, binary, multinomial, predict
+from fastlr._kernels import Floats, Matrix, Vectors, aligned, binary, multinomial, predict, scalar
 from fastlr._machine.board import PARTS, Team
 from fastlr._machine.lanes import STRIDE
 
@@ -57,6 +57,10 @@ class Family(ABC):
         """For each output, the probability of its class."""
 
     @abstractmethod
+    def class_probabilities(self, margins: Floats) -> Floats:
+        """The probability of every class, from the margins of the outputs."""
+
+    @abstractmethod
     def ruling_out(self, classes: NDArray[np.bool_], weights: Floats, offset: Floats) -> tuple[Floats, Floats]:
         """The weights and offsets of rows that cannot have some classes. The mask has shape `(classes, rows)`."""
 
@@ -88,12 +92,6 @@ class Family(ABC):
         """The same model in the form that inference uses, in which each class is compared with the first."""
         return theta - theta[0] if self.redundant else theta
 
-    def class_probabilities(self, margins: Floats) -> Floats:
-        """The probability of every class, from the margins of the outputs."""
-        margins = self.by_class(margins)
-        odds = np.exp(margins - margins.max(axis=0))
-        return np.asarray(odds / odds.sum(axis=0))
-
 
 @dataclass(frozen=True)
 class Binary(Family):
@@ -104,7 +102,7 @@ class Binary(Family):
 
     def class_weights(self, y: Floats, weights: Floats | None) -> Floats:
         if weights is None:
-            return np.array([y.size - (events := y.sum()), events])
+            return np.array([y.size - (events := np.add.reduce(y)), events])
         return np.array([np.einsum("i,i", weights, 1 - y), np.einsum("i,i", weights, y)])
 
     def null_intercepts(self, class_weights: Floats, mean_offset: Floats) -> Floats:
@@ -119,6 +117,11 @@ class Binary(Family):
     def probabilities(self, margins: Floats) -> Floats:
         with np.errstate(over="ignore"):
             return np.asarray(1 / (1 + np.exp(-margins)))
+
+    def class_probabilities(self, margins: Floats) -> Floats:
+        both = np.concatenate([-margins, margins])
+        scalar.sigmoids(None, False, flat := both.ravel(), flat)
+        return flat.reshape(both.shape)
 
     def ruling_out(self, classes: NDArray[np.bool_], weights: Floats, offset: Floats) -> tuple[Floats, Floats]:
         """A row with one class left is certain, and so says nothing of the parameters."""
@@ -169,7 +172,10 @@ class Softmax(Family):
         return predict.softmax, out
 
     def probabilities(self, margins: Floats) -> Floats:
-        return self.class_probabilities(margins)
+        odds = np.exp(margins - margins.max(axis=0))
+        return np.asarray(odds / odds.sum(axis=0))
+
+    class_probabilities = probabilities
 
     def ruling_out(self, classes: NDArray[np.bool_], weights: Floats, offset: Floats) -> tuple[Floats, Floats]:
         return weights, np.where(classes, NEVER, offset)

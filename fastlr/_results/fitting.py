@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from fastlr._data import Data, NotFiniteError
+from fastlr._data import Data, NotFiniteError, blas
 from fastlr._data.local.data import LocalData
 from fastlr._inputs import caller
 from fastlr._inputs.arguments import Options
@@ -12,7 +12,7 @@ from fastlr._results import messages
 from fastlr._results.logit import LogitResult
 from fastlr._solvers.estimate import Estimate
 from fastlr._solvers.smooth import maximum_likelihood
-from fastlr._statistics import blas, covariance
+from fastlr._statistics import covariance
 from fastlr._statistics.rows import FittedRows
 from fastlr.exceptions import CollinearityWarning, ConvergenceWarning, SeparationWarning
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastlr._data import blas
 from fastlr._inputs import caller, numbers
 from fastlr._inputs.coding import Coding
 from fastlr._inputs.problem import Response
@@ -16,7 +17,7 @@ from fastlr._kernels import Floats
 from fastlr._results import comparison, messages, new_rows, reports
 from fastlr._results.table import Table
 from fastlr._solvers.estimate import Estimate
-from fastlr._statistics import blas, parameters, wald
+from fastlr._statistics import parameters, wald
 from fastlr._statistics.covariance import Covariance
 from fastlr._statistics.estimability import Estimability, estimability
 from fastlr._statistics.rows import FittedRows

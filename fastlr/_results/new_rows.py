@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlr._data import blas
 from fastlr._data.local import blocks
 from fastlr._data.local.data import LocalData
 from fastlr._data.local.design import Design
@@ -16,7 +17,7 @@ from fastlr._kernels import Floats
 from fastlr._models.families import BINARY
 from fastlr._results.predictor import NEEDS_OFFSET, PROBABILITIES, predict
 from fastlr._solvers.estimate import Estimate
-from fastlr._statistics import blas, wald
+from fastlr._statistics import wald
 from fastlr._statistics.covariance import Covariance
 from fastlr._statistics.estimability import Estimability
 from fastlr._statistics.probabilities import log_odds, ruled_out

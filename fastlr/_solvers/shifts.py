@@ -7,7 +7,8 @@ def shifted(theta: Floats, shift: Floats | None) -> Floats:
     """The parameters for `X - shift`, from those for X."""
     theta = theta.copy()
     if shift is not None:
-        theta[:, -1] += theta[:, :-1] @ shift
+        intercepts = theta[:, -1]
+        intercepts += theta[:, :-1].dot(shift)
     return theta
 
 
@@ -16,7 +17,8 @@ def shifted_root(root: Floats, shift: Floats | None) -> Floats:
     if shift is None:
         return root
     blocks = root.reshape(len(root) // (shift.size + 1), shift.size + 1, root.shape[1]).copy()
-    blocks[:, -1] += shift @ blocks[:, :-1]
+    intercepts = blocks[:, -1]
+    intercepts += shift @ blocks[:, :-1]
     return blocks.reshape(root.shape)
 
 

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlr._data import Data
+from fastlr._data import Data, blas
 from fastlr._inputs.clusters import TooFewUnitsError
 from fastlr._inputs.problem import Problem, Response
 from fastlr._kernels import Floats
 from fastlr._solvers.estimate import Estimate
-from fastlr._statistics import blas, sandwich
+from fastlr._statistics import sandwich
 
 _MOST_UNSEEN = 0.1  # of a variance. A sandwich that misses less has an error that is within about 5%.
 _ROUNDING = 1e-6  # of the model's error

@@ -6,16 +6,17 @@ from functools import cached_property
 
 import numpy as np
 
-from fastlr._data import Data
+from fastlr._data import Data, blas
 from fastlr._data.local.data import LocalData
 from fastlr._data.local.design import dense_gram_work
 from fastlr._kernels import Floats
 from fastlr._kernels.small import firth, newton, profile
-from fastlr._machine.threads import get_num_threads, parallel_map, serial_blas
+from fastlr._machine.threads import get_num_threads, parallel_map
 from fastlr._solvers import constrained, plan, small
 from fastlr._solvers.estimate import Estimate
 from fastlr._solvers.shifts import shifted_root
 
+_THREAD_WORK = 1e6  # less is not worth a trip to the pool
 _SLICE_WORK = 2e6  # for one compiled call, so that Ctrl-C is answered
 
 _Problem = tuple[Floats, Floats, Floats, Floats, bool]
@@ -94,9 +95,9 @@ class Profiles:
             space = np.empty(width), newton.workspace(data.n_rows, width), firth.workspace(data.n_rows, width)
             compiled(problem, some, space)
 
-        with serial_blas():
+        with blas.one_thread(data.width, data.n_rows):
             problem = self._problem(data)
-        slices = min(count, max(get_num_threads(), int(work / _SLICE_WORK)))
+        slices = min(count, max(get_num_threads() if work > _THREAD_WORK else 1, int(work / _SLICE_WORK)))
         parallel_map(run, [slice(k * count // slices, (k + 1) * count // slices) for k in range(slices)])
 
     @np.errstate(all="ignore")  # a row without weight may hold anything

@@ -11,6 +11,7 @@ import numpy as np
 from fastlr._data import Data, Indices, Measure
 from fastlr._kernels import ABSENT, Floats
 from fastlr._solvers.estimate import Estimate
+from fastlr._solvers.shifts import shifted, shifted_root
 from fastlr._statistics import scores
 
 Roots = tuple[Floats, Floats | None, Floats | None]
@@ -28,8 +29,8 @@ class Middle:
     """
 
     def __init__(self, data: Data, estimate: Estimate) -> None:
-        centred = estimate.shifted(data.shift)
-        self.data, self.theta, self.root, self.unwhiten = data, centred.theta, centred.root, estimate.root
+        self.data, self.unwhiten = data, estimate.root
+        self.theta, self.root = shifted(estimate.theta, data.shift), shifted_root(estimate.root, data.shift)
 
     def dispersed(self, df: float) -> Roots:
         """The model's covariance times Pearson's statistic over its degrees of freedom."""

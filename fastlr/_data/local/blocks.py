@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from fastlr._data import Block, Measure
+from fastlr._data import Block, Measure, blas
 from fastlr._data.local.design import Piece
 from fastlr._kernels import ABSENT, Floats, aligned, gram
 from fastlr._machine.lanes import WIDTH
-from fastlr._machine.threads import serial_blas
 
 if TYPE_CHECKING:
     from fastlr._data.local.data import LocalData
@@ -38,7 +37,7 @@ def _map(data: "LocalData", visit: Callable[[Iterator[Block]], Result], extra: F
                 yield _block(data, piece, slice(top, min(top + size, piece.rows.stop)), extra)
 
     work = 4 * data.n_rows * (data.width + 12) * data.outputs
-    with serial_blas():
+    with blas.one_thread(data.width * data.outputs, data.n_rows):
         return data.design.map_chunks(lambda pieces: visit(blocks(pieces)), work, floats)
 
 

@@ -40,7 +40,8 @@ class LocalData:
     ) -> None:
         self.design, self.y = design.by_rows() if family.outputs > 1 else design, read_only(y)
         self.design.protect()
-        self.weights, self.offset = (read_only(each) if each.size else each for each in (weights, offset))
+        self.weights = read_only(weights) if weights.size else weights
+        self.offset = read_only(offset) if offset.size else offset
         self.family, self.outputs, self.intercept, self.shift = family, family.outputs, intercept, shift
         self.n_rows, self.n_columns = design.n, design.p
         self.width = design.p + intercept

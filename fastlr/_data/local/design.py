@@ -32,6 +32,7 @@ _BLAS_WIDTH = 1024  # from here BLAS forms a Gram matrix faster than our kernel,
 _BLAS_TILE_WIDTH = 160  # and from here, if the tile exists
 _TILE_ROWS = 1024  # enough for BLAS to reach its speed
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_UNSIGNED = {4: np.dtype(np.uint32), 8: np.dtype(np.uint64)}
 
 
 def dense_gram_work(rows: Any, width: int) -> Any:
@@ -41,7 +42,7 @@ def dense_gram_work(rows: Any, width: int) -> Any:
 
 def read_only(array: Any) -> Any:
     """A view through which nothing can be written."""
-    (view := array.view()).setflags(write=False)
+    (view := array.view()).setflags(False)
     return view
 
 
@@ -102,14 +103,13 @@ class Design:
         self.sparse = not isinstance(X, np.ndarray)
         self.matrix: Matrix = None  # stays None if the kernels cannot read X in place
         if self.sparse:
-            unsigned = X.indices.dtype.str.replace("i", "u")
-            self.matrix = Csr(X.data, X.indices.view(unsigned), X.indptr, self.p)
+            self.matrix = Csr(X.data, X.indices.view(_UNSIGNED[X.indices.itemsize]), X.indptr, self.p)
         elif X.dtype in _FLOATS and X.flags.forc:  # aligned or not: arrays that came over a network seldom are
             self.matrix = X
         elif X.size <= _CONVERTED_ELEMENTS:
             self.matrix = X = X.astype(np.float64)
         self.X = X
-        self.stored: int = X.nnz if self.sparse else X.size
+        self.stored: int = X.indptr.item(-1) if self.sparse else X.size
         self.work = self.stored * (SPARSE_WORK if self.sparse else 1) + ROW_WORK * self.n
 
     def protect(self) -> None:

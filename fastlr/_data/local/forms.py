@@ -56,7 +56,7 @@ class SparseColumns(Design):
         self.work = self.stored * SPARSE_WORK + ROW_WORK * self.n
         # SciPy's own transpose takes longer than a small product.
         parts = {"data": X.data, "indices": X.indices, "indptr": X.indptr}
-        self.transposed = Design(SimpleNamespace(**parts, shape=(self.p, self.n), nnz=self.stored))
+        self.transposed = Design(SimpleNamespace(**parts, shape=(self.p, self.n)))
 
     def protect(self) -> None:
         """Fits read only `X`, which is a copy."""
