@@ -20,7 +20,10 @@ from fastlr._data.local.prediction import MARGINS, predictions
 from fastlr._inputs import matrices
 from fastlr._kernels import ABSENT, Floats
 from fastlr._models.families import BINARY, family_for
+from fastlr._solvers import plan
 from fastlr._solvers.copies import centred_for
+from fastlr._solvers.objective import Objective
+from fastlr._solvers.truncated.two_classes import TwoClasses
 
 _ROWS = 240
 
@@ -85,6 +88,8 @@ def _readers(design: Design, y: Floats) -> None:
             data.evaluate(np.zeros((outputs, data.width)), curvature=curvature)
         data.evaluate(*np.zeros((2, outputs, data.width)))
         data.magnitudes()
+        if family == BINARY:
+            TwoClasses(Objective(data, np.ones(data.width)), data).product(np.zeros(data.width))
         data.term_sums(*np.zeros((2, outputs, data.width)))
         predictions(family, design, np.zeros((outputs, design.p)), np.zeros(outputs), ABSENT, MARGINS)
         gradients(data, data.subset(np.arange(2)), np.array([0, 1, design.p]), [np.zeros((outputs, 3))])
@@ -105,6 +110,9 @@ def _fixed_types(X: Floats, y: Floats, wide: Floats) -> None:
     fastlr.logit_many(X, y[:, None])
     fastlr.scan(X, y)
     fastlr.logistic_path(X, y, Cs=5)
+    with plan.without(plan.Route.COMPILED, plan.Route.LBFGS):
+        for form, C in itertools.product((X, *_as_csr(wide, np.float64)), (1, 1e9)):
+            fastlr.LogisticRegression(C, max_iter=30).fit(form, np.arange(_ROWS) % 3)
     # More active columns than a Gram matrix suits.
     many = sparse.random_array((2000, 6000), density=0.002, format="csr", rng=0)
     for ratio in (0, 1):

@@ -47,6 +47,20 @@ def route(request):
 
 
 @pytest.fixture
+def routes(monkeypatch):
+    """The route of each fit that a `LogisticRegression` makes in the test."""
+    from fastlr._estimators import single
+
+    def record(solution, *arguments):
+        taken.append(solution.route)
+        return findings_of(solution, *arguments)
+
+    taken, findings_of = [], single.findings_of
+    monkeypatch.setattr(single, "findings_of", record)
+    return taken
+
+
+@pytest.fixture
 def frame():
     random, n = np.random.default_rng(3), 400
     table = pd.DataFrame(

@@ -18,8 +18,6 @@ from fastlr._machine.lanes import (
     WIDTH,
     Lanes,
     column_totals,
-    first,
-    gather,
     item,
     load,
     load_column,
@@ -33,7 +31,6 @@ from fastlr._machine.lanes import (
     total,
     transposed,
     unzipped,
-    where,
     zero_square,
 )
 
@@ -160,77 +157,40 @@ def _column_pack(X: Matrix, shift: Floats, start: int, count: int, factors: Floa
             store(tile, j * tile.shape[1] + at + i, WIDTH, x * load(factors, i, WIDTH))
 
 
-# Sparse rows. If they are short, the entries of many rows are handled together in a window, since a loop for each row
-# would end in a mispredicted branch. Adding 0 to an element of `indptr` makes it an int64.
-
-_WINDOW = SCRATCH - 4 * WIDTH
+# Sparse rows, an entry at a time: gathering entries into lanes costs more than it saves.
 
 
 @inner
-def _are_short(indptr: Any, start: int, count: int) -> bool:
-    return indptr[start + count] - indptr[start] < 20 * count
+def _entry(X: Matrix, shift: Floats, at: int) -> float:
+    return item(X.data, at) - item(shift, X.indices[uint64(at)])
 
 
 @inner
-def _entry_products(X: Matrix, shift: Floats, at: int, count: int, coef: Floats) -> Lanes:
-    x = load(X.data, at, count) - where(first(count), gather(shift, X.indices, at, count), 0.0)
-    return x * gather(coef, X.indices, at, count)
-
-
-@inner
-def _add_entry(X: Matrix, shift: Floats, at: int, factor: float, form: int, out: Floats) -> None:
-    j = X.indices[uint64(at)]
-    x = item(X.data, at) - item(shift, j)
-    out[j] += _term(x, factor, form)
+def _product(X: Matrix, shift: Floats, at: int, coef: Floats) -> float:
+    return _entry(X, shift, at) * item(coef, X.indices[uint64(at)])
 
 
 def _sparse_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, last_use: bool, out: Floats) -> None:
-    indptr = X.indptr
-    if not _are_short(indptr, start, count):
-        for i in range(count):
-            sums, end = splat(0.0), indptr[start + i + 1] + 0
-            for k in range(indptr[start + i], end, WIDTH):
-                sums += _entry_products(X, shift, k, end - k, coef)
-            out[i] += total(sums)
-        return
-    products, last = scratch(), indptr[start + count] + 0
-    base = filled = indptr[start] + 0
     for i in range(count):
-        sums, k, end = splat(0.0), indptr[start + i] + 0, indptr[start + i + 1] + 0
-        while True:
-            if min(k + 2 * WIDTH, last) > filled:
-                base, filled = k, min(k + _WINDOW, last)
-                for at in range(base, filled, WIDTH):
-                    store(products, at - base, WIDTH, _entry_products(X, shift, at, filled - at, coef))
-            sums += where(first(end - k), load(products, k - base, WIDTH), 0.0)
-            sums += where(first(end - k - WIDTH), load(products, k - base + WIDTH, WIDTH), 0.0)
-            k += 2 * WIDTH
-            if k >= end:
-                break
-        out[uint64(i)] += total(sums)
+        at, end = X.indptr[uint64(start + i)] + 0, X.indptr[uint64(start + i + 1)] + 0
+        a = b = c = d = 0.0  # four sums, so that none waits for the last addition
+        while at + 4 <= end:
+            a += _product(X, shift, at, coef)
+            b += _product(X, shift, at + 1, coef)
+            c += _product(X, shift, at + 2, coef)
+            d += _product(X, shift, at + 3, coef)
+            at += 4
+        while at < end:
+            a += _product(X, shift, at, coef)
+            at += 1
+        out[uint64(i)] += (a + b) + (c + d)
 
 
 def _sparse_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, form: int, out: Floats) -> None:
-    indptr = X.indptr
-    if not _are_short(indptr, start, count):
-        for i in range(count):
-            factor = item(factors, i)
-            for at in range(indptr[start + i], indptr[start + i + 1]):
-                _add_entry(X, shift, at, factor, form, out)
-        return
-    spread, base = scratch(), indptr[start] + 0
     for i in range(count):
-        factor, k, end = item(factors, i), indptr[start + i] + 0, indptr[start + i + 1] + 0
-        while True:
-            store(spread, k - base, WIDTH, factor)
-            store(spread, k - base + WIDTH, WIDTH, factor)
-            k = min(k + 2 * WIDTH, end)
-            if k - base >= _WINDOW or (k == end and i == count - 1):
-                for at in range(base, k):
-                    _add_entry(X, shift, at, item(spread, at - base), form, out)
-                base = k
-            if k == end:
-                break
+        factor = item(factors, i)
+        for at in range(X.indptr[uint64(start + i)], X.indptr[uint64(start + i + 1)]):
+            out[X.indices[uint64(at)]] += _term(_entry(X, shift, at), factor, form)
 
 
 def _sparse_pack(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, tile: Floats, at: int) -> None:

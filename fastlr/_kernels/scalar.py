@@ -75,6 +75,12 @@ def exp_negative(x: Lanes) -> Lanes:
 
 
 @inner
+def short_exp_negative(x: Lanes) -> Lanes:
+    """exp(-|x|), to the digits of a float32."""
+    return _exp_negative(x, _SHORT_EXP)
+
+
+@inner
 def log1p_unit(x: Lanes) -> Lanes:
     """log(1 + x) for 0 ≤ x ≤ 1."""
     return _log1p_unit(x, _ATANH)

@@ -363,21 +363,6 @@ def load(e: _Emitter, array: _Value, at: _Value, count: _Value) -> Any:
     return _VECTOR(None) if array.type == types.none else e.read([e.address(array, at)], count)[0]
 
 
-@_instruction(_lanes)
-def gather(e: _Emitter, array: _Value, positions: _Value, at: _Value, count: _Value) -> Any:
-    """`array[positions[at:]]`, for up to `count` positions. The other lanes hold `array[0]`. `None` holds zeros.
-
-    These are eight plain loads, which beat a gather instruction on most processors.
-    """
-    if array.type == types.none:
-        return _VECTOR(None)
-    base, result = e.address(array, _Value(types.int64, _I64(0))), _VECTOR(None)
-    for lane, position in enumerate(e.read_singly(e.address(positions, at), count)):
-        value = e.builder.load(e.builder.gep(base, [e.builder.zext(position, _I64)]))
-        result = e.builder.insert_element(result, value, _I32(lane))
-    return result
-
-
 @_instruction(_square)
 def load_square(e: _Emitter, array: _Value, at: _Value, count: _Value, stride: _Value, rows: _Value) -> Any:
     """A `load` from each of up to `rows` rows, `stride` apart. The other rows repeat the last."""
@@ -427,3 +412,38 @@ def prefetch(e: _Emitter, array: _Value, at: _Value) -> None:
     """Ask for a position to be brought into the cache. One past the end is harmless."""
     address = e.builder.bitcast(e.address(array, at), ir.IntType(8).as_pointer())
     e.call("llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))
+
+
+# Float32. Sixteen fill the registers that eight float64s do, for sums that need few digits.
+
+SINGLES = 2 * WIDTH
+_singles = _Vector("Singles", ir.VectorType(ir.FloatType(), SINGLES))
+
+
+@_instruction(_singles)
+def load_singles(e: _Emitter, array: _Value, at: _Value) -> Any:
+    return e.builder.load(e.builder.bitcast(e.address(array, at), _singles.layout.as_pointer()), align=1)
+
+
+@_instruction(types.void)
+def store_singles(e: _Emitter, array: _Value, at: _Value, x: _Value) -> None:
+    e.builder.store(x.value, e.builder.bitcast(e.address(array, at), _singles.layout.as_pointer()), align=1)
+
+
+@_instruction(_singles)
+def splat_singles(e: _Emitter, number: _Value) -> Any:
+    lanes = e.splat(e.context.cast(e.builder, number.value, number.type, types.float32))
+    return e.shuffle(lanes, lanes, [0] * SINGLES)
+
+
+@_instruction(_singles)
+def multiply_add(e: _Emitter, a: _Value, b: _Value, c: _Value) -> Any:
+    """`a * b + c`, for singles."""
+    return e.call("llvm.fmuladd.v16f32", _singles.layout, a.value, b.value, c.value)
+
+
+@_instruction(_lanes)
+def folded(e: _Emitter, x: _Value) -> Any:
+    """Lanes that have the same total as the singles."""
+    halves = (e.shuffle(x.value, x.value, list(range(first, first + WIDTH))) for first in (0, WIDTH))
+    return e.builder.fpext(e.builder.fadd(*halves), _VECTOR)

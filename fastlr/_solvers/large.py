@@ -1,14 +1,19 @@
 """The route for everything but small, plain problems: a sample, then few passes, then Newton's method if needed."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fastlr._data import Data
+from fastlr._data.local.data import LocalData
 from fastlr._kernels import Floats, gram
 from fastlr._machine.threads import serial_blas
 from fastlr._solvers import blame, diagnose, lbfgs, newton, plan, small, suspects, wide
 from fastlr._solvers.copies import centred_for
 from fastlr._solvers.objective import ROUGH, Objective, Settings, Solution
+from fastlr._solvers.rare_columns import Merger
 from fastlr._solvers.shifts import shifted
+from fastlr._solvers.truncated.route import TruncatedNewton
 from fastlr._solvers.unpenalised import route as unpenalised
 
 _LEAST_TOL = 1e-12
@@ -16,7 +21,7 @@ _LEAST_TOL = 1e-12
 
 def minimise(data: Data, ridge: Floats, settings: Settings, start: Floats | None) -> Solution:
     with serial_blas(), np.errstate(all="ignore"):
-        objective = Objective(centred_for(8, data, True) if data.n_rows > data.n_columns else data.centred(), ridge)
+        objective = _centred(data, ridge)
         settings = settings._replace(tol=max(settings.tol, _LEAST_TOL))
         shift = objective.data.shift
         start = None if start is None else shifted(start, shift)
@@ -41,15 +46,74 @@ def _diagnosed_first(objective: Objective, settings: Settings, start: Floats | N
     return first
 
 
+def ridge_path(data: Data, weakest: Floats) -> Callable[[float, Settings, Floats | None], Solution]:
+    """Return a function that fits with a multiple of this ridge, from a start. Every slope must have some."""
+    fits = RidgeFits(objective := _centred(data, weakest))
+    shift = objective.data.shift
+
+    def minimise(factor: float, settings: Settings, start: Floats | None) -> Solution:
+        settings = settings._replace(tol=max(settings.tol, _LEAST_TOL))
+        return fits.minimise(factor, settings, None if start is None else shifted(start, shift)).unshift(shift)
+
+    return minimise
+
+
+def _centred(data: Data, ridge: Floats) -> Objective:
+    return Objective(centred_for(8, data, True) if data.n_rows > data.n_columns else data.centred(), ridge)
+
+
 def _route(objective: Objective, settings: Settings, start: Floats | None) -> Solution:
     """The solution for the shifted columns."""
     data = objective.data
     if plan.reduces_wide(data, objective.ridge) and not settings.precise:
         return _through_rows(objective, settings)
-    start = None if start is None else data.family.centred(start)
+    if objective.penalised and not settings.precise:
+        return RidgeFits(objective).minimise(1.0, settings, start)
+    return _by_passes(objective, settings, None if start is None else data.family.centred(start))
+
+
+class RidgeFits:
+    """Fits on the same centred rows, each with a ridge on every slope. They share any copies of X that they make."""
+
+    def __init__(self, weakest: Objective) -> None:
+        data = weakest.data
+        self.merger = Merger(weakest, data) if isinstance(data, LocalData) and plan.merges_rare_columns(data) else None
+        self.weakest = self.merger.objective if self.merger else weakest
+        self.truncated = TruncatedNewton(self.weakest) if plan.starts_truncated(self.weakest.data) else None
+
+    def minimise(self, factor: float, settings: Settings, start: Floats | None) -> Solution:
+        """Fit with the weakest ridge times this factor."""
+        data, merger = self.weakest.data, self.merger
+        if start is not None:
+            start = data.family.centred(merger.reduce(start) if merger else start)
+        solution = self._minimise(Objective(data, factor * self.weakest.ridge), settings, start)
+        solution.theta = merger.expand(solution.theta) if merger else solution.theta
+        return solution
+
+    def _minimise(self, objective: Objective, settings: Settings, start: Floats | None) -> Solution:
+        if self.truncated:
+            near = start is not None or bool(plan.starting_rows(objective.data))
+            start = _prepared(objective, None)[0] if start is None else start
+            steps = min(settings.max_iter, plan.truncated_steps(objective.data))
+            first = self.truncated.minimise(objective.ridge, start, settings._replace(max_iter=steps), near)
+        elif not plan.turns_to_truncated(objective.data):
+            return _by_passes(objective, settings, start)
+        else:  # L-BFGS needs the fewest passes while it does well. Once it has failed, later fits do not try it.
+            start, ladder, common = _prepared(objective, start)
+            tol = settings.tol if common or not plan.hessian_fits(objective.data) else settings.tol / 8
+            first = lbfgs.minimise(objective, start, ladder[:1], settings._replace(tol=tol), alone=False)
+            if not first.converged and len(first.history) < settings.max_iter:
+                self.truncated = TruncatedNewton(self.weakest)
+                return self._minimise(objective, settings.after(first), first.theta).after(first)
+        if first.converged or len(first.history) >= settings.max_iter:
+            return first
+        return _by_passes(objective, settings.after(first), first.theta if first.history else None).after(first)
+
+
+def _by_passes(objective: Objective, settings: Settings, start: Floats | None) -> Solution:
+    data = objective.data
     if plan.is_small(data):
         return newton.minimise(objective, objective.null() if start is None else start, settings)
-
     start, ladder, common = _prepared(objective, start)
     if not (plan.hessian_fits(data) or settings.precise):
         return _without_newton(objective, start, ladder, settings)
@@ -62,8 +126,7 @@ def _route(objective: Objective, settings: Settings, start: Floats | None) -> So
     first = lbfgs.minimise(objective, start, ladder, settings._replace(tol=tol if common else tol / 8), alone=False)
     if first.converged and not checked:
         return first
-    left = settings._replace(max_iter=settings.max_iter - len(first.history))
-    return newton.minimise(objective, first.theta, left, near=first.converged).after(first)
+    return newton.minimise(objective, first.theta, settings.after(first), near=first.converged).after(first)
 
 
 def _prepared(objective: Objective, start: Floats | None) -> tuple[Floats, list[plan.Rung], bool]:

@@ -8,7 +8,7 @@ from scipy.linalg.blas import ddot
 
 from fastlr._data import Curvature
 from fastlr._kernels import Floats, rules
-from fastlr._solvers import optimality
+from fastlr._solvers import optimality, plan
 from fastlr._solvers.diagnose import SeparationTest
 from fastlr._solvers.factors import Blocks, Diagonal, Factor, Heavy, Whole
 from fastlr._solvers.line_search import search
@@ -26,8 +26,8 @@ class _Memory:
 
     factor: Factor
 
-    def __init__(self, shape: tuple[int, ...], pass_work: float) -> None:
-        self.shape, self.scale, self.secants = shape, 1.0, Secants(math.prod(shape), pass_work)
+    def __init__(self, shape: tuple[int, ...], capacity: int) -> None:
+        self.shape, self.scale, self.secants = shape, 1.0, Secants(math.prod(shape), capacity)
 
     def renew(self, factor: Factor) -> None:
         self.factor, self.scale = factor, 1.0
@@ -91,9 +91,13 @@ class _Schedule:
     def rung(self) -> Rung:
         return self.ladder[self.level]
 
-    @property
-    def exhausted(self) -> bool:
-        return self.level + 1 == len(self.ladder) and self.on_level > 20 + 8 * self.rung.passes
+    def exhausted(self, forecast: _Forecast) -> bool:
+        """Whether the best Hessian on the ladder has had its chance. A diagonal that is slow will stay slow."""
+        if self.level + 1 < len(self.ladder):
+            return self.on_level > 300
+        if self.rung.curvature is Curvature.MOMENTS:
+            return (self.on_level > 8 and forecast.rate > 0.9) or self.on_level > 80
+        return self.on_level > 20 + 8 * self.rung.passes
 
     def next_pass(self, forecast: _Forecast, tol: float) -> Rung:
         self.on_level, self.since_renewal = self.on_level + 1, self.since_renewal + 1
@@ -125,7 +129,7 @@ def minimise(
     A fall of `enough` in the objective is not worth another pass.
     """
     schedule, forecast, separation = _Schedule(ladder), _Forecast(), SeparationTest(objective)
-    memory, measured = _Memory(theta.shape, objective.data.cost(Curvature.NONE)), False
+    memory, measured = _Memory(theta.shape, plan.secants(theta.size, objective.data.cost(Curvature.NONE))), False
     point = objective.start(theta, schedule.rung.curvature, schedule.rung.every)
     solution = Solution(theta, False, [], route=(Route.LBFGS,))
     data, ridge, tol = objective.data, objective.ridge, settings.tol
@@ -138,7 +142,7 @@ def minimise(
             return Diagonal(hessian, ridge, data.intercept, heavy)
         return (Whole if curvature is Curvature.FULL else Blocks)(hessian, ridge, 1e-10 if alone else 0.0)
 
-    while len(solution.history) < settings.max_iter and (alone or not schedule.exhausted):
+    while len(solution.history) < settings.max_iter and (alone or not schedule.exhausted(forecast)):
         if point.hessian.size:
             memory.renew(factorise(point.hessian, schedule.rung.curvature))
             if memory.factor.pivot <= (0 if alone else rules.TRUSTED_PIVOT):

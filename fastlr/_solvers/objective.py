@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlr._data import Curvature, Data, NotFiniteError, measures
+from fastlr._data import Curvature, Data, Evaluation, NotFiniteError, measures
 from fastlr._kernels import Floats
 from fastlr._solvers.plan import Route
 from fastlr._solvers.shifts import shifted, shifted_root
@@ -21,6 +21,10 @@ class Settings(NamedTuple):
     report: Callable[[int], object] = lambda steps: None  # told of steps as they are taken
     # Separation that was found on even rows says nothing of the others' fit. This completes it, for those who need it.
     finish: Callable[[Data, "Solution"], None] = lambda data, solution: None
+
+    def after(self, earlier: "Solution") -> "Settings":
+        """Return the settings for the stage that follows this one."""
+        return self._replace(max_iter=self.max_iter - len(earlier.history))
 
 
 ROUGH = Settings(tol=1e-2, max_iter=25)  # a sample's optimum is no nearer than this to the real one
@@ -104,7 +108,11 @@ class Objective:
         every: int = 1,
         basis: Floats | None = None,
     ) -> Point:
-        loss, gradient, *rest = self.data.evaluate(theta, step, curvature, every=every, basis=basis)
+        return self.penalising(theta, self.data.evaluate(theta, step, curvature, every=every, basis=basis))
+
+    def penalising(self, theta: Floats, evaluation: Evaluation) -> Point:
+        """Add the penalty to an evaluation of the loss, whose gradient it changes in place."""
+        loss, gradient, *rest = evaluation
         pull = self.ridge * theta
         gradient += pull
         return Point(theta, loss + float(np.vdot(pull, theta)) / 2, gradient, *rest)  # type: ignore[arg-type]

@@ -27,6 +27,7 @@ class Route(Enum):
     LBFGS = auto()
     NEWTON = auto()
     UNPENALISED = auto()  # sparse columns, whose rank and separation are settled before the fit
+    TRUNCATED_NEWTON = auto()
     PROXIMAL_LBFGS = auto()
     PROXIMAL_NEWTON = auto()
     DESCENT = auto()
@@ -39,7 +40,7 @@ _barred: ContextVar[tuple[Route, ...]] = ContextVar("fastlr_barred_routes", defa
 def without(*routes: Route) -> Iterator[None]:
     """Make fits take other routes than these, so that a test can reach those with small data.
 
-    It works for the routes that have a general alternative: `COMPILED`, `WIDE`, `NEWTON` and `PROXIMAL_NEWTON`.
+    A route that has no alternative for the problem at hand is still taken.
     """
     token = _barred.set((*_barred.get(), *routes))
     try:
@@ -246,6 +247,84 @@ def gram_fits(width: int) -> bool:
     return width <= MOST_PARAMETERS and _allows(Route.NEWTON)
 
 
+def secants(size: int, pass_work: float = math.inf) -> int:
+    """How many steps L-BFGS should remember. With many parameters, reading them rivals a pass."""
+    return 20 if size < 10_000 else int(min(max(pass_work / (10 * size), 4), 10))
+
+
+# Truncated Newton.
+
+
+def starts_truncated(data: Data) -> bool:
+    """Whether a ridge fit should begin with truncated Newton, and not turn to it only if L-BFGS is slow."""
+    if not may_truncate(data):
+        return False
+    if not _allows(Route.LBFGS):
+        return True
+    # With rows to spare, a sample gives L-BFGS a good start and a good Hessian, and its passes suit few classes.
+    suits_lbfgs = data.outputs < 16 and starting_rows(data) > 0
+    return data.family != BINARY and not suits_lbfgs and _work(data, Curvature.FULL) > 1e7
+
+
+def turns_to_truncated(data: Data) -> bool:
+    """Whether a ridge fit on which L-BFGS's diagonal is slow should go on by truncated Newton, and not by Hessians."""
+    if not (may_truncate(data) and isinstance(data, LocalData)):
+        return False
+    return not hessian_fits(data) or (data.design.sparse and _work(data, Curvature.FULL) > 40 * _step_work(data))
+
+
+def truncated_steps(data: Data) -> int:
+    """After so many steps truncated Newton is struggling, and the other routes take over."""
+    return 80 if hessian_fits(data) else 300
+
+
+def may_truncate(data: Data) -> bool:
+    """Whether the arrays of truncated Newton are of a size with X and the parameters, and worth making."""
+    if not (isinstance(data, LocalData) and _allows(Route.TRUNCATED_NEWTON)):
+        return False
+    if data.family == BINARY:
+        return True
+    if data.design.sparse:  # it keeps every row's probabilities
+        return data.n_rows * data.outputs < 8 * (data.design.stored + data.width * data.outputs) + 2**24
+    return data.n_columns <= min(300 * data.outputs, 4096)  # it finds the columns' principal axes
+
+
+def merges_rare_columns(data: Data) -> bool:
+    """Whether the work on the parameters of sparse X rivals a pass, so that it is worth a search for fewer."""
+    return (
+        isinstance(data, LocalData)
+        and data.design.sparse
+        and 40 * data.outputs * data.width > max(data.cost(Curvature.NONE), 2e6)
+    )
+
+
+def chunks_with_sums(data: Data) -> int:
+    """How many chunks of rows the threads should share, where each has its own sum for every parameter."""
+    return _power_of_two(min(data.totals.rows / max(3 * data.outputs, 512), data.cost(Curvature.NONE) / 2e6, 8))
+
+
+def chunks_without_sums(work: float) -> int:
+    return _power_of_two(min(work / 5e5, 4 + work / 4e6, 32))
+
+
+def _power_of_two(most: float) -> int:
+    return int(2 ** int(math.log2(max(most, 1))))
+
+
+def heavy_columns(data: LocalData, candidates: int, products: int) -> tuple[int, float]:
+    """How many columns the exact block should have after so many Hessian products, and its cost, in products."""
+    outputs, count = data.outputs, min(candidates, MOST_PARAMETERS)
+    product = data.design.work * (1 + outputs / 8) + 14 * outputs * data.width + _STEP_WORK
+
+    def cost(count: int) -> float:
+        forming = min(dense_gram_work(data.n_rows, count), data.design.gram_work(data.width) / 2) + _STEP_WORK
+        return (2 * data.design.work + outputs * (forming + count**2 * (count / 14 + 30))) / product
+
+    while count and (cost(count) > 2 + products / 2 or 16 * outputs * count**2 > product):
+        count = int(count / 1.25)
+    return count * (count >= min(candidates, 30)), cost(count)
+
+
 # Proximal fits and paths.
 
 
@@ -261,4 +340,4 @@ def proximal_starting_rows(data: Data) -> int:
 
 def shares_ridge_path(data: Data) -> bool:
     """Whether a ridge path is faster on one Hessian, updated along the way, than by separate fits."""
-    return hessian_passes(data) <= 150
+    return hessian_passes(data) <= 150 and not starts_truncated(data)

@@ -1,6 +1,5 @@
 """What the latest steps have shown of the curvature."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -13,9 +12,7 @@ from fastlr._machine.board import Team
 class Secants:
     """L-BFGS's memory, for flat vectors of one `size`."""
 
-    def __init__(self, size: int, pass_work: float = math.inf) -> None:
-        # With many parameters, reading the memory rivals a pass.
-        capacity = 20 if size < 10_000 else int(min(max(pass_work / (10 * size), 4), 10))
+    def __init__(self, size: int, capacity: int = 20) -> None:
         self.memory, self.notes, self.count = np.empty((capacity, 2, size)), np.empty((2, capacity)), 0
 
     @property

@@ -13,6 +13,7 @@ from scipy.optimize import brentq, linprog
 from scipy.special import expit
 
 import fastlr
+from fastlr._solvers import plan
 from tests.oracles import lasso
 from tests.oracles.optimum import by_class, log_softmax
 
@@ -177,6 +178,19 @@ def any_penalty(random):
     if classes > 2 and ratio == 1:  # a lasso's level across the classes is settled by a corner, and not by a slope
         free[np.abs(model.coef_).argmin(axis=0), np.arange(p)] &= ~free.all(axis=0)
     near(newton_error(X, y, model, weights, offset, (1 - ratio) * factors / C, ratio * factors / C, free), 0, 2e-6)
+
+
+@trial
+def truncated_newton(random):
+    """The route for large ridge fits, on small ones, with two classes or many."""
+    n, p, classes = int(10 ** random.uniform(1.7, 2.9)), random.integers(1, 14), random.choice([2, 3, 4, 9, 20])
+    (X, y), C = rare_rows(random, n, min(p, 60 // classes), classes), 10 ** random.uniform(-2, 5)
+    factors, weights = 10 ** random.uniform(-1, 1, X.shape[1]), 10 ** random.uniform(0, random.choice([0, 0, 3, 7]), n)
+    offset = random.normal(size=(n, classes if classes > 2 else 1)) * random.choice([0, 0, 1, 10])
+    model = fastlr.LogisticRegression(C, penalty_factor=factors)
+    with plan.without(plan.Route.COMPILED, plan.Route.LBFGS):
+        caught(model.fit, sparse.csr_array(X) if random.random() < 0.4 else X, y, weights, offset)
+    near(newton_error(X, y, model, weights, offset, factors / C), 0, 2e-6)
 
 
 def separable(X, y, classes):

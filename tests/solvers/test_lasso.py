@@ -66,7 +66,7 @@ def test_the_objective_and_the_zeros_are_scikit_learns(classes, l1_ratio):
 
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("bounds", [None, (-0.2, 0.3)])
-def test_the_route_without_a_hessian_finds_the_same_optimum(classes, bounds):
+def test_the_route_without_a_hessian_finds_the_same_optimum(classes, bounds, routes):
     X, y = problem(600, 300, classes, density=0.1)
     expected = LogisticRegression(0.5, l1_ratio=0.9, bounds=bounds).fit(X, y)
     with plan.without(plan.Route.PROXIMAL_NEWTON):
@@ -74,6 +74,7 @@ def test_the_route_without_a_hessian_finds_the_same_optimum(classes, bounds):
     assert_optimal(model, X, y)
     assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=2e-6)
     assert_array_equal(model.coef_ == 0, expected.coef_ == 0)
+    assert routes[1] == (plan.Route.PROXIMAL_LBFGS,)
 
 
 def test_a_column_that_matters_only_beside_another_is_not_screened_out():

@@ -10,20 +10,38 @@ from scipy import sparse
 from sklearn import linear_model
 
 import fastlr
+from fastlr._solvers.plan import Route
 from tests.oracles import optimum
 from tests.oracles.hard_cases import named
 from tests.oracles.kinds import Draw
 from tests.oracles.optimum import Problem
 from tests.oracles.routes import ROUTES, wide
 
+# The problems that were shaped for one route in particular.
+STAGES = {
+    ("tall_ridge", 2): (Route.LBFGS,),
+    ("tall_ridge", 3): (Route.LBFGS,),
+    ("tall_unpenalised", 2): (Route.LBFGS, Route.NEWTON),
+    ("tall_many_columns", 3): (Route.TRUNCATED_NEWTON,),
+    ("rare_dummies_separated", 3): (Route.LBFGS, Route.NEWTON),
+    ("text_plain", 2): (Route.LBFGS,),
+    ("text_plain", 3): (Route.TRUNCATED_NEWTON,),
+    ("text_weak", 2): (Route.LBFGS, Route.TRUNCATED_NEWTON),
+    ("wide_plain", 2): (Route.WIDE, Route.COMPILED),
+    ("wide_plain", 3): (Route.WIDE, Route.LBFGS),
+    ("wide_unscaled", 2): (Route.WIDE, Route.NEWTON),
+}
+
 each_number_of_classes = pytest.mark.parametrize("classes", [2, 3])
 
 
 @each_number_of_classes
 @pytest.mark.parametrize("route", ROUTES)
-def test_route(route, classes):
+def test_route(route, classes, routes):
     problem = ROUTES[route](1, classes)
     optimum.check(problem, *problem.fit())
+    if expected := STAGES.get((route, classes)):
+        assert routes == [expected]
 
 
 @each_number_of_classes

@@ -1,5 +1,7 @@
 """Small dense two-class data, on which a pass with its Hessian is one call of a kernel."""
 
+from typing import Any
+
 import numpy as np
 
 from fastlr._data import Curvature, Evaluation
@@ -33,10 +35,10 @@ class OneCallData(LocalData):
         *,
         every: int = 1,
         basis: Floats | None = None,
-        with_gradient: bool = True,
+        **options: Any,
     ) -> Evaluation:
-        if curvature not in (Curvature.NONE, Curvature.FULL) or every > 1 or basis is not None:
-            return super().evaluate(theta, step, curvature, every=every, basis=basis, with_gradient=with_gradient)
+        if curvature not in (Curvature.NONE, Curvature.FULL) or every > 1 or basis is not None or options:
+            return super().evaluate(theta, step, curvature, every=every, basis=basis, **options)
         gradient = np.zeros(theta.shape)
         hessian = _NO_HESSIAN if curvature is Curvature.NONE else np.zeros((self.width, self.width))
         vectors = (self.y, self.weights, self.offset), (theta[0], ABSENT if step is None else step[0])

@@ -81,7 +81,9 @@ class LocalData:
         every: int = 1,
         basis: Floats | None = None,
         with_gradient: bool = True,
+        curvatures: Floats = _NONE,
     ) -> Evaluation:
+        """With one output and no Hessian, `curvatures` may be a row that receives each row's second derivative."""
         hessian = None if curvature is Curvature.NONE else Hessian(self, curvature, every, basis)
         model = self.design.laid_out(theta), _NONE if step is None else self.design.laid_out(step)
 
@@ -89,7 +91,7 @@ class LocalData:
             gradient = np.zeros_like(model[0]) if with_gradient else _NONE
             sums, loss, movement, setback = np.zeros(hessian.shape) if hessian else ABSENT, 0.0, 0.0, 0.0
             for piece in pieces:
-                by_row = hessian.room(piece) if hessian else (_NONE, _NONE)
+                by_row = hessian.room(piece) if hessian else (curvatures[:, piece.rows], _NONE)
                 found = self._sweep(piece, model, (gradient, *by_row))
                 loss, movement, setback = loss + found[0], max(movement, found[1]), max(setback, found[2])
                 if hessian:
@@ -165,6 +167,14 @@ class LocalData:
     def sum_groups(self, measure: Measure, groups: Floats, shape: tuple[int, int]) -> Floats:
         return blocks.sum_groups(self, measure, groups, shape)
 
+    def with_weights(self, weights: Floats) -> "LocalData":
+        return self._like(self.design, self.y, np.ascontiguousarray(weights, np.float64), self.offset, self.shift)
+
+    def vectors_of(self, rows: Indices) -> tuple[Floats, Floats, Floats]:
+        """Return these rows' y, weights and offset. The last has a row for each, which is empty if there is none."""
+        offset = self.offset.reshape(self.n_rows, -1)[rows] if self.offset.size else np.empty((rows.size, 0))
+        return self.y[rows], self.weights[rows] if self.weights.size else np.ones(rows.size), offset
+
     def reweighted(self, measure: Measure) -> "LocalData":
         found = blocks.by_row(self, measure)
         return self._like(self.design, self.y, np.ascontiguousarray(found[0]), found[1:].T.ravel(), self.shift)
@@ -179,8 +189,8 @@ class LocalData:
 
     def sample(self, rows: int) -> "LocalData":
         chosen, weights = sample_rows(self.y, self.weights, self.totals, rows)
-        offset = self.offset.reshape(self.n_rows, -1)[chosen].ravel() if self.offset.size else ABSENT
-        return self._like(self.design.rows(chosen), self.y[chosen], weights, offset, self.shift)
+        y, _, offset = self.vectors_of(chosen)
+        return self._like(self.design.rows(chosen), y, weights, offset.ravel(), self.shift)
 
     def subset(self, columns: Indices) -> "LocalData":
         shift = None if self.shift is None else self.shift[columns]

@@ -8,6 +8,7 @@ from fastlr._kernels.penalised import active_set, orthant
 from fastlr._kernels.penalised.penalty import RIDGE
 from fastlr._machine.lanes import WIDTH
 from fastlr._models.penalty import Penalty
+from fastlr._solvers import plan
 from fastlr._solvers.factors import Diagonal
 from fastlr._solvers.secants import Secants
 
@@ -74,7 +75,7 @@ class Limited:
 
     def __init__(self, penalty: Penalty) -> None:
         self.penalty, size = penalty, penalty.l1.size
-        self.secants, self.work = Secants(size), np.empty((orthant.WORK_ROWS, size))
+        self.secants, self.work = Secants(size, plan.secants(size)), np.empty((orthant.WORK_ROWS, size))
 
     def renew(self, moments: Floats) -> None:
         self.moments, self.strength = moments, np.nan

@@ -12,7 +12,7 @@ from fastlr._data.local.gradients import first_gradient
 from fastlr._kernels import Floats
 from fastlr._machine.threads import serial_blas
 from fastlr._models.penalty import Penalty
-from fastlr._solvers import choose, plan, wide
+from fastlr._solvers import choose, large, plan, wide
 from fastlr._solvers.copies import centred_for
 from fastlr._solvers.diagnose import SeparationTest
 from fastlr._solvers.objective import ROUGH, Objective, Settings, Solution
@@ -73,8 +73,13 @@ def follow(data: Data, penalty: Penalty, strengths: Floats, settings: Settings) 
 def _separate_fits(data: Data, ridge: Floats, strengths: Floats, settings: Settings) -> Iterator[Solution]:
     """Each starts on the line through the last two, since coefficients grow about evenly with the log of C."""
     logs, start, before = np.log(strengths), None, None
+    shared = large.ridge_path(data, strengths[-1] * ridge) if ridge[: data.n_columns].all() else None
     for k, strength in enumerate(strengths.tolist()):
-        yield (solution := choose.solve(data, strength * ridge, settings, start))
+        if shared:
+            solution = shared(strength / strengths[-1], settings, start)
+        else:
+            solution = choose.solve(data, strength * ridge, settings, start)
+        yield solution
         start = solution.theta
         if before is not None and solution.converged and k + 1 < logs.size:
             start = start + (start - before) * min((logs[k + 1] - logs[k]) / (logs[k] - logs[k - 1]), 1.0)

@@ -1,0 +1,1 @@
+"""The passes and Hessian products of truncated Newton."""

@@ -1,0 +1,132 @@
+"""Products with the exact Hessian, from curvatures that a pass has stored.
+
+For softmax, X is sparse, and the dense arrays have a padded row of classes for each of its rows or columns. X and its
+transpose are both read by rows, so every thread writes rows of its own.
+"""
+
+from fastlr._kernels import Floats, Matrix
+from fastlr._kernels.linear import add_scores, margins, row_weights
+from fastlr._kernels.parts import collect, span
+from fastlr._kernels.rows import block_rows
+from fastlr._kernels.truncated.padded import add_row
+from fastlr._machine.board import PARTS, Team, own, share
+from fastlr._machine.jit import inner, kernel
+from fastlr._machine.lanes import (
+    SINGLES,
+    WIDTH,
+    first,
+    item,
+    largest,
+    load,
+    maximum,
+    prefetch,
+    scratch,
+    splat,
+    store,
+    total,
+    where,
+)
+
+_AHEAD = 6  # entries
+
+
+@inner
+def _two_class_part(
+    part: int,
+    parts: Floats,
+    X: Matrix,
+    shift: Floats | None,
+    start: int,
+    rows: tuple[Floats, Floats],
+    vector: Floats,
+    out: Floats,
+) -> None:
+    (curvature, weights), sums, moves, block, change = rows, own(out, part, parts), scratch(), block_rows(X), splat(0.0)
+    begin, end = span(curvature.size, part, parts)
+    for top in range(begin, end, block):
+        count = min(block, end - top)
+        margins(X, shift, start + top, count, vector, False, moves)
+        for i in range(0, count, WIDTH):
+            weight = row_weights(weights, top + i, count - i)
+            factor = where(weight > 0.0, load(moves, i, WIDTH) * load(curvature, top + i, count - i), 0.0)
+            change = maximum(abs(factor) / weight, change)
+            store(moves, i, WIDTH, factor)
+        add_scores(X, shift, start + top, count, moves, sums)
+    parts[part, 0] = largest(change)
+
+
+@kernel
+def two_class_product(
+    team: Team, X: Matrix, shift: Floats | None, start: int, rows: tuple[Floats, Floats], vector: Floats, out: Floats
+) -> float:
+    """Add the Hessian times the vector to `out`, and return the most that the vector changes a probability.
+
+    `rows` holds the curvatures and the weights of the rows from `start`.
+    """
+    share(team, _two_class_part, (X, shift, start, rows, vector, out))
+    collect(out, team[PARTS])
+    change = 0.0
+    for part in range(len(team[PARTS])):
+        change = max(change, team[PARTS][part, 0])
+    return change
+
+
+@inner
+def _multiply_row(X: Matrix, i: int, dense: Floats, out: Floats) -> None:
+    data, indices, indptr, _ = X
+    width = dense.shape[1]
+    for k in range(0, width, WIDTH):
+        store(out, i * width + k, WIDTH, 0.0)
+    for at in range(indptr[i], indptr[i + 1]):
+        later = width * indices[min(at + _AHEAD, indices.size - 1)]
+        for k in range(0, width, SINGLES):
+            prefetch(dense, later + k)
+        add_row(item(data, at), dense, indices[at], out, i)
+
+
+@kernel
+def multiply(X: Matrix, begin: int, end: int, dense: Floats, scales: Floats, addend: Floats, out: Floats) -> None:
+    """Set these rows of `out` to `X @ dense`, plus each row of `addend` times its scale, if there are `scales`."""
+    for i in range(begin, end):
+        _multiply_row(X, i, dense, out)
+        if scales.size:
+            add_row(scales[i], addend, i, out, i)
+
+
+@kernel
+def residual_changes(
+    X: Matrix, begin: int, end: int, rows: tuple[Floats, Floats, Floats], scale: float, vector: Floats, out: Floats
+) -> float:
+    """Set these rows of `out` to the change in their residuals along the vector, and return the most for unit weight.
+
+    `rows` holds y, the weights and the residuals. The last are multiplied by `scale`, and give the curvature.
+    """
+    (y, weights, residuals), width, change = rows, out.shape[1], 0.0
+    for i in range(begin, end):
+        _multiply_row(X, i, vector, out)
+        at, label, sums, most = i * width, int(y[i]), splat(0.0), splat(0.0)
+        mine = item(out, at + label)
+        for k in range(at, at + width, WIDTH):
+            sums += load(residuals, k, WIDTH) * (load(out, k, WIDTH) - mine)
+        mean = scale * total(sums) / weights[i]
+        for k in range(at, at + width, WIDTH):
+            changes = scale * load(residuals, k, WIDTH) * (load(out, k, WIDTH) - (mine + mean))
+            changes -= where(first(at + label - k), 0.0, where(first(at + label - k + 1), weights[i] * mean, 0.0))
+            store(out, k, WIDTH, changes)
+            most = maximum(abs(changes), most)
+        change = max(change, largest(most) / weights[i])
+    return change
+
+
+@kernel
+def divide(begin: int, end: int, classes: int, inverse: Floats, residual: Floats, out: Floats) -> None:
+    """Set these rows of `out` to `inverse * residual`, less its mean over the classes."""
+    width = out.shape[1]
+    for at in range(begin * width, end * width, width):
+        sums = splat(0.0)
+        for k in range(at, at + width, WIDTH):
+            sums += load(inverse, k, WIDTH) * load(residual, k, WIDTH)
+        mean = total(sums) / classes
+        for k in range(0, width, WIDTH):
+            value = load(inverse, at + k, WIDTH) * load(residual, at + k, WIDTH) - mean
+            store(out, at + k, WIDTH, where(first(classes - k), value, 0.0))

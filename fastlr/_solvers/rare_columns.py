@@ -1,0 +1,50 @@
+"""Sparse columns that a ridge fit can do without: those that are empty, and those that have only one row.
+
+The coefficients of a row's own columns are in proportion to their values, so one column can stand for them all.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from fastlr._data import NotFiniteError
+from fastlr._data.local.data import LocalData
+from fastlr._data.local.design import Design
+from fastlr._kernels import Floats
+from fastlr._solvers.objective import Objective
+
+
+class Merger:
+    """The same problem on fewer columns. The merged ones come last, and all have the greatest ridge of any column."""
+
+    def __init__(self, objective: Objective, data: LocalData) -> None:
+        X, p, ridge = sparse.csr_array(data.design.canonical().X), data.n_columns, objective.ridge
+        if not np.isfinite(X.data.sum()):
+            raise NotFiniteError
+        rows = np.repeat(np.arange(data.n_rows, dtype=X.indices.dtype), np.diff(X.indptr))
+        counted = (X.data != 0) & (data.weights[rows] > 0 if data.weights.size else True)
+        counts = np.bincount(X.indices[counted], minlength=p)
+        if data.shift is not None:
+            counts[data.shift != 0] = 2
+        kept, lone = np.flatnonzero(counts > 1), np.flatnonzero(counted & (counts == 1)[X.indices])
+        columns, (_, groups), merged_ridge = X.indices[lone], np.unique(rows[lone], return_inverse=True), ridge.max()
+        pulls = X.data[lone] * (merged_ridge / ridge[columns])
+        norms = np.sqrt(np.bincount(groups, pulls * X.data[lone]))
+        entries = np.r_[np.ones(kept.size), pulls / norms[groups]]
+        places = np.array([np.r_[kept, columns], np.r_[np.arange(kept.size), kept.size + groups]], X.indices.dtype)
+        # A problem needs one column, so with none to keep there is an empty one.
+        self.basis = sparse.csr_array((entries, tuple(places)), (p, max(kept.size + norms.size, 1)))
+        self.data, self.ridge = data, ridge
+        own = np.append(ridge[kept], np.full(self.basis.shape[1] - kept.size, merged_ridge))
+        (reduced := X @ self.basis).sort_indices()
+        shift = None if data.shift is None else data.shift @ self.basis
+        self.objective = Objective(data.on(Design(reduced), shift), np.append(own, ridge[p:]))
+
+    def reduce(self, theta: Floats) -> Floats:
+        """Return the parameters for the fewer columns that are nearest to these."""
+        p, own = self.data.n_columns, self.objective.ridge[: self.basis.shape[1]]
+        return np.hstack([theta[:, :p] * self.ridge[:p] @ self.basis / own, theta[:, p:]])
+
+    def expand(self, theta: Floats) -> Floats:
+        """Return the parameters for all the columns."""
+        slopes, intercept = np.hsplit(theta, [self.basis.shape[1]])
+        return np.ascontiguousarray(np.hstack([(self.basis @ slopes.T).T, intercept]))

@@ -1,0 +1,121 @@
+"""Softmax on sparse X. Arrays hold a column's or a row's classes side by side, so each entry of X serves them all."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastlr._data import NotFiniteError
+from fastlr._data.local.data import LocalData
+from fastlr._data.local.design import Design
+from fastlr._kernels import ABSENT, Floats, aligned
+from fastlr._kernels.truncated import many_classes, products
+from fastlr._machine.lanes import SINGLES, WIDTH
+from fastlr._machine.threads import parallel_map
+from fastlr._solvers import optimality, plan
+from fastlr._solvers.objective import Objective, Point
+from fastlr._solvers.truncated.heavy import HeavyBlock
+
+# A column's curvature over its ridge. Beyond it, rounding would swamp the directions that only the ridge holds.
+_MOST_FOR_FLOAT32 = 1e5
+
+
+class _Rows:
+    """A CSR matrix whose rows are cut into chunks of about equal work, for the threads."""
+
+    def __init__(self, X: Any, width: int) -> None:
+        self.matrix, work = Design(X).matrix, (X.indptr + 3.0 * np.arange(X.indptr.size)) * width
+        count = plan.chunks_without_sums(work[-1])
+        self.chunks = list(pairwise([*np.searchsorted(work, work[-1] * np.arange(count) / count).tolist(), X.shape[0]]))
+
+    def map(self, kernel: Callable[..., Any], *arguments: Any) -> list[Any]:
+        return parallel_map(lambda chunk: kernel(self.matrix, *chunk, *arguments), self.chunks)
+
+
+class SparseSoftmax:
+    """A `System` on a copy of X and of its transpose, with the intercept as a column."""
+
+    sampled = False
+
+    def __init__(self, objective: Objective, data: LocalData) -> None:
+        self.objective, self.classes = objective, data.outputs
+        X = sparse.csr_array(data.design.canonical().X, dtype=np.float64)
+        if not np.isfinite(X.data.sum()):
+            raise NotFiniteError
+        if data.shift is not None:
+            X = sparse.csr_array((X.data - data.shift[X.indices], X.indices, X.indptr), X.shape)
+        rows = np.flatnonzero(data.row_weights(slice(0, data.n_rows)))
+        X, (self.y, self.weights, self.offset) = X[rows], data.vectors_of(rows)
+        self.heavy = HeavyBlock(LocalData(Design(X), self.y, family=data.family, intercept=data.intercept))
+        if data.intercept:
+            X = sparse.hstack([X, sparse.csr_array(np.ones((rows.size, 1)))], "csr")
+        transposed = X.T.tocsr()
+        squared = transposed.power(2)
+        heaviest = (squared @ self.weights / objective.ridge)[: data.n_columns].max() / self.classes
+        self.has_rough_passes = bool(heaviest < _MOST_FOR_FLOAT32 and 1e-10 < objective.mean_weight < 1e10)
+        self.dtype: Any = np.float32 if self.has_rough_passes else np.float64
+        self.width = self.classes + -self.classes % (SINGLES if self.has_rough_passes else WIDTH)
+        self.X, self.transposed, self.squared = (_Rows(each, self.width) for each in (X, transposed, squared))
+        self.changes, self.inverse, self.out = (self._empty(size) for size in (rows.size, data.width, data.width))
+
+    def _empty(self, rows: int, dtype: Any = None) -> Floats:
+        dtype = np.dtype(dtype or self.dtype)
+        return aligned(rows, self.width * dtype.itemsize // 8).view(dtype)
+
+    def inward(self, theta: Floats) -> Floats:
+        parameters = self._empty(theta.shape[1], np.float64)
+        parameters[:, : self.classes], parameters[:, self.classes :] = theta.T, 0
+        return parameters.ravel()
+
+    def outward(self, parameters: Floats) -> Floats:
+        return self._by_class(parameters).copy()
+
+    def _by_class(self, vector: Floats) -> Floats:
+        """A view in the objective's shape."""
+        return vector.reshape(-1, self.width)[:, : self.classes].T
+
+    def evaluate(self, parameters: Floats, boost: float, rough: bool) -> tuple[float, Floats]:
+        dtype: Any = np.float32 if rough else np.float64
+        ridge = self.objective.ridge
+        theta = parameters.reshape(-1, self.width).astype(dtype, copy=False)
+        z, gradient = self._empty(self.y.size, dtype), self._empty(len(theta), dtype)
+
+        def loss(X: Any, begin: int, end: int) -> float:
+            products.multiply(X, begin, end, theta, ABSENT, theta, z)
+            rows = (vector[begin:end].ravel() for vector in (self.y, self.weights, self.offset))
+            return many_classes.to_residuals(z[begin:end], self.classes, *rows)
+
+        value = sum(self.X.map(loss)) + float(np.vecdot(theta, theta) @ ridge) / 2
+        self.transposed.map(products.multiply, z, ridge, theta, gradient)
+        self.residuals, self.scale = z.astype(self.dtype, copy=False), 1 - boost
+        self.point = Point(self._by_class(parameters), value, self._by_class(gradient), 0.0, 0.0, ABSENT)
+        return value, gradient.ravel()
+
+    def prepare(self, products_taken: int, change: float) -> None:
+        if change <= 0.03 and products_taken < 30:
+            return
+        ridge, shares = self.objective.ridge, np.abs(self.residuals) * self.scale
+        self.curvatures = shares * (1 - shares / self.weights[:, None].astype(self.dtype))
+        self.squared.map(products.multiply, self.curvatures, ABSENT, self.inverse, self.inverse)
+        diagonal = self.inverse @ np.full(self.width, 1 / self.classes, self.dtype)
+        self.heavy.update(diagonal, self.curvatures.T[: self.classes], ridge, products_taken, change)
+        self.inverse += np.maximum(ridge, 1e-20).astype(self.dtype)[:, None]
+        np.reciprocal(self.inverse, out=self.inverse)
+
+    def precondition(self, residual: Floats) -> Floats:
+        residual, solved = residual.reshape(self.inverse.shape), self._empty(len(self.inverse))
+        self.transposed.map(lambda _, *rest: products.divide(*rest), self.classes, self.inverse, residual, solved)
+        self.heavy.solve(self._by_class(residual), self._by_class(solved))
+        return solved.ravel()
+
+    def product(self, vector: Floats) -> tuple[Floats, float]:
+        vector, rows = vector.reshape(self.out.shape), (self.y, self.weights, self.residuals)
+        change = max(self.X.map(products.residual_changes, rows, self.scale, vector, self.changes))
+        self.transposed.map(products.multiply, self.changes, self.objective.ridge, vector, self.out)
+        return self.out.ravel(), change
+
+    def is_optimal(self, tol: float) -> bool:
+        point = self.point._replace(theta=self.point.theta.copy(), gradient=self.point.gradient.copy())
+        return optimality.holds(self.objective, point, tol, self.curvatures.sum(axis=0)[: self.classes, None])

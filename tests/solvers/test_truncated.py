@@ -1,0 +1,102 @@
+"""Truncated Newton reaches the optimum, on small problems that it is made to take and on those that it is meant for."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+import fastlr
+from fastlr._solvers import plan
+from fastlr._solvers.plan import Route
+from tests.oracles import optimum
+from tests.oracles.optimum import Problem
+from tests.oracles.routes import ROUTES
+
+
+def embeddings(n, p, classes, dtype=np.float32):
+    random = np.random.default_rng(0)
+    y = np.r_[np.arange(classes), random.integers(classes, size=n - classes)]
+    X = (0.5 * random.normal(size=(classes, p))[y] + random.normal(size=(n, p)) + 1) / (1 + np.arange(p) / 5)
+    return (X / np.linalg.norm(X, axis=1, keepdims=True)).astype(dtype), y
+
+
+def clicks(n, classes):
+    """One-hot categories with long tails, of which the first is nested in the second, among many empty columns."""
+    random = np.random.default_rng(0)
+    child = (6000 ** random.random(n)).astype(int)
+    codes = np.column_stack([child, 6000 + random.integers(300, size=6000)[child], 6300 + random.integers(7, size=n)])
+    X = sparse.csr_array((np.ones(codes.size), 9 * codes.ravel(), np.arange(n + 1) * 3), (n, 60_000))
+    return X, (0.5 * (X @ random.normal(size=(60_000, classes))) + random.gumbel(size=(n, classes))).argmax(axis=1)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("route", [name for name in ROUTES if name.startswith("text") or name == "rare_dummies_large"])
+def test_awkward_problems(route, classes, routes):
+    problem = ROUTES[route](2, classes)
+    with plan.without(Route.COMPILED, Route.WIDE, Route.LBFGS):
+        optimum.check(problem, *problem.fit())
+    assert routes[-1][0] is Route.TRUNCATED_NEWTON
+
+
+@pytest.mark.parametrize("C", [0.01, 1, 1e4])
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, sparse.csc_array])
+def test_many_classes(form, C, routes):
+    X, y = embeddings(1500, 37, 41)
+    problem = Problem(form(X), y, C)
+    optimum.check(problem, *problem.fit())
+    assert routes == [(Route.TRUNCATED_NEWTON,)]
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_weights_and_offsets(form, intercept, routes):
+    (X, y), random = embeddings(900, 20, 17, np.float64), np.random.default_rng(1)
+    weights = 10 ** random.uniform(-2, 2, 900) * ((np.arange(900) < 17) | (random.random(900) < 0.8))
+    problem = Problem(form(X), y, 10.0, intercept=intercept, weights=weights, offset=3 * random.normal(size=(900, 17)))
+    optimum.check(problem, *problem.fit())
+    assert routes == [(Route.TRUNCATED_NEWTON,)]
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("C", [0.01, 1, 1e4])
+def test_nested_categories_converge(classes, C, routes):
+    problem = Problem(*clicks(4000, classes), C)
+    model, caught = problem.fit()
+    optimum.check(problem, model, caught)
+    assert model.n_iter_[0] < 150
+    assert not model.coef_[:, problem.X.sum(axis=0) == 0].any()
+    assert C < 100 or routes[-1][-1] is Route.TRUNCATED_NEWTON
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_merged_columns_keep_their_own_penalties(classes):
+    random = np.random.default_rng(0)
+    X, y = sparse.random_array((300, 60_000), density=2e-4, format="csr", rng=0), np.arange(300) % classes
+    factors, weights = 10 ** random.uniform(-1, 1, 60_000), 1.0 * (np.arange(300) % 7 > 0)
+    model = fastlr.LogisticRegression(5, penalty_factor=factors).fit(X, y, weights)
+    residuals = (model.predict_proba(X) - np.eye(classes)[y])[:, -len(model.coef_) :] * weights[:, None]
+    assert_allclose(model.coef_, -5 * (residuals.T @ X) / factors, atol=1e-4)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_path_shares_its_copies_and_equals_single_fits(form):
+    X, y = embeddings(800, 30, 20)
+    path = fastlr.logistic_path(form(X), y, Cs=[0.01, 0.1, 1, 30, 1000], l1_ratio=0, standardize=False)
+    for C, chances in zip(path.Cs, path.predict_proba(X), strict=True):
+        assert_allclose(chances, fastlr.LogisticRegression(C, tol=1e-9).fit(X, y).predict_proba(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_the_number_of_threads_changes_no_digit(form):
+    X, y = embeddings(5000, 100, 30)
+    models = [fastlr.LogisticRegression(n_jobs=jobs).fit(form(X), y) for jobs in (1, 2)]
+    assert_array_equal(models[0].coef_, models[1].coef_)
+
+
+@pytest.mark.parametrize("weight", [0, 1])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_nan_is_located(form, weight):
+    X, y = embeddings(900, 40, 20)
+    X[800, 7] = np.nan
+    with pytest.raises(ValueError, match="NaN at row 800, column 7"):
+        fastlr.LogisticRegression().fit(form(X), y, np.where(np.arange(900) == 800, weight, 1))
