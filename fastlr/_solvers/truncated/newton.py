@@ -110,7 +110,7 @@ class _Run:
 
     @property
     def _needs_float64(self) -> bool:
-        """Whether the next pass is likely to be the last, or would show more of float32's rounding than of the error."""
+        """Whether the next pass is likely to be the last, or would show float32's rounding more than the error."""
         noisy = self.change * self.rate < _ROUGH_CHANGE or (self._drift < 10 * _ROUGH_CHANGE and self.rate > 0.7)
         return noisy or self.error() * self.rate <= self.tol
 
