@@ -16,7 +16,7 @@ from fastlr._data.local.design import dense_gram_work
 from fastlr._data.local.forms import FrameColumns
 from fastlr._kernels import Floats, gram
 from fastlr._kernels.parts import SHARED_WORK
-from fastlr._models.families import BINARY
+from fastlr._models.families import BINARY, Softmax
 
 
 class Route(Enum):
@@ -282,8 +282,8 @@ def may_truncate(data: Data) -> bool:
     """Whether the arrays of truncated Newton are of a size with X and the parameters, and worth making."""
     if not (isinstance(data, LocalData) and _allows(Route.TRUNCATED_NEWTON)):
         return False
-    if data.family == BINARY:
-        return True
+    if not isinstance(data.family, Softmax):
+        return data.family == BINARY
     if data.design.sparse:  # it keeps every row's probabilities
         return data.n_rows * data.outputs < 8 * (data.design.stored + data.width * data.outputs) + 2**24
     return data.n_columns <= min(300 * data.outputs, 4096)  # it finds the columns' principal axes
