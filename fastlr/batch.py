@@ -60,6 +60,8 @@ def logit_by(
 ) -> ManyFits:
     """Fit `logit(X, y)` to each group's rows. The fits follow the sorted labels, which are the result's `labels`.
 
+    Arguments that are not listed are as for `logit_many`.
+
     Parameters
     ----------
     X : array, sparse matrix or data frame
@@ -68,14 +70,8 @@ def logit_by(
         Two labels, of which the later is the event.
     groups : array
         Each row's label, of any type that sorts. The rows may be in any order. A categorical keeps its own order.
-    weights, weight_type, offset, cov, strata : optional
-        As for `logit`.
     clusters : array, or list or frame of arrays, optional
         What `logit` calls `groups`: each row's cluster, for clustered errors.
-    firth : bool or "fallback"
-        Whether to use Firth's correction for all the fits, or only for those that need it.
-    verbose : bool
-        Whether to show a progress bar.
     """
     given = Vectors(y, weights, None, offset, clusters, strata)
     return fit_groups(X, groups, Call({"X": X, "groups": groups}, given, cov, weight_type, firth, verbose, "clusters"))
@@ -97,6 +93,8 @@ def scan(
 ) -> ManyFits:
     """Fit `y` on the covariates and one column of `G`, for each column, and report that column's coefficient.
 
+    Arguments that are not listed are as for `logit_many`.
+
     Parameters
     ----------
     G : array, sparse matrix or data frame, of shape (rows, fits)
@@ -107,12 +105,6 @@ def scan(
     covariates : array, sparse matrix or data frame, optional
         In every fit, along with an intercept. They are coded as `logit` codes X. As there, one that is collinear is
         left out, and so are rows whose labels they predict perfectly.
-    weights, weight_type, offset, cov, groups, strata : optional
-        As for `logit`. Every fit shares them.
-    firth : bool or "fallback"
-        Whether to use Firth's correction for all the fits, or only for those that need it.
-    verbose : bool
-        Whether to show a progress bar.
     """
     given = Vectors(y, weights, None, offset, groups, strata)
     return fit_columns(G, covariates, Call({"G": G, "covariates": covariates}, given, cov, weight_type, firth, verbose))

@@ -1,6 +1,5 @@
 """`LogisticRegression`, for scikit-learn's API."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -8,9 +7,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from fastlr._data import NotFiniteError
-from fastlr._estimators import single
 from fastlr._estimators.classifier import LinearClassifier
+from fastlr._estimators.single import SingleFit
 from fastlr._inputs import penalties
 from fastlr._results import messages
 
@@ -135,19 +133,11 @@ class LogisticRegression(LinearClassifier):
 
         X may be a Dask array or frame, whose rows then stay on the workers. Predictions for one are lazy Dask arrays.
         """
-        strength, ratio, settings = single.checked_parameters(self)
-        problem = self._read(X, y, sample_weight, offset)
-        data = problem.data
-        regulariser = penalties.read(problem, self.penalty_factor, self.bounds)
-        try:
-            with self._threads(), messages.progress(self.verbose, "step") as report:
-                fit = single.by_descent if self.solver == "gd" else single.to_optimum
-                narrowed, settings = regulariser.narrowed(problem), settings._replace(report=report)
-                solution, findings = fit(self, narrowed, regulariser, strength, ratio, settings)
-        except NotFiniteError:
-            messages.raise_not_finite(data, problem.names)
-        for message, category in findings:
-            warnings.warn(message, category, stacklevel=2)
+        fit, problem = SingleFit(self), self._read(X, y, sample_weight, offset)
+        data, regulariser = problem.data, penalties.read(problem, self.penalty_factor, self.bounds)
+        with self._threads(), messages.explaining_not_finite(data, problem.names):
+            narrowed = regulariser.narrowed(problem)
+            solution = fit.run(narrowed, regulariser)
         self._adopt(problem, *regulariser.coefficients(narrowed, solution.theta))
         self.converged_, self._separated = bool(solution.converged), solution.separation is not None
         self.loss_curve_ = np.divide(solution.history, data.totals.weight)

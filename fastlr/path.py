@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastlr._data import NotFiniteError
 from fastlr._estimators.paths import Paths, checked_Cs, checked_min_ratio
 from fastlr._inputs import features, matrices, numbers, pairing, penalties, reader
 from fastlr._inputs.arguments import Options, Vectors
@@ -63,10 +62,8 @@ class LogisticPath:
         pairing.require_same_order({"X": X, "offset": offset})
         family, design = family_for(self.classes.size), matrices.design(X)
         coef = self.coef.reshape(len(self.coef), family.outputs, -1)
-        intercept, offset = (
-            self.intercept.reshape(coef.shape[:2]),
-            numbers.row_offsets(offset, design.n, family.outputs),
-        )
+        intercept = self.intercept.reshape(coef.shape[:2])
+        offset = numbers.row_offsets(offset, design.n, family.outputs)
         return predict(family, coef, intercept, design, offset, PROBABILITIES, self.feature_names, "the path")
 
     def __repr__(self) -> str:
@@ -121,13 +118,11 @@ def logistic_path(
     given = Vectors(y, sample_weight, None, offset if numbers.is_offset(offset) else None)
     problem = reader.read(X, given, Options(intercept, True, class_weight))
     regulariser = penalties.read(problem, penalty_factor, bounds)
-    try:
-        with messages.progress(verbose, "fit", wanted if isinstance(wanted, int) else wanted.size) as report:
-            paths = Paths(regulariser.narrowed(problem), regulariser, standardize, settings._replace(report=report))
-            grid = paths.grid(wanted, l1_ratio, min_ratio)
-            solutions = paths.fit(grid, l1_ratio)
-    except NotFiniteError:
-        messages.raise_not_finite(problem.data, problem.names)
+    progress = messages.progress(verbose, "fit", wanted if isinstance(wanted, int) else wanted.size)
+    with messages.explaining_not_finite(problem.data, problem.names), progress as report:
+        paths = Paths(regulariser.narrowed(problem), regulariser, standardize, settings._replace(report=report))
+        grid = paths.grid(wanted, l1_ratio, min_ratio)
+        solutions = paths.fit(grid, l1_ratio)
     for message, category in paths.findings(solutions, grid, ConvergenceWarning):
         warnings.warn(message, category, stacklevel=2)
     return LogisticPath(**paths.fields(problem, solutions, grid, l1_ratio))

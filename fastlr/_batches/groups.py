@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._batches.shared import Call, terms, warn
-from fastlr._batches.standard_errors import StandardErrors
+from fastlr._batches.shared import Call, warn
 from fastlr._data import Indices
 from fastlr._data.local.data import LocalData
 from fastlr._data.local.design import Design
@@ -18,19 +17,18 @@ from fastlr._kernels import Floats, aligned
 from fastlr._kernels.small.batched import pack_groups
 from fastlr._results.many import ManyFits
 from fastlr._solvers import batched, plan
-from fastlr._statistics.many_profiles import FirthFits
+from fastlr._statistics.profile import FirthFits
 
 _SHORT = 2**16  # NumPy sorts integers below this in linear time
 
 
 def fit_groups(X: Any, groups: Any, call: Call) -> ManyFits:
     """Each block copies its own groups' rows, so X is never sorted as a whole."""
-    problem, groups = call.problem(call.predictors(X)), columns.alone(groups)
-    data, errors = problem.local, StandardErrors(problem, call.options)
+    data, groups = call.problem(call.predictors(X)).local, columns.alone(groups)
     design, y, weights, offset = data.design, data.y, data.weights.copy(), data.offset
     labels, order, sizes = _sorted_rows(groups, weights, design.n)
     bounds, p = np.append(0, np.cumsum(sizes)), design.p
-    if errors.sampling and weights.size:  # a mean of 1 in each group
+    if call.errors.sampling and weights.size:  # a mean of 1 in each group
         owners = np.repeat(np.arange(sizes.size), sizes)
         weights[order] *= sizes[owners] / np.bincount(owners, weights[order])[owners]
     reported, compiled = batched.intercept_first(p + 1), plan.compiles_batch(sizes, p + 1)
@@ -51,14 +49,12 @@ def fit_groups(X: Any, groups: Any, call: Call) -> ManyFits:
         vectors = own_y[None], own_weights[None], own_offset
         return batched.Block(batched.Batch(values, spans, *vectors, batched.NONE, batched.NONE, readouts), of_group)
 
-    blocks = _blocks(plan.batch_work(sizes, p + 1), compiled)
-    robust = errors.robust(lambda k: order[bounds[k] : bounds[k + 1]])
-    fits, described = errors.completed(call.run(make_block, blocks, reported, call.firth, robust), p + 1)
-    unit, event = _unit(getattr(groups, "name", None)), problem.response.classes[1:].repeat(labels.size)
-    many = ManyFits(*fits, terms(problem), labels, unit, event=event, **described)
-    if fits.firth.any():
-        kept = _taken(design, (y, weights, offset), order[np.repeat(fits.firth, sizes)])
-        many._firth_fits = FirthFits(partial(_group, *kept, np.append(0, np.cumsum(sizes * fits.firth))), reported)
+    call.errors.rows_of = lambda k: order[bounds[k] : bounds[k + 1]]
+    blocks, unit = _blocks(plan.batch_work(sizes, p + 1), compiled), _unit(getattr(groups, "name", None))
+    many = call.run(make_block, blocks, reported, p + 1, labels, unit)
+    if many.firth.any():
+        kept = _taken(design, (y, weights, offset), order[np.repeat(many.firth, sizes)])
+        many._firth_fits = FirthFits(partial(_group, *kept, np.append(0, np.cumsum(sizes * many.firth))), reported)
     warn(many)
     return many
 

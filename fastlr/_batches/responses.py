@@ -5,18 +5,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._batches.shared import Call, Finding, terms, warn
-from fastlr._batches.standard_errors import StandardErrors
-from fastlr._data import NotFiniteError
+from fastlr._batches.shared import Call, warn
 from fastlr._data.local.data import LocalData
 from fastlr._data.local.design import Design
 from fastlr._inputs import columns, matrices, numbers
 from fastlr._inputs.errors import listed
 from fastlr._inputs.labels import Encoded
+from fastlr._kernels import Floats
 from fastlr._results import messages
 from fastlr._results.many import ManyFits, Status
 from fastlr._solvers import batched, plan
-from fastlr._statistics.many_profiles import FirthFits
+from fastlr._statistics.profile import FirthFits
 from fastlr.exceptions import CollinearityWarning
 
 
@@ -27,11 +26,16 @@ def fit_responses(X: Any, Y: Any, call: Call) -> ManyFits:
     events, labels, event = _events(Y, design.n)
     problem = call.problem(found, Encoded(np.arange(2), np.full(design.n, 0.5)))  # each fit will bring its own y
     weights, offset = problem.local.weights.copy(), problem.local.offset.copy()  # the kernels need writable ones
-    errors, reported, firth = StandardErrors(problem, call.options), batched.intercept_first(width), call.firth
-    try:
-        whitened = batched.Whitened(design, weights, True) if plan.compiles_batch(design.n, width) else None
-    except NotFiniteError:
-        messages.raise_not_finite(design, names)
+    reported, whitened, findings = batched.intercept_first(width), None, []
+    if plan.compiles_batch(design.n, width):
+        with messages.explaining_not_finite(design, names):
+            whitened = batched.Whitened(design, weights, True)
+        if whitened.dependent:
+            message = messages.collinearity(whitened.dependent, names, design.p, "Drop such a term, or a partner.")
+            findings, call.firth = [(message, CollinearityWarning)], False
+
+    def with_response(X: Design, y: Floats) -> LocalData:
+        return LocalData(X, y, weights, offset, intercept=True)
 
     def make_block(which: range, fits: batched.Fits) -> batched.Block:
         responses, batch = events[which.start : which.stop].astype(np.float64, order="C"), None
@@ -40,20 +44,13 @@ def fit_responses(X: Any, Y: Any, call: Call) -> ManyFits:
             batched.set_known_outcome(Status.COLLINEAR, responses, row_weights, width, fits)
         elif whitened:
             batch = whitened.batch(responses, weights[None], offset, batched.NONE, reported)
-        return batched.Block(batch, lambda k: LocalData(design, responses[k], weights, offset, intercept=True))
+        return batched.Block(batch, lambda k: with_response(design, responses[k]))
 
-    findings: list[Finding] = []
-    if whitened and whitened.dependent:
-        message = messages.collinearity(whitened.dependent, names, design.p, "Drop such a term, or a partner.")
-        findings, firth = [(message, CollinearityWarning)], False
-    blocks = plan.even_blocks(len(events), design.n, width)
-    fits, described = errors.completed(call.run(make_block, blocks, reported, firth, errors.robust()), width)
-    many = ManyFits(*fits, terms(problem), labels, "response", event=event, **described)
-    if fits.firth.any():
+    many = call.run(make_block, plan.even_blocks(len(events), design.n, width), reported, width, labels, "response")
+    many.event = event
+    if many.firth.any():
         own = Design(design.X.copy())  # Firth's tests are found on request, when X may have changed
-        many._firth_fits = FirthFits(
-            lambda k: LocalData(own, events[k].astype(np.float64), weights, offset, intercept=True), reported
-        )
+        many._firth_fits = FirthFits(lambda k: with_response(own, events[k].astype(np.float64)), reported)
     warn(many, findings)
     return many
 

@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 
 from fastlr._batches.columns import Columns
-from fastlr._batches.shared import Call, Finding, warn
-from fastlr._batches.standard_errors import StandardErrors
-from fastlr._data import NotFiniteError
+from fastlr._batches.shared import Call, warn
 from fastlr._data.local.design import Design
 from fastlr._inputs import numbers
+from fastlr._inputs.coding import Coding
 from fastlr._inputs.predictors import Predictors
 from fastlr._results import messages
 from fastlr._results.many import ManyFits
+from fastlr._results.messages import Finding
 from fastlr._solvers import batched
 from fastlr._solvers.scan import Covariates
-from fastlr._statistics.many_profiles import FirthFits
+from fastlr._statistics.profile import FirthFits
 from fastlr.exceptions import CollinearityWarning, SeparationWarning
 
 
@@ -23,7 +23,7 @@ def fit_columns(G: Any, covariates: Any, call: Call) -> ManyFits:
     """The covariates are fitted once, and every column's fit starts from there."""
     numbers.require_in_memory(y := call.given.y, "y")
     source = Columns(G)
-    found = Predictors(Design(np.empty((source.n, 0))))
+    found = Predictors(Design(np.empty((source.n, 0))), coding=Coding([], True))
     if covariates is not None and getattr(covariates, "shape", None) != (source.n, 0):
         found = call.predictors(covariates, "covariates")
     for name, shape in {"covariates": (found.design.n,), "y": getattr(y, "shape", None) or np.shape(y)}.items():
@@ -31,23 +31,17 @@ def fit_columns(G: Any, covariates: Any, call: Call) -> ManyFits:
             raise ValueError(f"G has {source.n} rows, but {name} has {shape[0]}. G needs a column for each fit.")
     if call.firth:  # its tests are found on request, when the covariates may have changed
         found = found._replace(design=Design(found.design.X.copy()))
-    problem = call.problem(found)
-    errors = StandardErrors(problem, call.options)
-    try:
-        base = Covariates(problem.local, call.firth, errors.sampling)
-    except NotFiniteError:
-        messages.raise_not_finite(found.design, found.names)
+    with messages.explaining_not_finite(found.design, found.names):
+        base = Covariates(call.problem(found).local, call.firth, call.errors.sampling)
 
     def make_block(which: range, fits: batched.Fits) -> batched.Block:
         return base.block(*source.read(which), fits)
 
-    blocks = base.blocks(source.count)
-    fits = call.run(make_block, blocks, base.reported, base.correction, errors.robust())
-    fits, described = errors.completed(fits, base.data.width + 1)
-    described["event"] = problem.response.classes[1:].repeat(source.count)
-    many = ManyFits(fits.coef[:, 0], fits.std_err[:, 0], *fits[2:], [], source.labels, "column", **described)
-    if fits.firth.any():
-        column = source.keep(fits.firth, blocks)
+    blocks, call.firth = base.blocks(source.count), base.correction
+    many = call.run(make_block, blocks, base.reported, base.data.width + 1, source.labels, "column")
+    many.coef, many.std_err, many.terms = many.coef[:, 0], many.std_err[:, 0], []
+    if many.firth.any():
+        column = source.keep(many.firth, blocks)
         many._firth_fits = FirthFits(lambda k: base.beside(column(k)), base.reported)
     warn(many, _findings(base, found))
     return many

@@ -1,10 +1,11 @@
 """What the calls for many fits share: reading their arguments, running their blocks, and their one warning."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from fastlr._batches.standard_errors import StandardErrors
 from fastlr._data import Indices, NotFiniteError
 from fastlr._inputs import caller, matrices, predictors, reader
 from fastlr._inputs.arguments import Options, Vectors
@@ -13,10 +14,9 @@ from fastlr._inputs.predictors import Predictors
 from fastlr._inputs.problem import Problem
 from fastlr._results import messages
 from fastlr._results.many import ManyFits, Status, tally
+from fastlr._results.messages import Finding
 from fastlr._solvers import batched
 from fastlr.exceptions import CollinearityWarning, ConvergenceWarning, SeparationWarning
-
-Finding = tuple[str, type[Warning]]  # a sentence of the warning, and the category that it calls for
 
 _GRAVEST_FIRST = (SeparationWarning, CollinearityWarning, ConvergenceWarning, UserWarning)
 
@@ -58,29 +58,23 @@ class Call:
             raise ValueError("y holds proportions, but must hold class labels here.")
         if count > 2:
             raise ValueError(f"y has {count} classes, but many fits take two. Fit one class against another.")
+        self.errors = StandardErrors(problem, self.options)
         return problem
 
     def run(
-        self,
-        make_block: Callable[[range, batched.Fits], batched.Block],
-        blocks: Sequence[range],
-        reported: Indices,
-        firth: bool | str,
-        robust: batched.Robust | None,
-    ) -> batched.Fits:
-        """`batched.run`, with any progress bar."""
+        self, make_block: batched.MakeBlock, blocks: list[range], reported: Indices, width: int, labels: Any, unit: str
+    ) -> ManyFits:
+        """Run a fit of `width` terms for each label, with any progress bar."""
         try:
-            with messages.progress(self.verbose, "fit", blocks[-1].stop) as report:
-                return batched.run(make_block, blocks, True, reported, firth, report, robust)
+            with messages.progress(self.verbose, "fit", labels.size) as report:
+                fits = batched.run(make_block, blocks, True, reported, self.firth, report, self.errors.robust())
         except NotFiniteError:
             message = "The data is finite, but so large that its products overflow float64. Rescale it."
             raise ValueError(message) from None
-
-
-def terms(problem: Problem) -> list[str]:
-    """The names of the coefficients."""
-    assert problem.coding
-    return ["Intercept", *problem.coding.names]
+        problem = self.errors.whole
+        assert problem.coding
+        terms, event = ["Intercept", *problem.coding.names], problem.response.classes[1:].repeat(labels.size)
+        return self.errors.completed(ManyFits(*fits, terms, labels, unit, event=event), width)
 
 
 def warn(many: ManyFits, shared: Sequence[Finding] = ()) -> None:

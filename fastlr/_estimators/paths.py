@@ -13,7 +13,8 @@ from fastlr._inputs.problem import Problem
 from fastlr._kernels import Floats
 from fastlr._models.families import BINARY, family_for
 from fastlr._models.penalty import Penalty
-from fastlr._results.findings import Finding, findings_of
+from fastlr._results.findings import findings_of
+from fastlr._results.messages import Finding
 from fastlr._solvers.objective import Settings, Solution
 from fastlr._solvers.proximal import routes
 

@@ -98,7 +98,7 @@ def many(result: Any, each: tuple[int, ...] | None = None) -> None:
         _attribute(result, name, fits, floats=False)
     _optional(result, "event", fits, floats=False)
     _optional(result, "df_t", fits)
-    _profiles(result, result._corrected(fits).size, max(len(result.terms), 1))
+    _profiles(result, result._corrected.size, max(len(result.terms), 1))
     if not fits or result.status.dtype != np.uint8 or result.status.max() > max(Status):
         raise ValueError("status does not hold values of Status")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlr._data import Curvature, Evaluation, NotFiniteError
+from fastlr._data import Curvature, Evaluation
 from fastlr._data.local.data import LocalData
 from fastlr._data.local.design import ROW_WORK
 from fastlr._data.local.forms import FrameColumns, SparseColumns
@@ -66,10 +66,8 @@ def gradient_descent(
         numbers.positive_number(learning_rate, "learning_rate")
     start, data, penalty = _checked(theta, X, y, weights, l2)
     _require_labels(data.y)
-    try:
+    with messages.explaining_not_finite(data, matrices.column_names(X)):
         run = descend(data, start, np.full(start.shape, penalty), steps, learning_rate, tol)
-    except NotFiniteError:
-        messages.raise_not_finite(data, matrices.column_names(X))
     if complaint := messages.descent_complaint(run):
         caller.warn(complaint, ConvergenceWarning)
     return run.theta[0], run.costs[1:]

@@ -1,6 +1,5 @@
 """The result of `LogitResult.bootstrap`."""
 
-import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -8,12 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-from fastlr._data import NotFiniteError
-from fastlr._inputs import numbers
+from fastlr._inputs import caller, numbers
 from fastlr._kernels import Floats
 from fastlr._results import messages
 from fastlr._results.many import ManyFits, Status, tally
-from fastlr._results.reports import WEIGHTS
+from fastlr._results.reports import WEIGHTS, row_names
 from fastlr._results.table import Table
 from fastlr._statistics import wald
 from fastlr._statistics.bootstrap import refit
@@ -92,10 +90,7 @@ class Bootstrap(ManyFits):
         return self.summary()
 
     def _term_names(self) -> dict[str, NDArray[Any]]:
-        terms = super()._term_names()["term"]
-        if not self.classes.size:
-            return {"term": terms}
-        return {"class": np.repeat(self.classes, terms.size), "term": np.tile(terms, self.classes.size)}
+        return row_names(self.terms, self.classes)
 
 
 def _quantiles(values: Floats, shares: Floats) -> Floats:
@@ -108,11 +103,8 @@ def _quantiles(values: Floats, shares: Floats) -> Floats:
 
 def bootstrap(fit: "LogitResult", resamples: int, seed: Any, verbose: Any) -> Bootstrap:
     resamples, rows = numbers.whole_number(resamples, "resamples", 1), fit._require_rows("A bootstrap")
-    try:
-        with messages.progress(verbose, "fit", resamples) as report:
-            fits, acceleration = refit(rows, resamples, _entropy(seed), report)
-    except NotFiniteError:
-        messages.raise_not_finite(rows.problem.data, None)
+    with messages.explaining_not_finite(rows.problem.data, None), messages.progress(verbose, "fit", resamples) as done:
+        fits, acceleration = refit(rows, resamples, _entropy(seed), done)
     order = fit._arranged(np.arange(acceleration.size, dtype=np.float64)).astype(np.intp)  # each coefficient's number
     binary = fit._estimate.family.classes == 2
     many = Bootstrap(
@@ -145,7 +137,7 @@ def _warn(many: Bootstrap, firth_helps: bool) -> None:
         message += " The intervals count the limits of those that have any, infinite ones included."
         message += " For finite estimates, bootstrap a fit with firth=True." * firth_helps
     message += f" The intervals leave out {many.n_failed:,}, which read NaN." * bool(many.n_failed)
-    warnings.warn(message, category, stacklevel=4)
+    caller.warn(message, category)
 
 
 def _entropy(seed: Any) -> list[int]:

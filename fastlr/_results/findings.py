@@ -3,10 +3,9 @@
 from fastlr._inputs.penalties import Regulariser
 from fastlr._inputs.problem import Problem
 from fastlr._results import messages
+from fastlr._results.messages import Finding
 from fastlr._solvers.objective import Solution
 from fastlr.exceptions import CollinearityWarning, SeparationWarning
-
-Finding = tuple[str, type[Warning]]
 
 
 def findings_of(

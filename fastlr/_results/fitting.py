@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from fastlr._data import Data, NotFiniteError, blas
+from fastlr._data import Data, blas
 from fastlr._data.local.data import LocalData
 from fastlr._inputs import caller
 from fastlr._inputs.arguments import Options
@@ -26,11 +26,8 @@ def fit_logit(problem: Problem, options: Options, frame: "ModelFrame | None" = N
     assert coding
     coding.require_few_parameters(data.n_columns, data.family.classes)
     cov, size = options.cov_type(response.weight_type, response.fractional), data.width * data.outputs
-    try:
-        with blas.one_thread(size):
-            estimate, remaining = (_firth(data), data) if options.firth else maximum_likelihood(data)
-    except NotFiniteError:
-        messages.raise_not_finite(data, problem.names)
+    with messages.explaining_not_finite(data, problem.names), blas.one_thread(size):
+        estimate, remaining = (_firth(data), data) if options.firth else maximum_likelihood(data)
     rows = FittedRows(problem, remaining, estimate)
     if frame:
         from fastlr._statistics import changes
@@ -39,7 +36,7 @@ def fit_logit(problem: Problem, options: Options, frame: "ModelFrame | None" = N
     result = LogitResult(estimate, coding, response, covariance.find(cov, estimate, problem, remaining), rows)
     if not isinstance(data, LocalData):
         _ = result.null_deviance  # now, so that a summary does not need the cluster
-    _warn(result, estimate, problem)
+    _warn(result, problem)
     return result
 
 
@@ -53,8 +50,8 @@ def _firth(data: Data) -> Estimate:
     return firth.fit(data)
 
 
-def _warn(result: LogitResult, estimate: Estimate, problem: Problem) -> None:
-    data, names, errors = problem.data, problem.names, result._covariance
+def _warn(result: LogitResult, problem: Problem) -> None:
+    data, names, estimate, errors = problem.data, problem.names, result._estimate, result._covariance
     if estimate.dependent:
         remedy = "Such a term is left out of the fit, and reads NaN. Drop it, or one of its partners."
         message = messages.collinearity(estimate.dependent, names, data.n_columns, remedy)

@@ -1,7 +1,6 @@
 """The result of `logit`. It holds the estimate, and derives the rest on request."""
 
 import math
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -17,7 +16,7 @@ from fastlr._kernels import Floats
 from fastlr._results import comparison, messages, new_rows, reports
 from fastlr._results.table import Table
 from fastlr._solvers.estimate import Estimate
-from fastlr._statistics import parameters, wald
+from fastlr._statistics import wald
 from fastlr._statistics.covariance import Covariance
 from fastlr._statistics.estimability import Estimability, estimability
 from fastlr._statistics.rows import FittedRows
@@ -33,6 +32,23 @@ class LogitResult:
     Arrays follow `terms`, with the intercept first. With three or more classes they gain a leading axis, for the
     classes after the first. A collinear term reads NaN. A separated one reads ±inf, and its errors and tests NaN.
     A robust error that has no estimate reads NaN too.
+
+    Attributes
+    ----------
+    converged : bool
+        Whether the fit reached its optimum or, under separation, its limit.
+    firth : bool
+        Whether it has Firth's correction.
+    cov_type : str
+        The kind of covariance behind the errors, such as "model" or "cluster".
+    df_t : float
+        The degrees of freedom of the Student's t behind tests and intervals: infinite where they use the normal.
+    weight_type : str or None
+        How any weights were read: "frequency", "sampling", or "trials" of proportions.
+    n_obs : int or float
+        The number of rows with weight, each counted as often as a frequency weight says.
+    n_dropped, n_separated : int
+        The incomplete rows that a formula dropped, and the rows whose label the limit predicts with certainty.
     """
 
     def __init__(
@@ -40,6 +56,10 @@ class LogitResult:
     ) -> None:
         self._estimate, self._coding, self._response, self._covariance = estimate, coding, response, covariance
         self._rows = rows  # a loaded fit has none
+        self.converged, self.firth = estimate.converged, estimate.penalty is not None
+        self.cov_type, self.df_t, self.weight_type = covariance.kind, covariance.df, response.weight_type
+        self.n_obs = int(response.n_obs) if float(response.n_obs).is_integer() else response.n_obs
+        self.n_dropped, self.n_separated = response.dropped, estimate.separated
         # These need the rows, and are kept once they are found.
         self._null_deviance: float | None = None
         self._profile_statistics: Floats | None = None
@@ -61,26 +81,6 @@ class LogitResult:
         return self._response.classes.copy()
 
     @property
-    def cov_type(self) -> str:
-        """The kind of covariance behind the errors, such as "model" or "cluster"."""
-        return self._covariance.kind
-
-    @property
-    def firth(self) -> bool:
-        """Whether the fit has Firth's correction."""
-        return self._estimate.penalty is not None
-
-    @property
-    def converged(self) -> bool:
-        """Whether the fit reached its optimum or, under separation, its limit."""
-        return self._estimate.converged
-
-    @property
-    def n_separated(self) -> int:
-        """The number of rows whose label the limit predicts with certainty."""
-        return self._estimate.separated
-
-    @property
     def infinite_terms(self) -> list[str]:
         """The terms that separation leaves without a finite coefficient."""
         width = self._estimate.theta.shape[1]
@@ -90,12 +90,12 @@ class LogitResult:
     @property
     def coef(self) -> Floats:
         """The coefficients, in log-odds."""
-        return self._arranged(parameters.limiting_values(self._estimate))
+        return self._arranged(self._estimate.limiting_values())
 
     @property
     def std_err(self) -> Floats:
         """The standard errors."""
-        return self._arranged(parameters.finite_only(self._estimate, self._covariance.std_err()))
+        return self._arranged(self._estimate.finite_only(self._covariance.std_err()))
 
     @property
     def cov(self) -> Floats:
@@ -103,10 +103,11 @@ class LogitResult:
         # A last column, of zeros or NaN, spreads the errors that are missing.
         root = np.concatenate([self._arranged(self._covariance.root), 0 * self.std_err[..., None]], axis=-1)
         with blas.one_thread(self._estimate.theta.size):
-            if self._covariance.excess is None:
-                return np.tensordot(root, root, (-1, -1))
-            excess = self._arranged(self._covariance.excess)
-            return np.tensordot(root, root, (-1, -1)) - np.tensordot(excess, excess, (-1, -1))
+            cov = np.tensordot(root, root, (-1, -1))
+            if self._covariance.excess is not None:
+                excess = self._arranged(self._covariance.excess)
+                cov -= np.tensordot(excess, excess, (-1, -1))
+        return cov
 
     @property
     def z(self) -> Floats:
@@ -123,27 +124,6 @@ class LogitResult:
     def log_p_value(self) -> Floats:
         """The natural logs of the p-values, which stay finite where `p_value` underflows."""
         return wald.log_p_value(self._signed_roots(self._usual_method()), self.df_t)
-
-    @property
-    def df_t(self) -> float:
-        """The degrees of freedom of the Student's t behind tests and intervals: infinite where they use the normal."""
-        return self._covariance.df
-
-    @property
-    def weight_type(self) -> str | None:
-        """How the weights were read: "frequency", "sampling", or "trials" of proportions. None if there were none."""
-        return self._response.weight_type
-
-    @property
-    def n_obs(self) -> float:
-        """The number of rows with weight, each counted as often as a frequency weight says."""
-        n = self._response.n_obs
-        return int(n) if float(n).is_integer() else n
-
-    @property
-    def n_dropped(self) -> int:
-        """The number of incomplete rows that a formula dropped."""
-        return self._response.dropped
 
     @property
     def df_resid(self) -> float:
@@ -190,19 +170,18 @@ class LogitResult:
         test would reject, with Firth's penalty if the fit has it. It is better in small samples, and needs
         `cov="model"`. The default is "profile" under Firth, and otherwise "wald".
         """
-        critical = wald.critical_value(level)
+        wald.critical_value(level)
         numbers.choice(method, "method", (None, "wald", "profile"))
         if (method or self._usual_method(level)) == "wald":
             return wald.interval(self.coef, self.std_err, level, self.df_t)
         if float(level) not in self._profile_limits:
-            found = self._profiled("A profile interval", lambda profiles, own: profiles.intervals(own, critical), 2)
-            self._profile_limits[float(level)] = found
+            self._profile_limits[float(level)] = self._profiled("A profile interval", level)
         return self._profile_limits[float(level)].copy()
 
     def profile_statistics(self) -> Floats:
         """For each coefficient, the likelihood-ratio statistic against zero, with Firth's penalty if the fit has it."""
         if self._profile_statistics is None:
-            self._profile_statistics = self._profiled("A profile test", lambda profiles, own: profiles.statistics(own))
+            self._profile_statistics = self._profiled("A profile test", None)
         return self._profile_statistics.copy()
 
     def summary(self, level: float = 0.95) -> Table:
@@ -249,7 +228,7 @@ class LogitResult:
 
         They are NaN where `predict` is, and where separation makes a probability exactly 0 or 1.
         """
-        return self._model.intervals(X_new, offset, covariance=self._covariance, level=level)
+        return self._model.intervals(self._covariance, level, X_new, offset)
 
     def bootstrap(self, resamples: int, seed: Any = None, *, verbose: bool = False) -> "Bootstrap":
         """Refit on resamples of the observations or, if the fit has `groups`, of its clusters.
@@ -319,14 +298,19 @@ class LogitResult:
         self._require_trust(purpose)
         return Profiles(self._require_rows(purpose).remaining, self._estimate)
 
-    def _profiled(self, purpose: str, ask: Callable[["Profiles", list[int]], Floats], *last_axis: int) -> Floats:
-        """What `ask` finds for the parameters that have a finite estimate, in the shape of `coef`."""
-        profiles, finite = self._profiles(purpose), parameters.finite(self._estimate)
-        found = np.full((self._estimate.theta.size, *last_axis), np.nan)
+    def _profiled(self, purpose: str, level: float | None) -> Floats:
+        """The intervals at a level, or else the statistics against zero, in the shape of `coef`."""
+        profiles, finite = self._profiles(purpose), self._estimate.finite
+        found = np.full((self._estimate.theta.size, 2) if level else self._estimate.theta.size, np.nan)
         if finite:
             with self._one_thread():
-                found[finite] = messages.warn_of_gaps(ask(profiles, finite))
+                found[finite] = messages.warn_of_gaps(profiles.find(finite, level))
         return self._arranged(found)
 
     def _arranged(self, values: Floats) -> Floats:
-        return parameters.arranged(self._estimate, self._coding.intercept, values)
+        """Values with a row for each parameter, in the shape of `coef`: the intercept first, and nothing pinned."""
+        family = self._estimate.family
+        values = values.reshape(self._estimate.theta.shape + values.shape[1:])[family.estimated]
+        if self._coding.intercept:
+            values = np.concatenate([values[:, -1:], values[:, :-1]], axis=1)
+        return family.squeezed(values)

@@ -1,8 +1,7 @@
 """The result of many fits."""
 
 import math
-import warnings
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import IntEnum
 from typing import Any
 
@@ -10,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._data import Indices
-from fastlr._inputs import numbers
+from fastlr._inputs import caller, numbers
 from fastlr._kernels import Floats
 from fastlr._kernels.small import batched, newton
 from fastlr._results import messages
 from fastlr._results.reports import WEIGHTS
 from fastlr._results.table import Table, frame
 from fastlr._statistics import wald
-from fastlr._statistics.many_profiles import FirthFits
+from fastlr._statistics.profile import FirthFits
 
 _SHOWN_ROWS = 20
 
@@ -114,58 +113,56 @@ class ManyFits:
     @property
     def p_value(self) -> Floats:
         """Two-sided p-values: Wald's or, for a fit with Firth's correction, those of the penalised likelihood ratio."""
-        return wald.p_value(self._test_statistics(len(self)), self._df(len(self)))
+        return wald.p_value(self._test_statistics(), self._df)
 
     @property
     def log_p_value(self) -> Floats:
         """The natural logs of the p-values, which stay finite where `p_value` underflows."""
-        return wald.log_p_value(self._test_statistics(len(self)), self._df(len(self)))
+        return wald.log_p_value(self._test_statistics(), self._df)
 
     def conf_int(self, level: float = 0.95, method: str | None = None) -> Floats:
         """The intervals that agree with `p_value`, with shape `(*coef.shape, 2)`, or Wald's if `method="wald"`."""
         numbers.choice(method, "method", (None, "wald"))
-        limits = wald.interval(self.coef, self.std_err, level, self._df(len(self)))
+        limits = wald.interval(self.coef, self.std_err, level, self._df)
         if method or (self._firth_fits is None and self._profile_limits is None):
             return limits
-        known, fits = self._profile_limits or {}, self._corrected(len(self))
+        known = self._profile_limits or {}
         if level not in known and self._firth_fits:
-            found = messages.warn_of_gaps(self._firth_fits.intervals(fits, wald.critical_value(level)))
+            found = messages.warn_of_gaps(self._firth_fits.find(self._corrected, level))
             self._profile_limits = known = known | {float(level): found}
         if level in known:
-            limits[fits] = known[level].reshape(-1, *limits.shape[1:])
+            limits[self._corrected] = known[level].reshape(-1, *limits.shape[1:])
         else:
-            warnings.warn(
-                f"A loaded result holds no profile intervals at level={level}, so these are Wald's.", stacklevel=2
-            )
+            caller.warn(f"A loaded result holds no profile intervals at level={level}, so these are Wald's.")
         return limits
 
     def to_frame(self, backend: str = "pandas") -> Any:
         """A row for each term of each fit: a "pandas" frame indexed by their names, or a "polars" one."""
         event = {} if self.event is None else {"event": np.repeat(_one_type(self.event), self.coef[0].size)}
-        return frame(self._columns(len(self)) | event, backend, list(self._names(0)))
+        return frame(self._columns(self.firth.any()) | event, backend, [self.unit, *self._term_names()])
 
-    def _corrected(self, fits: int) -> Indices:
-        """Among the first so many fits, those that have Firth's correction and an estimate."""
-        return np.flatnonzero(self.firth[:fits] & self.converged[:fits])
+    @property
+    def _corrected(self) -> Indices:
+        """The fits that have Firth's correction and an estimate."""
+        return np.flatnonzero(self.firth & self.converged)
 
-    def _test_statistics(self, fits: int) -> Floats:
-        """For the first so many fits, the statistics whose tails are the p-values."""
-        roots = self.coef[:fits] / self.std_err[:fits]
-        statistics, corrected = self._profile_statistics, self._corrected(fits)
-        if statistics is None and self._firth_fits:
-            statistics = messages.warn_of_gaps(self._firth_fits.statistics(corrected))
-            self._profile_statistics = statistics if fits == len(self) else None
-        if statistics is not None:
-            roots[corrected] = np.sqrt(statistics[: corrected.size]).reshape(-1, *roots.shape[1:])
+    @property
+    def _df(self) -> Any:
+        return math.inf if self.df_t is None else self.df_t.reshape(-1, *[1] * (self.coef.ndim - 1))
+
+    def _test_statistics(self) -> Floats:
+        """The statistics whose tails are the p-values."""
+        roots, corrected = self.z, self._corrected
+        if self._profile_statistics is None and self._firth_fits:
+            self._profile_statistics = messages.warn_of_gaps(self._firth_fits.find(corrected, None))
+        if self._profile_statistics is not None:
+            roots[corrected] = np.sqrt(self._profile_statistics[: corrected.size]).reshape(-1, *roots.shape[1:])
         return roots
-
-    def _df(self, fits: int) -> Any:
-        return math.inf if self.df_t is None else self.df_t[:fits].reshape(-1, *[1] * (self.coef.ndim - 1))
 
     def _keep_profiles(self) -> None:
         """Find the profiles that a table shows, before the result is parted from its rows."""
         if self._firth_fits:
-            self._test_statistics(len(self))
+            self._test_statistics()
             self.conf_int()
 
     def __repr__(self) -> str:
@@ -178,29 +175,25 @@ class ManyFits:
         """What names each of a fit's coefficients, flattened."""
         return {"term": np.array(self.terms, object)} if self.terms else {}
 
-    def _names(self, fits: int) -> dict[str, NDArray[Any]]:
-        tiled = {name: np.tile(values, fits) for name, values in self._term_names().items()}
-        return {self.unit: np.repeat(self.labels[:fits], self.coef[0].size), **tiled}
-
-    def _columns(self, fits: int) -> dict[str, NDArray[Any]]:
-        coef, std_err = self.coef[:fits].ravel(), self.std_err[:fits].ravel()
-        z, whole = coef / std_err, (self.n_obs % 1 == 0).all() and self.n_obs.max() < 2**53
-        each_fit = {
-            "n_obs": self.n_obs[:fits].astype(np.int64 if whole else np.float64),
-            "status": np.array([status.text for status in sorted(Status)], object)[self.status[:fits]],
-            **({"firth": self.firth[:fits]} if self.firth.any() else {}),
-        }
-        roots, df = self._test_statistics(fits), self._df(fits)
-        tests = {"z": z, "p_value": wald.p_value(roots, df).ravel(), "log_p_value": wald.log_p_value(roots, df).ravel()}
-        repeated = {name: np.repeat(values, self.coef[0].size) for name, values in each_fit.items()}
-        return {**self._names(fits), "coef": coef, "std_err": std_err, **tests, **repeated}
+    def _columns(self, with_firth: Any) -> dict[str, NDArray[Any]]:
+        size, whole = self.coef[0].size, (self.n_obs % 1 == 0).all() and self.n_obs.max() < 2**53
+        columns = {self.unit: self.labels.repeat(size)}
+        columns |= {name: np.tile(values, len(self)) for name, values in self._term_names().items()}
+        columns |= {name: getattr(self, name).ravel() for name in ("coef", "std_err", "z", "p_value", "log_p_value")}
+        columns["n_obs"] = self.n_obs.astype(np.int64 if whole else np.float64).repeat(size)
+        columns["status"] = np.array([status.text for status in sorted(Status)], object)[self.status].repeat(size)
+        return columns | {"firth": self.firth.repeat(size)} if with_firth else columns
 
     def _table(self) -> Table:
-        shown = min(len(self), max(1, _SHOWN_ROWS // self.coef[0].size))
-        notes = [f"And {len(self) - shown:,} more fits: see to_frame()."] * (shown < len(self))
+        head, shown = self, max(1, _SHOWN_ROWS // self.coef[0].size)
+        if shown < len(self):  # so that only the fits that are shown are profiled
+            arrays: Any = {name: each[:shown] for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+            head = replace(self, **arrays)
+            head._firth_fits = self._firth_fits
         title = f"Fits by {self.unit}: {tally(self.counts)}{WEIGHTS.get(self.weight_type, '')}"
+        notes = [f"And {len(self) - shown:,} more fits: see to_frame()."] * (shown < len(self))
         notes += [f"Errors: {self.cov_type}."] * (self.cov_type != "model")
-        return Table(self._columns(shown), title, notes=notes, labels=len(self._names(0)))
+        return Table(head._columns(self.firth.any()), title, notes=notes, labels=1 + bool(self.terms))
 
 
 def _one_type(labels: NDArray[Any]) -> NDArray[Any]:

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from fastlr._data import Values
+from fastlr._data import NotFiniteError, Values
 from fastlr._inputs import caller, matrices
 from fastlr._inputs.errors import MOST_LISTED, listed
 from fastlr._inputs.numbers import whole_number
@@ -16,6 +16,7 @@ from fastlr._solvers.descent import Descent
 from fastlr.exceptions import ConvergenceWarning
 
 Names = Sequence[Any] | None
+Finding = tuple[str, type[Warning]]  # a warning's message and category
 
 _QUIET: AbstractContextManager[Callable[[int], object]] = nullcontext(lambda done: None)
 
@@ -82,9 +83,8 @@ def warn_of_gaps(profiled: Floats) -> Floats:
 
 def progress(verbose: Any, unit: str, total: int | None = None) -> AbstractContextManager[Callable[[int], object]]:
     """A context that gives a function to call with each amount done. It shows a bar if `verbose`."""
-    return (
-        _bar(unit, total) if verbose is True or (verbose is not False and whole_number(verbose, "verbose")) else _QUIET
-    )
+    shown = verbose if isinstance(verbose, bool) else whole_number(verbose, "verbose")
+    return _bar(unit, total) if shown else _QUIET
 
 
 @contextmanager
@@ -93,6 +93,15 @@ def _bar(unit: str, total: int | None) -> Iterator[Callable[[int], object]]:
 
     with tqdm(desc="fastlr", unit=unit, total=total) as bar:
         yield bar.update
+
+
+@contextmanager
+def explaining_not_finite(X: Values, names: Names) -> Iterator[None]:
+    """A context in which a solver's `NotFiniteError` becomes an error that names the cause."""
+    try:
+        yield
+    except NotFiniteError:
+        raise_not_finite(X, names)
 
 
 def raise_not_finite(X: Values, names: Names) -> NoReturn:

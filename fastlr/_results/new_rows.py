@@ -39,11 +39,11 @@ class Model(NamedTuple):
         chances = self._chances(*self._read(X, offset))
         return chances[:, 1].copy() if self.estimate.family == BINARY else chances
 
-    def intervals(self, X: Any, offset: Any, *, covariance: Covariance, level: float) -> Floats:
+    def intervals(self, covariance: Covariance, level: float, X: Any, offset: Any) -> Floats:
         self._require_offset(X, offset)
         if numbers.is_dask(X):
             wald.critical_value(level)
-            return self._lazily(partial(self.intervals, covariance=covariance, level=level), X, offset, 2)
+            return self._lazily(partial(self.intervals, covariance, level), X, offset, 2)
         (design, offset, incomplete), family = self._read(X, offset), self.estimate.family
         rows = LocalData(design, np.zeros(design.n), offset=offset, family=family, intercept=self.coding.intercept)
 
@@ -53,7 +53,7 @@ class Model(NamedTuple):
         with blas.one_thread(self.estimate.theta.size, design.n):
             unknown = np.isnan(self._chances(design, offset, incomplete)[:, 0])
             centres, std_err = under(covariance.root)
-            std_err = covariance.estimable(std_err, lambda root: under(root)[1])
+            std_err = covariance.errors(lambda root: under(root)[1], std_err)
         centres[:, unknown] = np.nan
         limits = wald.interval(family.squeezed(centres).T, family.squeezed(std_err).T, level, covariance.df)
         return np.ascontiguousarray(BINARY.probabilities(limits))

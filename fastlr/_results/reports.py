@@ -13,6 +13,8 @@ from fastlr._statistics import wald
 if TYPE_CHECKING:
     from fastlr._results.logit import LogitResult
 
+Columns = dict[str, Floats]
+
 WEIGHTS: dict[str | None, str] = {
     "frequency": "; the weights are read as frequencies",
     "sampling": "; the weights are read as sampling weights",
@@ -23,9 +25,9 @@ WEIGHTS: dict[str | None, str] = {
 def summary(fit: "LogitResult", level: float) -> Table:
     wald.critical_value(level)
     method = fit._usual_method(level)
-    columns = {"coef": fit.coef, "std_err": fit.std_err, "z": fit.z, **_tests(fit, method)}
+    columns = {"coef": fit.coef, "std_err": fit.std_err, "z": fit.z, **_p_values(fit._signed_roots(method), fit.df_t)}
     heading = [
-        event_line(fit),
+        _event_line(fit),
         _observations(fit),
         f"Log-likelihood {fit.log_likelihood:.2f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}",
         f"Deviance {fit.deviance:.2f} on {fit.df_resid:,.10g} degrees of freedom (null {fit.null_deviance:.2f})",
@@ -33,7 +35,7 @@ def summary(fit: "LogitResult", level: float) -> Table:
     title = ("Firth's logistic" if fit.firth else "Logistic") + " regression"
     title += f": {fit._coding.formula}" if fit._coding.formula else ""
     columns |= _limits(fit.conf_int(level, method))
-    return _table(fit, fit.terms, fit.classes[1:], columns, title, heading, _notes(fit, level, method))
+    return _table(fit, columns, title, heading, _notes(fit, level, method))
 
 
 def odds_ratios(fit: "LogitResult", level: float, method: str | None) -> Table:
@@ -41,19 +43,16 @@ def odds_ratios(fit: "LogitResult", level: float, method: str | None) -> Table:
     method = fit._usual_method(level) if method is None else method
     with np.errstate(over="ignore"):
         columns = {"odds_ratio": np.exp(fit.coef), **_limits(np.exp(fit.conf_int(level, method)))}
-    columns |= _tests(fit, method)
-    return _table(
-        fit, fit.terms, fit.classes[1:], columns, "Odds ratios", [event_line(fit)], _notes(fit, level, method)
-    )
+    columns |= _p_values(fit._signed_roots(method), fit.df_t)
+    return _table(fit, columns, "Odds ratios", [_event_line(fit)], _notes(fit, level, method))
 
 
 def marginal_effects(fit: "LogitResult", discrete: bool, level: float) -> Table:
     from fastlr._statistics import effects
 
     rows, df = fit._require_rows("marginal_effects"), fit.df_t
-    names, kinds, values, std_err = effects.marginal_effects(
-        rows, fit._coding, fit._covariance, fit._estimability, discrete
-    )
+    found, values, std_err = effects.marginal_effects(rows, fit._coding, fit._covariance, fit._estimability, discrete)
+    names, kinds = [each.name for each in found], [each.kind for each in found]
     with np.errstate(all="ignore"):
         z = values / std_err
     columns = {"effect": values, "std_err": std_err, "z": z, **_p_values(z, df)}
@@ -65,46 +64,43 @@ def marginal_effects(fit: "LogitResult", discrete: bool, level: float) -> Table:
         notes.append(f"Not determined, as with collinear terms, empty cells or separation: {listed(unknown)}.")
     if flat := [name for name, kind, size in sizes if kind == effects.DERIVATIVE and size == 0]:
         notes.append(f"Only in steps, which add nothing to a derivative: {listed(flat)}.")
-    heading = [event_line(fit)] if fit._estimate.family.classes == 2 else []
-    return _table(fit, names, fit.classes, columns, "Average marginal effects on the probability", heading, notes)
+    heading = [_event_line(fit)] if fit._estimate.family.classes == 2 else []
+    return _table(fit, columns, "Average marginal effects on the probability", heading, notes, names)
 
 
-def _tests(fit: "LogitResult", method: str) -> dict[str, Floats]:
-    """The p-values that agree with the intervals."""
-    return _p_values(fit._signed_roots(method), fit.df_t)
-
-
-def _p_values(z: Floats, df: float) -> dict[str, Floats]:
+def _p_values(z: Floats, df: float) -> Columns:
     return {"p_value": wald.p_value(z, df), "log_p_value": wald.log_p_value(z, df)}
 
 
-def _limits(intervals: Floats) -> dict[str, Floats]:
+def _limits(intervals: Floats) -> Columns:
     return {"low": intervals[..., 0], "high": intervals[..., 1]}
 
 
 def _table(
     fit: "LogitResult",
-    terms: list[str],
-    classes: Any,
-    columns: dict[str, Floats],
+    columns: Columns,
     title: str,
     heading: list[str],
     notes: list[str],
+    effects: Any = None,
 ) -> Table:
-    """A row for each term or, with three or more classes, for each term of each of these `classes`."""
-    labels: dict[str, Any] = {"term": np.array(terms, object)}
-    if fit._estimate.family.classes > 2:
-        labels = {"class": np.repeat(classes, len(terms)), "term": np.tile(labels["term"], len(classes))}
+    """A row for each coefficient or, if `effects` are named, for each of them on each class."""
+    labels, names = _labels(fit), row_names(fit.terms, fit.classes[1:])
+    # An exported table loses its heading, so these say how its signs are to be read.
+    constants = {"reference": labels[0]} if len(labels) > 2 else {"event": labels[-1] if labels else fit._response.name}
+    if effects is not None:
+        names = row_names(effects, fit.classes if len(labels) > 2 else ())
+        constants.pop("reference", None)
     flat = {name: values.ravel() for name, values in columns.items()}
-    return Table(labels | flat, title, heading, notes, len(labels), _exported(fit, len(classes)))
+    return Table(names | flat, title, heading, notes, len(names), constants)
 
 
-def _exported(fit: "LogitResult", classes: int) -> dict[str, Any]:
-    """What an exported table with rows for so many classes must say for its signs to be read."""
-    labels = _labels(fit)
-    if len(labels) <= 2:
-        return {"event": labels[-1] if labels else fit._response.name}
-    return {"reference": labels[0]} if classes < len(labels) else {}
+def row_names(terms: list[str], classes: Any) -> dict[str, Any]:
+    """The columns that name a row for each term or, if there are several classes, for each term of each."""
+    names = np.array(terms, object)
+    if len(classes) < 2:
+        return {"term": names}
+    return {"class": np.repeat(classes, len(terms)), "term": np.tile(names, len(classes))}
 
 
 def _labels(fit: "LogitResult") -> list[Any]:
@@ -121,7 +117,7 @@ def event_name(fit: "LogitResult") -> str:
     return f"{name} = {labels[1 if len(labels) == 2 else 0]!r}"
 
 
-def event_line(fit: "LogitResult") -> str:
+def _event_line(fit: "LogitResult") -> str:
     response, labels = fit._response, _labels(fit)
     if len(labels) > 2:
         return f"Each of {len(labels) - 1} classes against {event_name(fit)}"
@@ -140,14 +136,12 @@ def _observations(fit: "LogitResult") -> str:
 
 
 def _errors(fit: "LogitResult") -> str:
-    response, cov = fit._response, fit.cov_type
+    response, cov, groups = fit._response, fit.cov_type, f"{fit._response.n_groups:,} groups"
     strata = f" in {response.n_strata:,} strata" * bool(response.n_strata)
     if cov == "cluster" and response.n_ways > 1:
-        return (
-            f"Errors are clustered in {response.n_ways} ways, of which the coarsest has {response.n_groups:,} groups."
-        )
+        return f"Errors are clustered in {response.n_ways} ways, of which the coarsest has {groups}."
     if cov == "cluster":
-        return f"Errors are clustered, over {response.n_groups:,} groups{strata}."
+        return f"Errors are clustered, over {groups}{strata}."
     if cov == "survey":
         return f"Errors are those of a survey of {fit.n_obs:,} rows{strata}."
     if cov == "quasi":

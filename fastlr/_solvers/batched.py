@@ -34,6 +34,9 @@ class Block(NamedTuple):
     start: Floats | None = None
 
 
+MakeBlock = Callable[[range, Fits], Block]  # takes the fits' numbers, and their results to note known outcomes in
+
+
 class Robust(NamedTuple):
     """Errors other than the model's, for fits with an intercept and without Firth's correction."""
 
@@ -43,7 +46,7 @@ class Robust(NamedTuple):
 
 
 def run(
-    make_block: Callable[[range, Fits], Block],
+    make_block: MakeBlock,
     blocks: Sequence[range],
     intercept: bool,
     reported: Indices,
@@ -81,9 +84,9 @@ def _settle(
     first: int = 0,
 ) -> None:
     """Run a block's undecided fits: compiled if possible, and the rest singly. `first` is its first fit's number."""
-    if (batch := block.batch) is not None and robust is None:
+    if (batch := block.batch) and not robust:
         _compiled(batch, intercept, fits, corrected)
-    elif batch is not None and robust:
+    elif batch and robust:
         width = batch.readouts.shape[2]
         whole = fits._replace(coef=np.empty((len(fits.coef), width)), std_err=np.empty((len(fits.coef), width)))
         _compiled(batch._replace(readouts=np.eye(width)[None]), intercept, whole, corrected)

@@ -41,6 +41,27 @@ class Estimate:
         outputs, width = self.theta[self.family.estimated].shape
         return outputs * (width - len(self.dependent))
 
+    @property
+    def finite(self) -> list[int]:
+        """The numbers of the parameters that have a finite estimate."""
+        estimated = estimated_parameters(self.family, self.theta.shape[1], self.dependent)
+        return sorted(set(estimated.tolist()).difference(self.unbounded))
+
+    def finite_only(self, values: Floats) -> Floats:
+        """Put NaN, in place, in the values of the parameters that are collinear or infinite."""
+        if self.unbounded:
+            values[self.unbounded] = np.nan
+        for column in self.dependent:
+            values[column :: self.theta.shape[1]] = np.nan
+        return values
+
+    def limiting_values(self) -> Floats:
+        """The flattened parameters, with NaN where they are collinear and infinity where they are unbounded."""
+        values = self.finite_only(self.theta.flatten())
+        if self.direction is not None:
+            values[self.unbounded] = np.where(self.direction.ravel()[self.unbounded] < 0, -np.inf, np.inf)
+        return values
+
     def shifted(self, shift: Floats | None) -> "Estimate":
         """The same fit for the columns `X - shift`."""
         direction = None if self.direction is None else shifted(self.direction, shift)

@@ -1,7 +1,6 @@
 """The same fit on many resamples, each of which is a vector of weights for the rows."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,22 +13,16 @@ from fastlr._models.families import BINARY
 from fastlr._solvers import batched, plan
 from fastlr._solvers.estimate import estimated_parameters
 from fastlr._solvers.smooth import maximum_likelihood
-from fastlr._statistics.parameters import limiting_values
 from fastlr._statistics.resampling import Units
 from fastlr._statistics.rows import FittedRows
 
 _MOST_NUMBERS = 2**28  # coefficients in all: 4 GB with their errors
 
 
-class Resampled(NamedTuple):
-    """Both have a column for each of the estimate's flattened parameters."""
-
-    fits: batched.Fits
-    acceleration: Floats
-
-
-def refit(fitted: FittedRows, resamples: int, entropy: list[int], report: Callable[[int], object]) -> Resampled:
-    """Fit the resamples that the `entropy` decides. `report` is told of fits as they are done."""
+def refit(
+    fitted: FittedRows, resamples: int, entropy: list[int], report: Callable[[int], object]
+) -> tuple[batched.Fits, Floats]:
+    """The fits of the resamples that the `entropy` decides, and BCa's acceleration, for all flattened parameters."""
     estimate, data = fitted.estimate, fitted.problem.data
     if not isinstance(data, LocalData):
         raise TypeError("A bootstrap needs the rows in local memory. Compute X and y, and fit those.")
@@ -55,14 +48,14 @@ def refit(fitted: FittedRows, resamples: int, entropy: list[int], report: Callab
     def reweighted(weights: Floats) -> LocalData:
         return LocalData(data.design, data.y, weights, data.offset, family=data.family, intercept=data.intercept)
 
-    def prepare(which: range, _: batched.Fits) -> batched.Block:
+    def make_block(which: range, _: batched.Fits) -> batched.Block:
         weights = drawn(which)
         n_obs[which.start : which.stop] = units.observations(weights)
         batch = shared.batch(data.y[None], weights, data.offset, starts, reported) if shared else None
         return batched.Block(batch, lambda k: reweighted(weights[k]), theta)
 
     blocks = plan.even_blocks(resamples, data.n_rows, reported.size * (1 if shared else 8))
-    fits = batched.run(prepare, blocks, data.intercept, reported, estimate.penalty is not None, report)
+    fits = batched.run(make_block, blocks, data.intercept, reported, estimate.penalty is not None, report)
     with serial_blas():
         acceleration = units.acceleration(fitted)
         for which in blocks:
@@ -71,13 +64,13 @@ def refit(fitted: FittedRows, resamples: int, entropy: list[int], report: Callab
                 own.coef[unbounded] = [_limits(reweighted(weights))[reported] for weights in drawn(which)[unbounded]]
     coef, std_err = np.full((2, resamples, estimate.theta.size), np.nan)
     coef[:, places], std_err[:, places] = fits.coef, fits.std_err
-    return Resampled(fits._replace(coef=coef, std_err=std_err, n_obs=n_obs), acceleration)
+    return fits._replace(coef=coef, std_err=std_err, n_obs=n_obs), acceleration
 
 
 def _limits(data: LocalData) -> Floats:
     """The flattened parameters of a resample that is separated or lacks a class."""
     if data.totals.classes.all() or not data.intercept:
-        return limiting_values(maximum_likelihood(data)[0])
+        return maximum_likelihood(data)[0].limiting_values()
     # The intercepts alone then fit the missing classes, and nothing is learnt of the slopes.
     limits, present = np.full((data.outputs, data.width), np.nan), data.totals.classes > 0
     limits[data.family.estimated][present[1:] != present[0], -1] = -np.inf if present[0] else np.inf

@@ -110,9 +110,9 @@ class Changes:
         with warnings.catch_warnings(action="ignore"):  # such as of a spline just beyond its bounds
             return self.coding.values(self.variables[v], Frame(self.columns | {name: column}))
 
-    def spans(self, users: list[int]) -> list[range]:
+    def design_columns(self, users: list[int]) -> list[int]:
         """The design's columns that these variables have a part in."""
-        return list(dict.fromkeys(span for v in users for _, span in self.terms[v]))
+        return list(dict.fromkeys(j for v in users for _, span in self.terms[v] for j in span))
 
     def of_setting(self, new: Setting) -> Change:
         """The new values of the design's columns, when some variables take new values."""

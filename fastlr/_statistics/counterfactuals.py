@@ -13,7 +13,6 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from fastlr._data import Indices
-from fastlr._data.local.data import LocalData
 from fastlr._inputs.coding import Slots, assembled
 from fastlr._kernels import Floats
 from fastlr._statistics.estimability import Estimability
@@ -36,8 +35,7 @@ class Counterfactuals:
     """Once the other columns are summed, a change costs a few passes over the rows, however wide the design is."""
 
     def __init__(self, fitted: FittedRows, estimability: Estimability | None) -> None:
-        data = fitted.problem.data
-        assert isinstance(data, LocalData)
+        data = fitted.problem.local
         self.estimate, self.estimability, self.shift = fitted.estimate, estimability, fitted.data.shift
         self.family, self.theta = data.family, fitted.estimate.theta
         rows = np.flatnonzero(data.weights) if data.weights.size and not data.weights.all() else slice(None)
@@ -65,29 +63,27 @@ class Counterfactuals:
                 by_margin = sensitivities(self.family, chances, slice(k, k + 1))[0] * self.weights
                 yield self._summed(chances[k], by_margin, rest, kept), by_margin
 
-        def mean(change: Change) -> Floats:
-            return np.array(
-                [sums + self._through(change.slots, by_margin) for sums, by_margin in find(self._moves(change))]
-            )
+        def total(change: Change) -> Floats:
+            parts = find(self._moves(change))
+            return np.array([sums + self._through(change.slots, by_margin) for sums, by_margin in parts])
 
         find: _Find = through_rest
         if reference is not None and self._moves(reference).size == 1:
             others = list(others)
             find = _interpolated(find, [self._moves(each).item() for each in [reference, *others] if each is not None])
-        first = self.unknown if reference is None else mean(reference)
+        first = self.unknown if reference is None else total(reference)
         for change in others:
             if change is None or reference is None or self._is_open(change.slots, reference.slots, 1):
                 yield self.unknown
             else:
-                yield mean(change) - first
+                yield total(change) - first
 
     def derivative(self, slopes: Change, spread: float) -> Floats:
         """The derivative by a quantity, given the design's `slopes` by it. `spread` is a large change in it."""
         if self._is_open(slopes.slots, [], spread * _SLOPE_SLACK):
             return self.unknown
-        chances = self.family.probabilities(
-            margins_of(self.X, self.theta) + self.offset + ruled_out(self.estimate, self.X)
-        )
+        margins = margins_of(self.X, self.theta) + self.offset + ruled_out(self.estimate, self.X)
+        chances = self.family.probabilities(margins)
         rate, found = rates(chances, self._moves(slopes)), np.empty(self.unknown.shape)
         for k in range(len(chances)):
             own = slice(k, k + 1)

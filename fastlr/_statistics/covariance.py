@@ -51,12 +51,12 @@ class Covariance(NamedTuple):
         """The errors of the parameters themselves."""
         return self.errors(lambda root: np.sqrt(np.vecdot(root, root)))
 
-    def errors(self, under: Callable[[Floats], Floats]) -> Floats:
-        """The errors of some quantities, or NaN where there is no estimate. `under(root)` is theirs for any root."""
-        return self.estimable(under(self.root), under)
+    def errors(self, under: Callable[[Floats], Floats], found: Floats | None = None) -> Floats:
+        """The errors of some quantities, or NaN where there is no estimate.
 
-    def estimable(self, found: Floats, under: Callable[[Floats], Floats]) -> Floats:
-        """The same as `errors`, for a caller that has already `found` those under `root`."""
+        `under(root)` gives their errors for any root. The caller may have `found` those for `self.root` already.
+        """
+        found = under(self.root) if found is None else found
         if self.excess is not None:
             with np.errstate(invalid="ignore"):
                 found = np.sqrt(found**2 - under(self.excess) ** 2)

@@ -7,14 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlr._data import Block
-from fastlr._data.local.data import LocalData
 from fastlr._inputs.coding import Coding
 from fastlr._inputs.columns import Categories
 from fastlr._kernels import Floats
 from fastlr._solvers.shifts import shifted_root
 from fastlr._statistics import derivatives, probabilities
 from fastlr._statistics.changes import Changes, Setting
-from fastlr._statistics.counterfactuals import Change, Counterfactuals
+from fastlr._statistics.counterfactuals import Counterfactuals
 from fastlr._statistics.covariance import Covariance
 from fastlr._statistics.estimability import Estimability
 from fastlr._statistics.rows import FittedRows
@@ -28,33 +27,31 @@ class Effect(NamedTuple):
     sums: Floats  # for each output, the effect's weighted sum over the rows and then its gradient by the parameters
 
 
-class Effects(NamedTuple):
-    names: list[str]
-    kinds: list[str]
-    values: Floats  # (outputs, effects)
-    std_err: Floats
-
-
 def marginal_effects(
     fitted: FittedRows, coding: Coding, covariance: Covariance, estimability: Estimability | None, discrete: bool
-) -> Effects:
-    """The effects, with their errors by the delta method."""
+) -> tuple[list[Effect], Floats, Floats]:
+    """The effects, their means and the errors of those by the delta method. The arrays have a row for each output."""
     data = fitted.data
-    if discrete:
+    if discrete and coding.variables:
         found = list(_Finder(fitted, coding, estimability).effects())
     else:
-        found = list(_by_design_column(fitted, coding, list(range(data.n_columns)), []).values())
+        by_column = _by_design_column(fitted, coding, list(range(data.n_columns)), discrete)
+        found = [by_column[j] for j in sorted(by_column)]
     means = np.reshape([each.sums for each in found], (-1, data.outputs, 1 + fitted.estimate.theta.size))
     values, gradients = means[..., 0] / data.totals.weight, means[..., 1:] / data.totals.weight
     std_err = covariance.errors(lambda root: np.linalg.norm(gradients @ shifted_root(root, data.shift), axis=-1))
-    return Effects([each.name for each in found], [each.kind for each in found], values.T, std_err.T)
+    return found, values.T, std_err.T
 
 
-def _by_design_column(fitted: FittedRows, coding: Coding, numbers: list[int], dummies: list[int]) -> dict[int, Effect]:
-    """The effects of columns of the design that each change on their own, from one pass over the rows."""
-    data, estimate = fitted.data, fitted.estimate
-    if not (numbers or dummies):
+def _by_design_column(fitted: FittedRows, coding: Coding, columns: list[int], discrete: bool) -> dict[int, Effect]:
+    """The effects of columns of the design that each change on their own. Those of 0 and 1 may be `discrete`."""
+    data, estimate, dummies = fitted.data, fitted.estimate, []
+    if not columns:
         return {}
+    if discrete:
+        others, ones = fitted.problem.data.sum_blocks(_others_and_ones)
+        dummies = [j for j in columns if others[j] == 0 and 0 < ones[j] < data.totals.rows]
+    numbers = sorted(set(columns).difference(dummies))
     # A derivative is linear in its column's coefficients, so those for a basis of them give all the others.
     own = estimate.theta[:, numbers].T
     units = np.eye(data.outputs)[data.family.estimated]
@@ -75,7 +72,7 @@ def _by_design_column(fitted: FittedRows, coding: Coding, numbers: list[int], du
 
 
 class _Finder:
-    """Decides which effects a fit has, and finds them."""
+    """Decides which effects a fit to a frame has, and finds them."""
 
     def __init__(self, fitted: FittedRows, coding: Coding, estimability: Estimability | None) -> None:
         self.fitted, self.coding, self.estimability = fitted, coding, estimability
@@ -87,13 +84,9 @@ class _Finder:
 
     def effects(self) -> Iterator[Effect]:
         """The effects, in the order in which the formula first uses each column."""
-        if not self.coding.variables:
-            found = self._of_plain(list(range(len(self.coding.names))))
-            yield from map(found.__getitem__, sorted(found))
-            return
         own, done = self.changes, set()
         plain = {v: span[0] for v in range(len(self.coding.variables)) if (span := self._single_column(v))}
-        found = self._of_plain(list(plain.values()))
+        found = _by_design_column(self.fitted, self.coding, list(plain.values()), True)
         for v, variable in enumerate(self.coding.variables):
             names = [name for name in own.reads[v] if name not in done]
             done.update(names)
@@ -114,24 +107,6 @@ class _Finder:
         span = self.changes.terms[v][0][1]
         simple = self.changes.values[v] is None and self.coding.variables[v].contrasts is None
         return span if simple and len(span) == 1 else None
-
-    def _of_plain(self, own: list[int]) -> dict[int, Effect]:
-        """The effects of columns of the design that are columns of the user's data."""
-        data = self.fitted.problem.data
-        if not own:
-            return {}
-        sparse = isinstance(data, LocalData) and data.design.sparse
-        counts = (data.subset(np.array(own)) if sparse else data).sum_blocks(_others_and_ones)
-        others, ones = counts[:, : len(own)] if sparse else counts[:, own]
-        dummies = np.array(own)[(others == 0) & (ones > 0) & (ones < data.totals.rows)].tolist()
-        numbers = sorted(set(own).difference(dummies))
-        if not sparse:
-            return _by_design_column(self.fitted, self.coding, numbers, dummies)
-        found = _by_design_column(self.fitted, self.coding, numbers, [])
-        for j in dummies:  # each would take a pass over the dense rows
-            (sums,) = self.counterfactuals.differences([j], Change([(j, 0.0)]), [Change([(j, 1.0)])])
-            found[j] = Effect(self.coding.names[j], DIFFERENCE, sums)
-        return found
 
     def _of_variable(self, v: int) -> Iterator[Effect]:
         """The effects of a variable that is changed itself, and not through the columns that it is made from."""
@@ -169,9 +144,7 @@ class _Finder:
     def _differences(self, labels: list[str], users: list[int], settings: Iterator[Setting | None]) -> Iterator[Effect]:
         """The changes from the first setting to each of the others. All give new values to the variables `users`."""
         each = (None if new is None else self.changes.of_setting(new) for new in settings)
-        sums = self.counterfactuals.differences(
-            [j for span in self.changes.spans(users) for j in span], next(each), each
-        )
+        sums = self.counterfactuals.differences(self.changes.design_columns(users), next(each), each)
         return (Effect(label, DIFFERENCE, own) for label, own in zip(labels, sums, strict=True))
 
     def _derivative(self, label: str, slopes: Setting, spread: float) -> Effect:

@@ -3,18 +3,21 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from fastlr._data import Data, blas
+from fastlr._data import Data, Indices, blas
 from fastlr._data.local.data import LocalData
 from fastlr._data.local.design import dense_gram_work
 from fastlr._kernels import Floats
 from fastlr._kernels.small import firth, newton, profile
-from fastlr._machine.threads import get_num_threads, parallel_map
+from fastlr._machine.threads import get_num_threads, parallel_map, serial_blas
 from fastlr._solvers import constrained, plan, small
 from fastlr._solvers.estimate import Estimate
+from fastlr._solvers.firth import fit as fit_firth
 from fastlr._solvers.shifts import shifted_root
+from fastlr._statistics import wald
 
 _THREAD_WORK = 1e6  # less is not worth a trip to the pool
 _SLICE_WORK = 2e6  # for one compiled call, so that Ctrl-C is answered
@@ -34,7 +37,11 @@ class Profiles:
         self.data, self.estimate, self.least = data, estimate, estimate.loss
         self.theta, self.root, self.penalised = estimate.theta.ravel(), estimate.root, estimate.penalty is not None
 
-    def intervals(self, parameters: list[int], critical: float) -> Floats:
+    def find(self, parameters: list[int], level: float | None) -> Floats:
+        """Each parameter's interval at a confidence level or, without one, its statistic against zero."""
+        return self._intervals(parameters, wald.critical_value(level)) if level else self._statistics(parameters)
+
+    def _intervals(self, parameters: list[int], critical: float) -> Floats:
         """The limits at which the signed root of the likelihood ratio is `critical`: shape (parameters, 2)."""
         std_err, units = self._units(parameters)
         distances = np.full((len(units), 2), np.nan)
@@ -49,7 +56,7 @@ class Profiles:
         distances[:, 0] *= -1
         return self.theta[parameters][:, None] + distances * std_err[:, None]
 
-    def statistics(self, parameters: list[int]) -> Floats:
+    def _statistics(self, parameters: list[int]) -> Floats:
         """The `ratio_statistic` of each parameter alone."""
         std_err, units = self._units(parameters)
         starts, found = units * (-self.theta[parameters] / std_err)[:, None], np.full(len(units), np.nan)
@@ -118,29 +125,21 @@ class Profiles:
         centred = self.estimate.shifted(data.shift)
         return constrained.WhitenedLoss(data, centred.theta, centred.root, self.penalised)
 
-    @cached_property
-    def _linearised(self) -> constrained.WhitenedLoss:
-        return self._objective.linearised()
-
     @np.errstate(all="ignore")
     def _limits(self, unit: Floats, critical: float) -> tuple[float, float]:
         """The distances to a parameter's two limits. The kernel `profile.limits` does this for small data."""
         position = -critical * unit
-        # With many rows the penalty is nearly linear, so that one evaluation of it can finish the job.
-        near = self.penalised and not plan.compiles_firth(self.data)
-        if near and not abs(self._limit(self._linearised, position, -unit, critical) - critical) < critical / 50:
-            position = -critical * unit
-        low = self._limit(self._objective, position, -unit, critical)
+        low = self._limit(position, -unit, critical)
         profile.mirror(position, unit, critical)
-        return low, self._limit(self._objective, position, unit, critical)
+        return low, self._limit(position, unit, critical)
 
-    def _limit(self, over: constrained.WhitenedLoss, position: Floats, unit: Floats, critical: float) -> float:
+    def _limit(self, position: Floats, unit: Floats, critical: float) -> float:
         """The distance to one limit. `position` is the start, and becomes the limit's."""
         distance, low, high = float(position @ unit), 0.0, math.inf
         reached, known, tangent = 0.0, np.zeros(unit.size), position / distance
         for trial in range(profile.MOST_TRIALS):
             position[:] = known + (distance - reached) * tangent
-            optimum = constrained.minimise(over, position, unit[None], profile.tolerance(trial))
+            optimum = constrained.minimise(self._objective, position, unit[None], profile.tolerance(trial))
             if not optimum.converged:  # too far from any known optimum
                 distance = (reached + distance) / 2
                 continue
@@ -151,3 +150,23 @@ class Profiles:
                 position[:] = known + (distance - reached) * tangent
                 return distance
         return math.nan
+
+
+class FirthFits(NamedTuple):
+    """Those among many fits that have Firth's correction. Their covariances are not kept, so each is fitted again."""
+
+    data: Callable[[int], Data]  # gives the rows of a fit, from its number
+    reported: Indices  # the parameters that the result reports
+
+    def find(self, fits: Indices, level: float | None) -> Floats:
+        """`Profiles.find` for each of these fits."""
+        shape = (self.reported.size, 2) if level else (self.reported.size,)
+
+        def one(fit: int) -> Floats:
+            estimate = fit_firth(data := self.data(fit))
+            if estimate.dependent or not estimate.converged:
+                return np.full(shape, np.nan)
+            return Profiles(data, estimate).find(self.reported.tolist(), level)
+
+        with serial_blas():
+            return np.reshape(parallel_map(one, fits.tolist()), (fits.size, *shape))

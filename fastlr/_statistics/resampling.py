@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 
 from fastlr._data import Block, Indices
-from fastlr._data.local.data import LocalData
 from fastlr._inputs.problem import Problem
 from fastlr._kernels import Floats
 from fastlr._statistics.rows import FittedRows
@@ -24,8 +23,7 @@ class Units:
     """
 
     def __init__(self, problem: Problem) -> None:
-        data, response, layout = problem.data, problem.response, problem.clusters
-        assert isinstance(data, LocalData)
+        data, response, layout = problem.local, problem.response, problem.clusters
         if response.n_ways > 1:
             raise ValueError("A bootstrap draws one kind of cluster, but groups has several. Fit with one of them.")
         weights, clustered = data.row_weights(slice(0, data.n_rows)), bool(response.n_groups)
