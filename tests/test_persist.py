@@ -86,7 +86,7 @@ values = st.recursive(
 
 
 def through_json(value):
-    return codec.decode(json.loads(json.dumps(codec.encode(value, pytest.fail), allow_nan=False)), pytest.fail)
+    return codec.decode(json.loads(json.dumps(codec.encode(value), allow_nan=False)))
 
 
 @given(values, arrays)
@@ -284,7 +284,7 @@ def test_no_damaged_byte_changes_the_model_unnoticed(tmp_path):
 
 
 def array(value):
-    return codec.encode(np.asarray(value), pytest.fail)
+    return codec.encode(np.asarray(value))
 
 
 @pytest.mark.parametrize(

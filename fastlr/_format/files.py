@@ -9,11 +9,11 @@ import zoneinfo
 from pathlib import Path
 from typing import Any
 
-from fastlr._format import records, schema
+from fastlr._format import codec, schema
 
 
 def write(model: Any, path: str | os.PathLike[str]) -> None:
-    record = records.encode(model)
+    record = codec.encode_record(model)
     document = {"format": "fastlr", "version": schema.VERSION, "sha256": checksum(record), "model": record}
     try:
         _write_atomically(Path(path).resolve(), json.dumps(document, allow_nan=False) + "\n")
@@ -42,8 +42,8 @@ def read(path: str | os.PathLike[str]) -> Any:
             raise ValueError("its contents do not match its checksum")
         if version == 1:
             schema.upgrade_from_1(document["model"])
-        return records.decode(document["model"])
-    except records.UnknownNameError as error:
+        return codec.decode_record(document["model"])
+    except codec.UnknownNameError as error:
         raise ValueError(f"{path} holds {error}, which this fastlr does not know. Load it with a newer one.") from None
     except zoneinfo.ZoneInfoNotFoundError as error:
         raise ValueError(f"{path} names a time zone that this system lacks ({error}). Install tzdata.") from None

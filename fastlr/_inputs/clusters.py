@@ -37,7 +37,7 @@ class TooFewUnitsError(ValueError):
 
 def named(groups: Any, strata: Any, name: str = "groups") -> dict[str, Any]:
     """Each column of `groups`, and then the strata, by the names that errors give them."""
-    ways = _ways(groups)
+    ways = ways_of(groups)
     if len(ways) > _MOST_WAYS:
         raise ValueError(
             f"{name} has {len(ways):,} columns, but can have {_MOST_WAYS}, each with a label for each row."
@@ -48,7 +48,8 @@ def named(groups: Any, strata: Any, name: str = "groups") -> dict[str, Any]:
     return found if strata is None else found | {"strata": strata}
 
 
-def _ways(groups: Any) -> list[Any]:
+def ways_of(groups: Any) -> list[Any]:
+    """The labels for each way of clustering."""
     if groups is None:
         return []
     if isinstance(groups, Categories) or getattr(groups, "ndim", None) == 1:
@@ -56,9 +57,8 @@ def _ways(groups: Any) -> list[Any]:
     if isinstance(groups, list | tuple):
         return list(groups) if groups and (isinstance(groups[0], Categories) or np.ndim(groups[0])) else [groups]
     if columns.is_frame(groups):
-        return (
-            [groups[name] for name in groups.columns] if numbers.is_dask(groups) else [*columns.Frame(groups).values()]
-        )
+        frame = groups if numbers.is_dask(groups) else columns.Frame(groups)
+        return [frame[name] for name in frame]
     return [groups[:, k] for k in range(groups.shape[1])] if getattr(groups, "ndim", 1) == 2 else [groups]
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -73,7 +73,7 @@ class Coding:
 
     def __post_init__(self) -> None:
         # Only the fit that read a formula can run its expressions. This is no field, so it is never saved or loaded.
-        self.evaluate: Callable[[str, Frame], Any] | None = None
+        self.expressions: dict[str, Any] = {}
 
     @classmethod
     def of(cls, variables: list[Variable], products: Sequence[Sequence[int]], intercept: bool) -> "Coding":
@@ -157,7 +157,7 @@ class Coding:
         if self.formula is None and hasattr(X, "columns") and frame.names == sources == self.names:
             with suppress(TypeError, ValueError):  # as for a column of dates. Any other fault is met again below.
                 return matrices.design(X), ABSENT, None
-        if self.evaluate is None and frame.names[frame.names[:1] == ["Intercept"] :] == self.names and None in sources:
+        if not self.expressions and frame.names[frame.names[:1] == ["Intercept"] :] == self.names and None in sources:
             return self._as_given(X), ABSENT, None
         variables = self.variables + offsets
         values = [self.values(variable, frame) for variable in variables]
@@ -190,8 +190,8 @@ class Coding:
         name = repr(variable.name) if variable.column is None else f"Column {variable.column!r}"
         if variable.column is not None:
             column = frame.column(variable.column)
-        elif self.evaluate is not None:
-            column = self.evaluate(variable.name, frame)
+        elif self.expressions:
+            column = self.expressions[variable.name](frame)
             column = np.full(len(frame[frame.names[0]]), column) if np.isscalar(column) else column  # as in offset(1)
         else:
             raise ValueError(

@@ -65,36 +65,25 @@ class Regulariser(NamedTuple):
     def penalty(self, data: Data, l1_ratio: float, scales: Floats | float = 1.0) -> Penalty:
         """The whole penalty at a strength of 1. It acts on the coefficients times `scales`."""
         sized = self.factors * scales
-        return Penalty.on(
-            (data.outputs, data.width),
-            data.n_columns,
-            l1_ratio * sized,
-            (1 - l1_ratio) * sized * scales,
-            self.lower,
-            self.upper,
-        )
+        l1, ridge = l1_ratio * sized, (1 - l1_ratio) * sized * scales
+        return Penalty.on((data.outputs, data.width), data.n_columns, l1, ridge, self.lower, self.upper)
 
 
 def read(problem: Problem, penalty_factor: Any, bounds: Any) -> Regulariser:
     """Check `penalty_factor` and `bounds` against the problem's columns and classes."""
-    factors: Floats | float = 1.0
-    if penalty_factor is not None:
-        penalty_factor = _by_name(penalty_factor, problem)
-        factors = numbers.vector(penalty_factor, "penalty_factor", problem.data.n_columns, "column of X")
-        advice = "Penalty factors must not be negative: use 0 to leave a column unpenalised."
-        kept = factors != math.inf
-        numbers.require_within(np.where(kept, factors, 0), "penalty_factor", math.inf, advice)
-        if not kept.all():
-            return _leaving_out(problem, factors, bounds, kept)
-    return Regulariser(factors, *((-math.inf, math.inf) if bounds is None else _bounds(problem, bounds)))
-
-
-def _leaving_out(problem: Problem, factors: Floats, bounds: Any, kept: NDArray[np.bool_]) -> Regulariser:
+    limits: Any = (-math.inf, math.inf) if bounds is None else _bounds(problem, bounds)
+    if penalty_factor is None:
+        return Regulariser(1.0, *limits)
+    factors = numbers.vector(_by_name(penalty_factor, problem), "penalty_factor", problem.data.n_columns, "column of X")
+    advice, kept = "Penalty factors must not be negative: use 0 to leave a column unpenalised.", factors != math.inf
+    numbers.require_within(np.where(kept, factors, 0), "penalty_factor", math.inf, advice)
+    if kept.all():
+        return Regulariser(factors, *limits)
     if not (kept.any() or problem.data.intercept):
         raise ValueError("Every penalty_factor is infinite and there is no intercept, which leaves nothing to fit.")
+    lower, upper = limits
     if bounds is None:
-        return Regulariser(factors[kept], -math.inf, math.inf, kept)
-    lower, upper = _bounds(problem, bounds)
+        return Regulariser(factors[kept], lower, upper, kept)
     for column in np.flatnonzero(~kept & ((lower > 0) | (upper < 0)).any(axis=0))[:1]:
         raise ValueError(
             f"An infinite penalty_factor holds column {_name(problem, column)} at 0, which its bounds forbid. Make "

@@ -1,12 +1,14 @@
 """X as a design for a fit: its values, its columns' names, and how to code new rows in the same way."""
 
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastlr._data.local.design import Design
 from fastlr._data.local.forms import FrameColumns, SparseColumns
-from fastlr._inputs import columns, features, matrices, zeros
+from fastlr._inputs import columns, features, matrices, numbers
 from fastlr._inputs.arguments import Options, Vectors
 from fastlr._inputs.coding import Coding, Variable, same_length
 from fastlr._inputs.columns import Categories, Frame
@@ -58,7 +60,7 @@ def _from_frame(frame: Frame, given: Vectors, intercept: bool) -> tuple[Design, 
         return matrices.design(frame.given), coding
     if not frame:
         raise ValueError("X has no columns.")
-    frame = zeros.without_their_levels(frame, given.weights, given.trials)
+    frame = _without_weightless(frame, given.weights, given.trials)
     values = [columns.read(frame[name], f"Column {name!r} of X") for name in frame]
     rows, variables = same_length(dict(zip(frame, values, strict=True))), []
     for v, name in enumerate(frame):
@@ -70,3 +72,22 @@ def _from_frame(frame: Frame, given: Vectors, intercept: bool) -> tuple[Design, 
         variables.append(Variable(str(name), name, own.levels if isinstance(own, Categories) else None))
     coding = Coding.of(variables, [[v] for v in range(len(frame))], intercept)
     return Design(coding.matrix(values, rows)), coding
+
+
+def weightless(weights: Any, trials: Any) -> NDArray[np.bool_] | None:
+    """A mask of the rows with no weight or no trials, unless that is none or all. Bad values are refused elsewhere."""
+    counts = {"weights": weights, "trials": trials}
+    zeros = [numbers.real_array(x, name).ravel() == 0 for name, x in counts.items() if not isinstance(x, Real | None)]
+    if len({each.size for each in zeros}) != 1:
+        return None
+    marked = np.asarray(np.any(zeros, axis=0))
+    return marked if marked.any() and not marked.all() else None
+
+
+def _without_weightless(frame: Frame, weights: Any, trials: Any) -> Frame:
+    """The frame with `weightless` rows replaced by copies of another, so that they add no level to a category."""
+    marked = weightless(weights, trials)
+    if marked is None or any(np.shape(column)[:1] != marked.shape for column in frame.values()):
+        return frame
+    rows = np.where(marked, marked.argmin(), np.arange(marked.size))
+    return Frame({name: columns.take(column, rows, f"Column {name!r} of X") for name, column in frame.items()})

@@ -32,7 +32,7 @@ def fit_logit(problem: Problem, options: Options, frame: "ModelFrame | None" = N
     if frame:
         from fastlr._statistics import changes
 
-        rows.variables = changes.kept_variables(frame, frame.data)
+        rows.variables = changes.kept_variables(frame)
     result = LogitResult(estimate, coding, response, covariance.find(cov, estimate, problem, remaining), rows)
     if not isinstance(data, LocalData):
         _ = result.null_deviance  # now, so that a summary does not need the cluster

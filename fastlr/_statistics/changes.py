@@ -28,19 +28,19 @@ class Variables(NamedTuple):
     columns: dict[Any, Any]  # those that expressions read
 
 
-def kept_variables(reading: "ModelFrame", data: Any) -> Variables | None:
+def kept_variables(model_frame: "ModelFrame") -> Variables | None:
     """The formula's variables, or None if each term is simply one column of the frame."""
-    coding, frame = reading.coding, Frame(data)
-    variables, sources = coding.variables + coding.named_offsets(False), getattr(coding.evaluate, "sources", {})
-    reads = [sources[each.name] if each.column is None else [each.column] for each in variables]
+    coding, frame = model_frame.coding, Frame(model_frame.data)
+    variables = coding.variables + coding.named_offsets(False)
+    reads = [coding.expressions[each.name].sources if each.column is None else [each.column] for each in variables]
     uses = Counter(name for names in reads for name in names)
     joint = {v for term in coding.terms if len(term) > 1 for v, _ in term}
     alone = [each.column is not None and uses[each.column] == 1 and v not in joint for v, each in enumerate(variables)]
     if all(alone):
         return None
     read = {name for each, names in zip(variables, reads, strict=True) if each.column is None for name in names}
-    values = [None if plain else deepcopy(own) for plain, own in zip(alone, reading.values, strict=True)]
-    return Variables(values, reads, {name: frame.for_arithmetic(name, reading.rows).copy() for name in read})
+    values = [None if plain else deepcopy(own) for plain, own in zip(alone, model_frame.values, strict=True)]
+    return Variables(values, reads, {name: frame.for_arithmetic(name, model_frame.rows).copy() for name in read})
 
 
 class Changes:
@@ -61,9 +61,8 @@ class Changes:
 
     def can_change(self, name: Any) -> bool:
         """Whether the formula can be run on other values of a column, and there are few enough to list."""
-        evaluate: Any = self.coding.evaluate
         expressions = [each.name for v in self.users[name] if (each := self.variables[v]).column is None]
-        if any(map(evaluate.is_dependent, expressions)):
+        if any(self.coding.expressions[text].is_dependent for text in expressions):
             return False
         try:
             values, _ = self.read(name)

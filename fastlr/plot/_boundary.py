@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastlr._inputs import numbers, pairing
 from fastlr._inputs.columns import as_levels
+from fastlr._kernels import Floats
 from fastlr._results.logit import LogitResult
 from fastlr.plot._style import MARKERS, add_legend, axes_or_new
 
@@ -21,7 +22,7 @@ def decision_boundary(
     X: Any,
     y: ArrayLike | None = None,
     *,
-    features: Callable[[NDArray[np.float64]], ArrayLike] | None = None,
+    features: Callable[[Floats], ArrayLike] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the rows of X, the region where each class is predicted, and the boundaries between the regions.
@@ -82,7 +83,7 @@ def decision_boundary(
     return ax
 
 
-def _table(X: Any) -> NDArray[np.float64]:
+def _table(X: Any) -> Floats:
     """Return X as two finite columns, after a column of ones if it has one."""
     numbers.require_in_memory(X, "X")
     shape = np.shape(X)
@@ -96,12 +97,12 @@ def _table(X: Any) -> NDArray[np.float64]:
     return table
 
 
-def _span(column: NDArray[np.float64]) -> NDArray[np.float64]:
+def _span(column: Floats) -> Floats:
     border = 0.05 * (np.ptp(column) or abs(column[0]) or 1.0)
     return np.linspace(column.min() - border, column.max() + border, _GRID_SIDE)
 
 
-def _scores(model: Any, grid: Any) -> NDArray[np.float64]:
+def _scores(model: Any, grid: Any) -> Floats:
     """Return a classifier's decision function, at an offset of zero if it needs one."""
     steps = getattr(model, "steps", None)
     if steps and getattr(model[-1], "has_offset_", False):  # a pipeline passes an offset on only with metadata routing
@@ -110,7 +111,7 @@ def _scores(model: Any, grid: Any) -> NDArray[np.float64]:
     return np.asarray(model.decision_function(grid, **options))
 
 
-def _margins(theta: ArrayLike, design: NDArray[np.float64]) -> NDArray[np.float64]:
+def _margins(theta: ArrayLike, design: Floats) -> Floats:
     """Return the log-odds of each row, whether or not the design has its own column of ones."""
     theta = np.asarray(theta, dtype=float).ravel()
     if not np.isfinite(theta).all():
@@ -134,7 +135,7 @@ def _two_classes(labels: NDArray[Any] | None) -> NDArray[Any]:
     return np.array([0, 1])
 
 
-def _draw_regions(ax: Axes, across: NDArray[np.float64], up: NDArray[np.float64], scores: NDArray[np.float64]) -> None:
+def _draw_regions(ax: Axes, across: Floats, up: Floats, scores: Floats) -> None:
     if scores.ndim == 1:
         scores = np.column_stack([np.zeros_like(scores), scores])
     second, best = np.partition(scores, -2, axis=1)[:, -2:].T
@@ -147,7 +148,7 @@ def _draw_regions(ax: Axes, across: NDArray[np.float64], up: NDArray[np.float64]
             ax.contour(across, up, lead, levels=[0], colors="black", linewidths=1.2)
 
 
-def _draw_rows(ax: Axes, points: NDArray[np.float64], labels: NDArray[Any] | None, classes: NDArray[Any]) -> None:
+def _draw_rows(ax: Axes, points: Floats, labels: NDArray[Any] | None, classes: NDArray[Any]) -> None:
     style: dict[str, Any] = {"s": np.clip(10_000 / len(points), 1, 30), "linewidths": 0, "zorder": 1.5}
     if labels is None:
         ax.scatter(*points.T, color="grey", **style)

@@ -8,6 +8,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
+from fastlr._kernels import Floats
 from fastlr.plot._style import add_legend, axes_or_new
 
 _MOST_NAMED = 10  # As many as there are colours.
@@ -79,7 +80,7 @@ def _draw_scores(ax: Axes, model: Any) -> None:
     add_legend(ax, lines)
 
 
-def _finite_in_order(Cs: NDArray[np.float64]) -> NDArray[np.intp]:
+def _finite_in_order(Cs: Floats) -> NDArray[np.intp]:
     if not np.isfinite(Cs).any():
         raise ValueError("The path has no finite C to draw.")
     return np.argsort(Cs)[: np.count_nonzero(np.isfinite(Cs))]

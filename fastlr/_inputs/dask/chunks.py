@@ -1,5 +1,7 @@
 """Rows in chunks that Dask holds or can make, and the round: one visit to every chunk, merged into one result."""
 
+import functools
+import operator
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -67,6 +69,11 @@ class Chunks(NamedTuple):
         """These chunks, each with the last block of the other's too. Both must be cut into the same rows."""
         pairs = zip(self.blocks, other.blocks, strict=True)
         return Chunks(self.graph | other.graph, [(*own, theirs[-1]) for own, theirs in pairs], self.annotations)
+
+
+def added(parts: Sequence[Any]) -> Any:
+    """The sum of arrays, or the concatenation of lists."""
+    return functools.reduce(operator.add, parts)
 
 
 def annotated(graph: dict[Any, Any], annotations: Annotations | None) -> Any:

@@ -9,7 +9,7 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import methodcaller
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,12 +17,10 @@ from numpy.typing import NDArray
 from fastlr._data import Curvature, Evaluation, Indices, Magnitudes, Measure, Totals, stacked_triangle
 from fastlr._data.local.centring import centring
 from fastlr._data.local.data import LocalData
-from fastlr._inputs.dask.chunks import Chunks
+from fastlr._inputs.dask.chunks import Chunks, Result, added
 from fastlr._kernels import ABSENT, Floats
 
-Result = TypeVar("Result")
-
-# In the units of `_data.design`, and as if on one core.
+# In the units of `_data.local.design`, and as if on one core.
 _ROUND_WORK = 1e8  # the trips to the scheduler and back
 _TASK_WORK = 5e6  # to schedule a chunk
 _MAKING_WORK = 20  # to read or compute an element that is not held in memory
@@ -61,10 +59,6 @@ class DaskData:
         chunks = self.chunks if extra is None else self.chunks.beside(extra)
         return chunks.reduce(functools.partial(_answer, self.build, self.steps, ask), merge, floats)
 
-    def total(self, ask: Callable[[LocalData], Floats], floats: int = 0) -> Floats:
-        """One round: the sum of every chunk's `ask(data)`."""
-        return self.reduce(ask, added, floats)
-
     def cost(self, curvature: Curvature, every: int = 1) -> float:
         making = 0 if self.held else _MAKING_WORK * self.local_sample.design.stored
         work = (self.local_sample.cost(curvature, every) + making) * self.n_rows / self.local_sample.n_rows
@@ -91,19 +85,20 @@ class DaskData:
     def term_sums(self, theta: Floats, demands: Floats) -> Floats:
         """The sample stands for the rows, with a margin for its error. A round is spent only if that falls short."""
         sums = self.local_sample.term_sums(theta, _SAMPLE_MARGIN * demands) / _SAMPLE_MARGIN
-        return sums if (sums >= demands).all() else self.total(methodcaller("term_sums", theta, demands), theta.size)
+        ask = methodcaller("term_sums", theta, demands)
+        return sums if (sums >= demands).all() else self.reduce(ask, added, theta.size)
 
     def gram(self) -> Floats:
-        return self.total(LocalData.gram, self.width**2)
+        return self.reduce(LocalData.gram, added, self.width**2)
 
     def moments(self) -> Floats:
-        return self.total(LocalData.moments, 2 * self.width)
+        return self.reduce(LocalData.moments, added, 2 * self.width)
 
     def triangle(self, theta: Floats | None = None) -> Floats:
         return self.reduce(methodcaller("triangle", theta), stacked_triangle, self.width**2)
 
     def magnitudes(self) -> Magnitudes:
-        return Magnitudes(*self.total(_tally, 2 * self.width))
+        return self.reduce(LocalData.magnitudes, _added_fields, 2 * self.width)
 
     def sum_blocks(self, measure: Measure, extra: Chunks | Floats = ABSENT) -> Floats:
         if not isinstance(extra, Chunks):
@@ -117,7 +112,7 @@ class DaskData:
 
     def reweighted(self, measure: Measure) -> "DaskData":
         data = self._then(methodcaller("reweighted", measure))
-        data.totals = data.reduce(operator.attrgetter("totals"), _added_totals)
+        data.totals = data.reduce(operator.attrgetter("totals"), _added_fields)
         if ((data.local_sample.totals.classes > 0) != (data.totals.classes > 0)).any():
             data.local_sample = self.local_sample  # it only gives a start, and must have every class that the whole has
         return data
@@ -142,17 +137,11 @@ class DaskData:
         return dataclasses.replace(self, steps=(*self.steps, step), local_sample=step(self.local_sample))
 
     def first_non_finite(self) -> tuple[int, int, float] | None:
-        return self.reduce(_non_finite, _first)[1]
+        by_chunk = enumerate(self.reduce(_first_non_finite, added))
+        return next(((sum(self.lengths[:k]) + found[0], *found[1:]) for k, found in by_chunk if found), None)
 
 
-def _answer(
-    build: Callable[..., LocalData],
-    steps: Sequence[Step],
-    ask: Callable[..., Result],
-    X: Any,
-    vectors: Any,
-    *extra: Any,
-) -> Result:
+def _answer(build: Callable[..., LocalData], steps: Sequence[Step], ask: Any, X: Any, vectors: Any, *extra: Any) -> Any:
     data = build(X, vectors)
     for step in steps:
         data = step(data)
@@ -163,12 +152,9 @@ def _shifted(shift: Floats, data: LocalData) -> LocalData:
     return data.on(data.design.canonical(), shift)
 
 
-def added(arrays: Sequence[Floats]) -> Floats:
-    return functools.reduce(operator.add, arrays)
-
-
-def _added_totals(parts: Sequence[Totals]) -> Totals:
-    return Totals._make(map(sum, zip(*parts, strict=True)))
+def _added_fields(parts: Sequence[Any]) -> Any:
+    """The sum of named tuples, field by field."""
+    return parts[0]._make(map(sum, zip(*parts, strict=True)))
 
 
 def _sum_blocks(measure: Measure, data: LocalData, extra: Floats) -> Floats:
@@ -193,21 +179,5 @@ def _by_name(parts: Sequence[_Groups]) -> _Groups:
     return names, sums
 
 
-def _tally(data: LocalData) -> Floats:
-    return np.array(data.magnitudes())
-
-
-_Search = tuple[int, tuple[int, int, float] | None]  # the number of rows, and what was found among them
-
-
-def _non_finite(data: LocalData) -> _Search:
-    return data.n_rows, data.first_non_finite()
-
-
-def _first(searches: Sequence[_Search]) -> _Search:
-    rows, first = 0, None
-    for count, found in searches:
-        if found and not first:
-            first = (rows + found[0], *found[1:])
-        rows += count
-    return rows, first
+def _first_non_finite(data: LocalData) -> list[Any]:
+    return [data.first_non_finite()]

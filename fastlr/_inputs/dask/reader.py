@@ -1,4 +1,4 @@
-"""The reader's steps for Dask input. This package is imported only once such input has been seen."""
+"""The reader's steps for Dask input."""
 
 from functools import partial
 from typing import Any

@@ -13,8 +13,7 @@ from dask.task_spec import Task
 from numpy.typing import NDArray
 
 from fastlr._inputs import numbers
-from fastlr._inputs.dask.chunks import annotated, run_alone
-from fastlr._inputs.dask.data import added
+from fastlr._inputs.dask.chunks import added, annotated, run_alone
 from fastlr._inputs.dask.table import Table, made_up_row, native
 from fastlr._inputs.errors import after_rows
 from fastlr._kernels import Floats

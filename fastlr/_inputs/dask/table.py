@@ -3,11 +3,10 @@
 import functools
 import itertools
 import math
-import operator
 import uuid
 from collections.abc import Callable, Sequence
 from numbers import Real
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import dask
 import dask.array
@@ -17,10 +16,8 @@ from dask.core import flatten
 from dask.task_spec import Alias, List, Task, TaskRef
 
 from fastlr._inputs import matrices, numbers
-from fastlr._inputs.dask.chunks import Annotations, Chunks
+from fastlr._inputs.dask.chunks import Annotations, Chunks, Result, added
 from fastlr._inputs.errors import after_rows
-
-Result = TypeVar("Result")
 
 
 class _Column(NamedTuple):
@@ -132,7 +129,7 @@ class Table:
         """Learn every unknown length, in one round, and cut the companions to match."""
         unknown = {name: column for name, column in self._columns.items() if column.lengths is None}
         blocks = itertools.zip_longest(*(map(TaskRef, column.keys) for column in unknown.values()))
-        found = Chunks(self._graph, list(blocks), self._annotations).reduce(_lengths, _joined_lists)
+        found = Chunks(self._graph, list(blocks), self._annotations).reduce(_lengths, added)
         for (name, column), lengths in zip(unknown.items(), zip(*found, strict=True), strict=True):
             self._columns[name] = column._replace(lengths=lengths[: len(column.keys)])
         self._align()
@@ -220,10 +217,6 @@ def _lengths(*blocks: Any) -> list[tuple[int, ...]]:
     return [tuple(0 if block is None else block.shape[0] for block in blocks)]
 
 
-def _joined_lists(lists: Sequence[list[Any]]) -> list[Any]:
-    return functools.reduce(operator.iadd, lists, [])
-
-
 def _checked(visit: Callable[..., Any], has_rows: list[bool], *blocks: Any) -> _Checked:
     """Errors travel as results, so that the first in the order of the rows is raised, and not the first to arrive."""
     lengths = _lengths(*itertools.compress(blocks, has_rows))
@@ -241,8 +234,8 @@ def _merged(merge: Callable[[Sequence[Any]], Any], outcomes: Sequence[_Checked])
         if outcome.error and not error:
             error = (rows + outcome.error[0], outcome.error[1])
         rows += sum(lengths[0] for lengths in outcome.lengths)
-    lengths = _joined_lists([outcome.lengths for outcome in outcomes])
-    results = _joined_lists([outcome.results for outcome in outcomes])
+    lengths = added([outcome.lengths for outcome in outcomes])
+    results = added([outcome.results for outcome in outcomes])
     try:
         return _Checked(lengths, [merge(results)] if results and not error else [], error)
     except (TypeError, ValueError) as clash:

@@ -8,11 +8,11 @@ import numpy as np
 from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
 
 from fastlr._data.local.design import Design
-from fastlr._inputs import columns, numbers, pairing, zeros
+from fastlr._inputs import clusters, columns, numbers, pairing, predictors
 from fastlr._inputs.arguments import Vectors
 from fastlr._inputs.coding import Coding, Values, Variable, same_length
 from fastlr._inputs.columns import ALL, Categories, Frame, Rows
-from fastlr._inputs.formula.expressions import Expressions, Found
+from fastlr._inputs.formula.expressions import Expression, Found
 from fastlr._inputs.formula.grammar import Factor, Formula
 from fastlr._inputs.formula.transforms import Category, Counts, Offset
 
@@ -36,27 +36,34 @@ def read(formula: str, data: Any, intercept: bool, arguments: Vectors, caller: M
         raise TypeError("A formula needs its frame in memory. For a Dask frame, pass numeric columns as X, and y.")
     if not columns.is_frame(data):
         raise TypeError(f"A formula needs data=, a data frame or a dict of columns, not {type(data).__name__}.")
-    frame, expressions = Frame(data), Expressions()
+    frame = Frame(data)
     groupings = _groupings(arguments.groups, frame)
     given = {name: getattr(arguments, name) for name in ("weights", "trials", "offset", "strata")} | groupings
     named = {name: value for name, value in given.items() if isinstance(value, str)}
     parsed = Formula(formula, frame.names)
     given = {**given, **{name: frame.column(column) for name, column in named.items()}}
-    weightless = zeros.weightless(given["weights"], given["trials"])
+    weightless = predictors.weightless(given["weights"], given["trials"])
 
-    def find(factor: Factor, expressions: Expressions) -> Found:
-        if factor.column is None:
-            return expressions.learn(factor.text, frame, caller, weightless)
-        return Found(frame.column(factor.column), factor.column)
+    expressions: dict[str, Expression] = {}
 
-    response, apart = parsed.response, Expressions()  # apart, because predictions never need it
-    left = find(response, apart)
-    terms = parsed.terms([*named.values(), *apart.sources.get(response.text, [response.column])])
+    def find(factor: Factor, state: dict[str, Any]) -> Found:
+        if factor.column is not None:
+            return Found(frame.column(factor.column), factor.column)
+        expressions[factor.text] = Expression(factor.text, frame, caller, state)
+        return expressions[factor.text].learn(frame, weightless)
+
+    left = find(response := parsed.response, {})
+    left_columns = expressions.pop(response.text).sources if expressions else [response.column]  # predictions lack it
+    terms = parsed.terms([*named.values(), *left_columns])
     if isinstance(left.mark, Counts):
-        weightless = zeros.weightless(given["weights"], _vectors(left, given, [])["trials"])
+        weightless = predictors.weightless(given["weights"], _vectors(left, given, [])["trials"])
     factors = dict.fromkeys(factor for term in terms for factor in term)
-    found = {factor: find(factor, expressions) for factor in factors}
-    expressions.bind(frame, [each.column for each in found.values() if each.column is not None])
+    state: dict[str, Any] = {}
+    found = {factor: find(factor, state) for factor in factors}
+    sources = {each.column for each in found.values()}.union(*(each.sources for each in expressions.values())) - {None}
+    for expression in expressions.values():
+        if expression.fitted == {}:  # such as the caller's array, which holds only for the rows that the others read
+            expression.fitted = {name: frame.for_arithmetic(name).copy() for name in sources}
     used = {repr(factor.text): each.data for factor, each in (found | {response: left}).items()}
     pairing.require_same_order({"data": data if hasattr(data, "iloc") else None, **used, **given})
     offsets = {factor: found.pop(factor) for factor in list(found) if isinstance(found[factor].mark, Offset)}
@@ -76,7 +83,7 @@ def read(formula: str, data: Any, intercept: bool, arguments: Vectors, caller: M
     coding = Coding.of(variables, products, intercept and [] in terms)
     if not (products or coding.intercept):
         raise ValueError(f"The formula {formula!r} has no terms, not even an intercept.")
-    coding.formula, coding.evaluate, coding.offset_column = formula, expressions, named.get("offset")
+    coding.formula, coding.expressions, coding.offset_column = formula, expressions, named.get("offset")
     coding.needs_offset = arguments.offset is not None and "offset" not in named
     coding.offsets = [Variable(factor.text, each.column) for factor, each in offsets.items()]
     design = Design(coding.matrix(values, kept))
@@ -90,20 +97,15 @@ def read(formula: str, data: Any, intercept: bool, arguments: Vectors, caller: M
 
 def _groupings(groups: Any, frame: Frame) -> dict[str, Any]:
     """Each way of clustering the rows, by the name that an error gives it."""
-    several = [groups]
-    if columns.is_frame(groups):
-        several = list(Frame(groups).values())
-    elif isinstance(groups, np.ndarray) and groups.ndim == 2:
-        several = list(groups.T)
-    elif isinstance(groups, list | tuple) and frame and len(groups) != len(frame[frame.names[0]]):  # so not of labels
-        several = list(groups) if any(np.ndim(each) or each in frame for each in groups) else several
+    listed = isinstance(groups, list | tuple) and frame and len(groups) != len(frame[frame.names[0]])
+    several = groups if listed and any(np.ndim(each) or each in frame for each in groups) else clusters.ways_of(groups)
     return {f"groups[{k}]" if len(several) > 1 else "groups": each for k, each in enumerate(several or [None])}
 
 
 def _rows(values: list[tuple[str, Values]], vectors: dict[str, Any]) -> tuple[Rows, int, int]:
     """The rows that are complete and have weight, their number, and the number with weight that are incomplete."""
     everything = values + [(name, each) for name, each in vectors.items() if not isinstance(each, Real | None)]
-    n, weightless = same_length(dict(everything)), zeros.weightless(vectors["weights"], vectors["trials"])
+    n, weightless = same_length(dict(everything)), predictors.weightless(vectors["weights"], vectors["trials"])
     kept = np.ones(n, bool) if weightless is None else ~weightless
     weighted = int(np.count_nonzero(kept))
     for _, each in everything:
