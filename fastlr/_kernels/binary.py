@@ -32,7 +32,7 @@ def sweep(
     added to, and `curvature` receives each row's second derivative. A label outside [0, 1] or a negative weight makes
     the loss NaN, which checks them for less than another read would cost.
     """
-    z, moves, block = scratch(), scratch(), block_rows(X)
+    z, exps, moves, block = scratch(), scratch(), scratch(), block_rows(X)
     loss, movement, setback, invalid = 0.0, splat(0.0), splat(0.0), splat(0.0)
     for top in range(0, y.size, block):
         count = min(block, y.size - top)
@@ -41,16 +41,19 @@ def sweep(
             margins(X, shift, start + top, count, step, False, moves)
         summed, product_less_one = splat(0.0), splat(0.0)
         for i in range(0, count, WIDTH):
-            label, weight = load(y, top + i, count - i), row_weights(weights, top + i, count - i)
-            margin = load(z, i, WIDTH)
+            margin, weight = load(z, i, WIDTH), row_weights(weights, top + i, count - i)
             if offset.size:
                 margin += load(offset, top + i, count - i)
             if weights.size and not gradient.size:  # which would have shown a NaN in a row without weight
                 summed += where(first(count - i), 0.0 * margin, 0.0)
             margin = where(weight > 0.0, margin, 0.0)  # a row without weight may hold anything
+            store(z, i, WIDTH, margin)
+            store(exps, i, WIDTH, exp_negative(margin))
+        for i in range(0, count, WIDTH):  # two short loops overlap their steps better than one long one
+            label, weight = load(y, top + i, count - i), row_weights(weights, top + i, count - i)
+            margin, e = load(z, i, WIDTH), load(exps, i, WIDTH)
             # Work from the nearer label and the chance of the other one, which keeps its digits however small it is.
-            e, positive = exp_negative(margin), margin >= 0.0
-            inverse = 1.0 / (1.0 + e)
+            inverse, positive = 1.0 / (1.0 + e), margin >= 0.0
             other, miss = e * inverse, where(positive, 1.0, 0.0) - label
             summed += weight * (miss * margin)
             invalid = maximum(label * label - label, invalid)

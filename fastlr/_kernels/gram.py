@@ -9,21 +9,21 @@ from numpy.typing import NDArray
 from fastlr._kernels import Floats, Matrix
 from fastlr._kernels.linear import add_scores
 from fastlr._kernels.parts import collect, span
-from fastlr._kernels.rows import SQUARED, add, block_rows, columns, pack
+from fastlr._kernels.rows import SQUARED, add, add_row_totals, block_rows, columns, pack
 from fastlr._machine.board import PARTS, Team, own, share
 from fastlr._machine.jit import inner, kernel, subroutine
 from fastlr._machine.lanes import (
+    HEIGHT,
     SCRATCH,
     STRIDE,
     WIDTH,
     item,
     load,
-    load_square,
+    load_band,
     root,
-    row_totals,
     scratch,
     store,
-    zero_square,
+    zero_band,
 )
 
 ENOUGH_VALUES = 32  # to tell a column's typical size
@@ -53,14 +53,14 @@ def add_upper(X: Matrix, shift: Floats | None, start: int, weights: Floats, tile
     for top in range(0, weights.size, SCRATCH):
         count = min(SCRATCH, weights.size - top)
         fill_tile(X, shift, start + top, weights[top : top + count], tile)
-        for end in range(size, 0, -WIDTH):  # from the end, so that the short group has the fewest partners
-            k = max(0, end - WIDTH)
+        for end in range(size, 0, -HEIGHT):  # from the end, so that the short group has the fewest partners
+            k = max(0, end - HEIGHT)
             for j in range(end):
-                sums = zero_square()
+                sums = zero_band()
                 for i in range(0, count, WIDTH):
                     column = load(tile, j * STRIDE + i, WIDTH)
-                    sums += load_square(tile, k * STRIDE + i, WIDTH, STRIDE, end - k) * column
-                store(out, j * size + k, end - k, load(out, j * size + k, end - k) + row_totals(sums))
+                    sums += load_band(tile, k * STRIDE + i, WIDTH, STRIDE, end - k) * column
+                add_row_totals(sums, end - k, out, j * size + k)
 
 
 tile_of = kernel(fill_tile)

@@ -2,6 +2,8 @@
 
 Each operation takes a block of `count` rows from `start`, and sees `X - shift`; a shift of `None` is no shift. Sparse
 X subtracts it from stored entries only. Vectors over the block's rows are padded to whole lanes.
+
+The dense loops leave a short end to a statement of its own. A branch within the loop would make it spill registers.
 """
 
 from collections.abc import Callable
@@ -14,13 +16,15 @@ from fastlr._kernels.tables import address_of, float_address
 from fastlr._machine.addresses import floats_at
 from fastlr._machine.jit import Function, chosen_by_type, inner
 from fastlr._machine.lanes import (
+    HEIGHT,
     SCRATCH,
     WIDTH,
     Lanes,
     column_totals,
     item,
     load,
-    load_column,
+    load_band,
+    load_band_column,
     load_square,
     prefetch,
     row_totals,
@@ -31,7 +35,7 @@ from fastlr._machine.lanes import (
     total,
     transposed,
     unzipped,
-    zero_square,
+    zero_band,
 )
 
 _BLOCK_ELEMENTS = 3072  # a block of this size is still in the first-level cache for its second use
@@ -41,6 +45,16 @@ PLAIN, ABSOLUTE, SQUARED = range(3)  # the forms in which X's values can be summ
 @inner
 def _term(x: Any, factor: Any, form: int) -> Any:
     return x * factor if form == PLAIN else abs(x) * factor if form == ABSOLUTE else x * factor * x
+
+
+@inner
+def add_row_totals(band: Any, count: int, out: Floats, at: int) -> None:
+    """Add the totals of up to `count` of a band's rows to `out[at:]`."""
+    totals = row_totals(band)
+    if count >= HEIGHT:  # a constant count needs no mask
+        store(out, at, HEIGHT, load(out, at, HEIGHT) + totals)
+    else:
+        store(out, at, count, load(out, at, count) + totals)
 
 
 def by_layout(row_major: Any, column_major: Any, sparse: Any, frame: Any) -> Callable[[Function], Function]:
@@ -54,7 +68,7 @@ def by_layout(row_major: Any, column_major: Any, sparse: Any, frame: Any) -> Cal
     return chosen_by_type(choose)
 
 
-# Row-major: the lanes run along a row, eight rows at a time. A short last group repeats its last row.
+# Row-major: the lanes run along a row, a band of rows at a time. A short last band repeats its last row.
 
 
 def _row_block(X: Matrix) -> int:
@@ -70,6 +84,14 @@ def _narrow(X: Matrix, shift: Floats, top: int, rows: int) -> tuple[Lanes, Lanes
     return unzipped(low, high, 0) - item(shift, 0), unzipped(low, high, 1) - item(shift, 1)
 
 
+@inner
+def _row_band(X: Matrix, shift: Floats, top: int, rows: int, j: int, columns: int, ahead: int) -> Any:
+    """A band from row `top` and column `j`. It asks the cache for half as much again, from `ahead`."""
+    for line in range(HEIGHT // 2):
+        prefetch(X, ahead + line * WIDTH)
+    return load_band(X, top * X.shape[1] + j, columns, X.shape[1], rows) - load(shift, j, columns)
+
+
 def _row_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, last_use: bool, out: Floats) -> None:
     p = X.shape[1]
     if 0 < p <= 2:
@@ -77,21 +99,37 @@ def _row_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, las
             left, right = _narrow(X, shift, start + i, count - i)
             store(out, i, WIDTH, load(out, i, WIDTH) + left * item(coef, 0) + right * item(coef, p - 1))
         return
-    for i in range(0, count, WIDTH):
-        sums, top = zero_square(), (start + i) * p
-        for j in range(0, p, WIDTH):
-            x = load_square(X, top + j, p - j, p, count - i) - load(shift, j, p - j)
-            sums += x * load(coef, j, p - j)
-            for line in range(0, WIDTH, 2):  # half of the next block; `add` asks for the other half
-                prefetch(X, top + count * p + (j + line) * WIDTH)
-            if last_use:
-                for line in range(1, WIDTH, 2):
-                    prefetch(X, top + count * p + (j + line) * WIDTH)
-        store(out, i, WIDTH, load(out, i, WIDTH) + row_totals(sums))
+    # Memory is kept busy throughout: this asks for the first half of the next block, and `add` for the second.
+    whole, halves = p - p % WIDTH, 2 if last_use else 1
+    for i in range(0, count, HEIGHT):
+        sums, ahead = zero_band(), (start + count) * p + i * p * halves // 2
+        for j in range(0, whole, WIDTH):
+            sums += _row_band(X, shift, start + i, count - i, j, WIDTH, ahead) * load(coef, j, WIDTH)
+            for line in range(HEIGHT // 2, HEIGHT // 2 * halves):
+                prefetch(X, ahead + line * WIDTH)
+            ahead += WIDTH * HEIGHT // 2 * halves
+        if whole < p:
+            sums += _row_band(X, shift, start + i, count - i, whole, p - whole, ahead) * load(coef, whole, p - whole)
+        add_row_totals(sums, HEIGHT, out, i)
+
+
+@inner
+def _add_columns(
+    X: Matrix, shift: Floats, start: int, count: int, j: int, columns: int, factors: Floats, form: int, out: Floats
+) -> None:
+    p, sums, whole = X.shape[1], zero_band(), count - count % HEIGHT
+    ahead = (start + count) * p + (p + j) * count // 2
+    for i in range(0, whole, HEIGHT):
+        x = _row_band(X, shift, start + i, HEIGHT, j, columns, ahead + i * columns // 2)
+        sums += _term(x, load_band_column(factors, i, WIDTH), form)
+    if whole < count:
+        x = _row_band(X, shift, start + whole, count - whole, j, columns, ahead)
+        sums += _term(x, load_band_column(factors, whole, WIDTH), form)
+    store(out, j, columns, load(out, j, columns) + column_totals(sums))
 
 
 def _row_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, form: int, out: Floats) -> None:
-    p, ahead = X.shape[1], (start + count) * X.shape[1] + WIDTH
+    p = X.shape[1]
     if 0 < p <= 2:
         lefts, rights = splat(0.0), splat(0.0)
         for i in range(0, count, WIDTH):
@@ -101,15 +139,11 @@ def _row_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, 
         out[0] += total(lefts)
         out[p - 1] += total(rights)
         return
-    for j in range(0, p, WIDTH):
-        sums, centre = zero_square(), load(shift, j, p - j)
-        for i in range(0, count, WIDTH):
-            x = load_square(X, (start + i) * p + j, p - j, p, count - i) - centre
-            sums += _term(x, load_column(factors, i, WIDTH), form)
-            for line in range(0, WIDTH, 2):
-                prefetch(X, ahead + line * WIDTH)
-            ahead += WIDTH * min(WIDTH, p - j)
-        store(out, j, p - j, load(out, j, p - j) + column_totals(sums))
+    rest = p % WIDTH
+    for j in range(0, p - rest, WIDTH):
+        _add_columns(X, shift, start, count, j, WIDTH, factors, form, out)
+    if rest:
+        _add_columns(X, shift, start, count, p - rest, rest, factors, form, out)
 
 
 def _row_pack(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, tile: Floats, at: int) -> None:
@@ -120,7 +154,7 @@ def _row_pack(X: Matrix, shift: Floats, start: int, count: int, factors: Floats,
             store_square(tile, j * stride + at + i, stride, p - j, transposed(x) * load(factors, i, WIDTH))
 
 
-# Column-major: the lanes run down a column, eight columns at a time. A short last group repeats its last column.
+# Column-major: the lanes run down a column, a band of columns at a time. A short last band repeats its last column.
 
 
 def _whole_block(X: Matrix) -> int:
@@ -128,24 +162,31 @@ def _whole_block(X: Matrix) -> int:
 
 
 def _column_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, last_use: bool, out: Floats) -> None:
-    n, p = X.shape
-    for j in range(0, p, WIDTH):
-        centres, factors, top = load_column(shift, j, p - j), load_column(coef, j, p - j), j * n + start
-        for i in range(0, count, WIDTH):
-            x = load_square(X, top + i, count - i, n, p - j) - centres
+    (n, p), rest = X.shape, count % WIDTH
+    for j in range(0, p, HEIGHT):
+        centres, factors, top = load_band_column(shift, j, p - j), load_band_column(coef, j, p - j), j * n + start
+        ahead = top + HEIGHT * n if j + HEIGHT < p else start + count
+        for i in range(0, count - rest, WIDTH):
+            x = load_band(X, top + i, WIDTH, n, p - j) - centres
             store(out, i, WIDTH, load(out, i, WIDTH) + column_totals(x * factors))
-            for r in range(WIDTH):  # the next eight columns, or the first eight of the next block
-                prefetch(X, (top + WIDTH * n if j + WIDTH < p else start + count) + r * n + i)
+            for r in range(HEIGHT):  # the next band, or the first of the next block
+                prefetch(X, ahead + r * n + i)
+        if rest:
+            i = count - rest
+            x = load_band(X, top + i, rest, n, p - j) - centres
+            store(out, i, WIDTH, load(out, i, WIDTH) + column_totals(x * factors))
 
 
 def _column_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, form: int, out: Floats) -> None:
-    n, p = X.shape
-    for j in range(0, p, WIDTH):
-        centres, sums, top = load_column(shift, j, p - j), zero_square(), j * n + start
-        for i in range(0, count, WIDTH):
-            x, factor = load_square(X, top + i, count - i, n, p - j) - centres, load(factors, i, WIDTH)
-            sums += _term(x, factor, form)
-        store(out, j, p - j, load(out, j, p - j) + row_totals(sums))
+    (n, p), rest = X.shape, count % WIDTH
+    for j in range(0, p, HEIGHT):
+        centres, sums, top = load_band_column(shift, j, p - j), zero_band(), j * n + start
+        for i in range(0, count - rest, WIDTH):
+            sums += _term(load_band(X, top + i, WIDTH, n, p - j) - centres, load(factors, i, WIDTH), form)
+        if rest:
+            i = count - rest
+            sums += _term(load_band(X, top + i, rest, n, p - j) - centres, load(factors, i, WIDTH), form)
+        add_row_totals(sums, p - j, out, j)
 
 
 def _column_pack(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, tile: Floats, at: int) -> None:

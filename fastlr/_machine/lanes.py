@@ -1,21 +1,32 @@
 """Eight float64 lanes as a Numba type, so that a kernel can say which loop is the vector loop.
 
 LLVM splits the vector to suit the processor: one AVX-512 register, two AVX2, four NEON. A square is eight rows of
-lanes. Squares, lanes and numbers broadcast in arithmetic. Positions in arrays are flat, and nothing checks them.
+lanes, and a band is as many rows as leave registers to spare. Bands, squares, lanes and numbers broadcast in
+arithmetic. Positions in arrays are flat, and nothing checks them.
 """
 
 import functools
 import inspect
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
-from llvmlite import ir
-from numba import types
+from llvmlite import binding, ir
+from numba import config, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+
+def _target_features() -> str:
+    given = config.CPU_FEATURES  # type: ignore[attr-defined]
+    try:
+        return str(binding.get_host_cpu_features().flatten() if given is None else given)
+    except RuntimeError:  # LLVM cannot tell on every platform
+        return ""
+
+
 WIDTH = 8
+HEIGHT = 8 if "+avx512f" in _target_features() else 4  # of a band. Four rows fill half of AVX2's or NEON's registers.
 Lanes: TypeAlias = Any  # a value of the type below, which exists only in compiled code
 
 _I32, _I64, _F64 = ir.IntType(32), ir.IntType(64), ir.DoubleType()
@@ -36,8 +47,14 @@ class _VectorModel(models.PrimitiveModel):
 
 _lanes = _Vector("Lanes", _VECTOR)
 _square = _Vector("Square", ir.ArrayType(_VECTOR, WIDTH))
+_band = _square if HEIGHT == WIDTH else _Vector("Band", ir.ArrayType(_VECTOR, HEIGHT))
 _mask = _Vector("Mask", ir.VectorType(ir.IntType(1), WIDTH))
 _vector_of_floats = types.Array(types.float64, 1, "C")
+
+
+def _stacked(kinds: Iterable[types.Type]) -> Any:
+    """The type of the square or band among some operands, if there is one."""
+    return next((kind for kind in kinds if kind in (_square, _band)), None)
 
 
 class _Value(NamedTuple):
@@ -77,7 +94,14 @@ class _Emitter:
         return self.splat(self.context.cast(self.builder, given.value, given.type, types.float64))
 
     def rows(self, given: _Value) -> list[Any]:
-        return cgutils.unpack_tuple(self.builder, given.value) if given.type == _square else [self.lanes(given)] * WIDTH
+        return cgutils.unpack_tuple(self.builder, given.value)
+
+    def by_row(self, operation: Callable[..., Any], *operands: _Value) -> Any:
+        """Apply an operation on lanes to each row, if any operand has rows."""
+        if not (stacked := _stacked(each.type for each in operands)):
+            return operation(*map(self.lanes, operands))
+        rows = (self.rows(x) if x.type == stacked else [self.lanes(x)] * stacked.layout.count for x in operands)
+        return self.square(list(map(operation, *rows)))
 
     def square(self, rows: list[Any]) -> Any:
         return cgutils.pack_array(self.builder, rows)
@@ -89,10 +113,10 @@ class _Emitter:
         data = self.context.data_model_manager[array.type].get(self.builder, array.value, "data")
         return self.builder.gep(data, [self.integer(at)])
 
-    def row_addresses(self, array: _Value, at: _Value, stride: _Value, rows: _Value) -> list[Any]:
-        """Where a square's rows start. Those past `rows` repeat the last."""
+    def row_addresses(self, array: _Value, at: _Value, stride: _Value, rows: _Value, height: int) -> list[Any]:
+        """Where the rows of a square or band start. Those past `rows` repeat the last."""
         addresses = [self.address(array, at)]
-        for r in range(1, WIDTH):
+        for r in range(1, height):
             exists = self.builder.icmp_signed(">", self.integer(rows), _I64(r))
             addresses.append(
                 self.builder.gep(addresses[-1], [self.builder.select(exists, self.integer(stride), _I64(0))])
@@ -103,29 +127,30 @@ class _Emitter:
         positions = ir.VectorType(_I64, WIDTH)(list(range(WIDTH)))
         return self.builder.icmp_signed("<", positions, self.splat(self.integer(count)))
 
-    def whole_or_part(self, count: _Value) -> Any:
+    def whole_or_part(self, count: _Value, whole: int = WIDTH) -> Any:
         """Branch on whether `count` fills the lanes, since Arm has no masked loads and stores, and AVX2's are slow."""
-        return self.builder.if_else(self.builder.icmp_signed(">=", self.integer(count), _I64(WIDTH)))
+        return self.builder.if_else(self.builder.icmp_signed(">=", self.integer(count), _I64(whole)))
 
     def read(self, addresses: list[Any], count: _Value) -> list[Any]:
         """A vector of up to `count` floats from each address."""
         stored = ir.VectorType(addresses[0].type.pointee, WIDTH)
         vectors = self._either(
             count,
+            WIDTH,
             lambda: [self.builder.load(self.builder.bitcast(at, stored.as_pointer()), align=1) for at in addresses],
             lambda: [self._masked(address, count) for address in addresses],
         )
         return [self.builder.fpext(vector, _VECTOR) for vector in vectors]
 
-    def read_singly(self, address: Any, count: _Value) -> list[Any]:
-        """Eight scalars: up to `count` from the address, and then zeros."""
+    def read_singly(self, address: Any, count: _Value, size: int) -> list[Any]:
+        """That many scalars: up to `count` from the address, and then zeros."""
 
         def part() -> list[Any]:
             vector = self._masked(address, count)
-            return [self.builder.extract_element(vector, _I32(lane)) for lane in range(WIDTH)]
+            return [self.builder.extract_element(vector, _I32(lane)) for lane in range(size)]
 
         return self._either(
-            count, lambda: [self.builder.load(self.builder.gep(address, [_I64(lane)])) for lane in range(WIDTH)], part
+            count, size, lambda: [self.builder.load(self.builder.gep(address, [_I64(k)])) for k in range(size)], part
         )
 
     def _masked(self, address: Any, count: _Value) -> Any:
@@ -133,10 +158,10 @@ class _Emitter:
         arguments = (self.builder.bitcast(address, stored.as_pointer()), _I32(1), self.first(count), stored(None))
         return self.call(f"llvm.masked.load.v8{stored.element.intrinsic_name}.p0", stored, *arguments)
 
-    def _either(self, count: _Value, *ways: Callable[[], list[Any]]) -> list[Any]:
-        """The values from the first way if `count` fills the lanes, and otherwise from the second."""
+    def _either(self, count: _Value, whole: int, *ways: Callable[[], list[Any]]) -> list[Any]:
+        """The values from the first way if `count` reaches the `whole`, and otherwise from the second."""
         made = []
-        with self.whole_or_part(count) as branches:
+        with self.whole_or_part(count, whole) as branches:
             for branch, way in zip(branches, ways, strict=True):
                 with branch:
                     made.append((way(), self.builder.block))
@@ -158,8 +183,8 @@ def _instruction(result: Any, symbol: Any = None) -> Callable[[Callable[..., Any
         arity = len(parameters)
 
         def result_type(*arguments: types.Type) -> Any:
-            if symbol and _square in arguments:
-                return _square
+            if symbol and (stacked := _stacked(arguments)):
+                return stacked
             return result if not symbol or _lanes in arguments else None
 
         result_type.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
@@ -183,10 +208,7 @@ def _instruction(result: Any, symbol: Any = None) -> Callable[[Callable[..., Any
 
 
 def _arithmetic(name: str, e: _Emitter, a: _Value, b: _Value) -> Any:
-    operation = functools.partial(getattr(e.builder, name), flags=("contract",))
-    if _square in (a.type, b.type):
-        return e.square(list(map(operation, e.rows(a), e.rows(b))))
-    return operation(e.lanes(a), e.lanes(b))
+    return e.by_row(functools.partial(getattr(e.builder, name), flags=("contract",)), a, b)
 
 
 def _comparison(relation: str, e: _Emitter, a: _Value, b: _Value) -> Any:
@@ -218,8 +240,7 @@ def _negative(e: _Emitter, x: _Value) -> Any:
 
 @_instruction(_lanes, abs)
 def _absolute(e: _Emitter, x: _Value) -> Any:
-    absolute = functools.partial(e.call, "llvm.fabs.v8f64", _VECTOR)
-    return e.square(list(map(absolute, e.rows(x)))) if x.type == _square else absolute(x.value)
+    return e.by_row(functools.partial(e.call, "llvm.fabs.v8f64", _VECTOR), x)
 
 
 @_instruction(_lanes)
@@ -307,21 +328,21 @@ def unzipped(e: _Emitter, a: _Value, b: _Value, parity: _Value) -> Any:
     return e.shuffle_by(parity, a, b, lambda k: list(range(k, 2 * WIDTH, 2)))
 
 
-# Squares
+# Squares and bands
 
 
-@_instruction(_square)
-def zero_square(e: _Emitter) -> Any:
-    return _square.layout(None)
+@_instruction(_band)
+def zero_band(e: _Emitter) -> Any:
+    return _band.layout(None)
 
 
 @_instruction(_lanes)
 def row_totals(e: _Emitter, square: _Value) -> Any:
-    """The total of each row, at a third of the cost of eight `total`s."""
+    """The total of each row and then zeros, at a third of the cost of eight `total`s."""
     vectors, even_pairs = e.rows(square), [0, 1, 4, 5, 8, 9, 12, 13]
     for low, step in (([0, 8, 2, 10, 4, 12, 6, 14], 1), (even_pairs, 2), (even_pairs, 2)):
         high = [lane + step for lane in low]
-        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        pairs = zip(vectors[::2], vectors[1::2] or [_VECTOR(None)], strict=True)
         vectors = [e.builder.fadd(e.shuffle(a, b, low), e.shuffle(a, b, high)) for a, b in pairs]
     return vectors[0]
 
@@ -363,24 +384,33 @@ def load(e: _Emitter, array: _Value, at: _Value, count: _Value) -> Any:
     return _VECTOR(None) if array.type == types.none else e.read([e.address(array, at)], count)[0]
 
 
-@_instruction(_square)
-def load_square(e: _Emitter, array: _Value, at: _Value, count: _Value, stride: _Value, rows: _Value) -> Any:
-    """A `load` from each of up to `rows` rows, `stride` apart. The other rows repeat the last."""
-    return e.square(e.read(e.row_addresses(array, at, stride, rows), count))
+def _loads(kind: _Vector) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """The two ways to load a square, or a band."""
+    height = kind.layout.count
+
+    @_instruction(kind)
+    def by_rows(e: _Emitter, array: _Value, at: _Value, count: _Value, stride: _Value, rows: _Value) -> Any:
+        """A `load` from each of up to `rows` rows, `stride` apart. The other rows repeat the last."""
+        return e.square(e.read(e.row_addresses(array, at, stride, rows, height), count))
+
+    @_instruction(kind)
+    def column(e: _Emitter, array: _Value, at: _Value, count: _Value) -> Any:
+        """Up to `count` float64s from position `at`, each filling a row, and then rows of zeros. `None` holds zeros."""
+        if array.type == types.none:
+            return kind.layout(None)
+        return e.square([e.splat(value) for value in e.read_singly(e.address(array, at), count, height)])
+
+    return by_rows, column
 
 
-@_instruction(_square)
-def load_column(e: _Emitter, array: _Value, at: _Value, count: _Value) -> Any:
-    """Up to `count` float64s from position `at`, each filling a row, and then rows of zeros. `None` holds zeros."""
-    if array.type == types.none:
-        return _square.layout(None)
-    return e.square([e.splat(value) for value in e.read_singly(e.address(array, at), count)])
+load_square, load_column = _loads(_square)
+load_band, load_band_column = _loads(_band)
 
 
 @_instruction(types.void)
 def store_square(e: _Emitter, array: _Value, at: _Value, stride: _Value, rows: _Value, square: _Value) -> None:
     """Write up to `rows` whole rows of float64s, `stride` apart."""
-    places = zip(e.row_addresses(array, at, stride, rows), e.rows(square), strict=True)
+    places = zip(e.row_addresses(array, at, stride, rows, WIDTH), e.rows(square), strict=True)
     for address, row in reversed(list(places)):  # so that the last real row overwrites those after it
         e.builder.store(row, e.builder.bitcast(address, _VECTOR.as_pointer()), align=1)
 

@@ -1,5 +1,6 @@
 """Firth's fit, for two classes."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -31,17 +32,16 @@ def fit(data: Data) -> Estimate:
 def _compiled(data: Data) -> Estimate | None:
     assert isinstance(data, LocalData)
     columns, shift = small.centred_columns(data)
-    back = undone(shift)
     theta = Objective(data, np.zeros(data.width)).null()
     work = newton.workspace(data.n_rows, data.width), firth.workspace(data.n_rows, data.width)
     problem = columns, data.y, data.weights, data.offset
     outcome, _, value = firth.minimise(*problem, True, ABSENT, firth.TOL, theta[0], *work)
     if outcome != newton.CONVERGED:
         return None
-    factor = np.triu(work[0].factor)
-    penalty = -float(np.log(factor.diagonal()).sum())
-    root = shifted_root(np.asarray(np.linalg.inv(factor), np.float64), back)
-    return Estimate(data.family, shifted(theta, back), root, value - penalty, penalty=penalty)
+    factor, root = work[0].factor, np.empty((data.width, data.width))
+    penalty = -sum(map(math.log, factor.diagonal().tolist()))
+    newton.unshift(ABSENT if shift is None else shift, theta[0], factor, root)
+    return Estimate(data.family, theta, root, value - penalty, penalty=penalty)
 
 
 def _general(data: Data) -> Estimate:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastlr._data.local.data import LocalData
-from fastlr._kernels import Floats, rules
+from fastlr._kernels import ABSENT, Floats, rules
 from fastlr._kernels.centring import centre
 from fastlr._kernels.small import newton
 from fastlr._solvers.objective import Objective, Settings, Solution
@@ -11,6 +11,8 @@ from fastlr._solvers.plan import Route
 from fastlr._solvers.shifts import shifted
 
 _MOST_STEPS = 100
+_NO_ROOT = np.empty((0, 0))
+_ROUTE = (Route.COMPILED,)
 
 
 def centred_columns(data: LocalData) -> tuple[Floats, Floats | None]:
@@ -34,10 +36,10 @@ def minimise(objective: Objective, start: Floats | None, settings: Settings) -> 
     tol = settings.tol if objective.penalised else min(settings.tol, rules.PROVING_TOL)
     problem = (columns, data.y, data.weights, data.offset, objective.ridge, mean_weight)
     outcome, steps = newton.minimise(*problem, tol, settings.precise, theta[0], history, work)
-    if outcome == newton.SEPARATED:
-        return Solution(theta, False, history[:steps].tolist(), route=(Route.COMPILED,)).unshift(shift)
-    if outcome != newton.CONVERGED:
+    if outcome not in (newton.CONVERGED, newton.SEPARATED):
         return None
-    root = np.linalg.inv(np.triu(work.factor)).astype(np.float64, copy=False) if settings.precise else None
-    settings.report(steps)
-    return Solution(theta, True, history[:steps].tolist(), root=root, route=(Route.COMPILED,)).unshift(shift)
+    if converged := outcome == newton.CONVERGED:
+        settings.report(steps)
+    root = np.empty(work.factor.shape) if converged and settings.precise else None
+    newton.unshift(ABSENT if shift is None else shift, theta[0], work.factor, _NO_ROOT if root is None else root)
+    return Solution(theta, converged, history[:steps].tolist(), root=root, route=_ROUTE)

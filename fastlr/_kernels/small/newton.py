@@ -12,7 +12,7 @@ import numpy as np
 from fastlr._kernels import Floats, aligned, optimality, rules
 from fastlr._kernels.binary import sweep
 from fastlr._kernels.gram import add_magnitudes, add_upper
-from fastlr._kernels.small.triangles import cholesky, solve
+from fastlr._kernels.small.triangles import cholesky, solve, solve_lower
 from fastlr._kernels.vectors import fill
 from fastlr._machine.jit import inner, kernel
 from fastlr._machine.lanes import STRIDE, item
@@ -128,3 +128,16 @@ def iterate(
 
 
 minimise = kernel(iterate)
+
+
+@kernel
+def unshift(shift: Floats, theta: Floats, factor: Floats, root: Floats) -> None:
+    """Turn the parameters for `X - shift` into those for X. Any `root` receives the root of their covariance."""
+    for j in range(shift.size):
+        theta[shift.size] -= shift[j] * theta[j]
+    fill(root, 0.0)
+    for j in range(len(root)):
+        root[j, j] = 1.0
+        for k in range(j if j == shift.size else 0):
+            root[j, k] = -shift[k]
+        solve_lower(factor, root[j])
