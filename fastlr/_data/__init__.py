@@ -152,7 +152,7 @@ class Data(Values, Protocol):
         """R from the QR of `[X - shift, 1]`, with rows weighted by their curvature at `theta`, or else their weight."""
 
     def magnitudes(self) -> Magnitudes:
-        """Of the columns of `[X - shift, 1]`."""
+        """The typical size of each column of `[X - shift, 1]`."""
 
     def sum_blocks(self, measure: Measure, extra: Any = ABSENT) -> Floats:
         """The sum of a measure over all blocks. `extra` has a value for each row, and lives where the rows do."""

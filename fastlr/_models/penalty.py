@@ -22,7 +22,7 @@ class Penalty:
 
     @staticmethod
     def on(shape: tuple[int, int], n_columns: int, *values: ArrayLike) -> "Penalty":
-        """For parameters of this shape, from the slopes' `l1`, `ridge`, `lower` and `upper`. The intercept is free."""
+        """Make one for parameters of this shape, from the slopes' `l1`, `ridge`, `lower` and `upper`."""
         terms = np.zeros((4, *shape))
         terms[LOWER], terms[UPPER] = -np.inf, np.inf
         for row, own in zip((L1, RIDGE, LOWER, UPPER), values, strict=True):
@@ -46,7 +46,7 @@ class Penalty:
         return Penalty(self.terms.take(self.positions(columns), axis=2), columns.size)
 
     def pinned(self, which: NDArray[np.bool_], theta: Floats) -> "Penalty":
-        """With some columns held at their values in `theta`."""
+        """The same penalty with some columns held at their values in `theta`."""
         terms = self.terms.copy()
         terms[LOWER][:, which] = terms[UPPER][:, which] = theta[:, which]
         return Penalty(terms, self.n_columns)

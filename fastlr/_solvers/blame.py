@@ -11,7 +11,7 @@ _MOST_SUFFICIENT = 5
 
 
 def columns(objective: Objective, direction: Floats) -> list[int]:
-    """Those of a separating direction. Complete separation spreads over all of them, so look for a few that suffice."""
+    """The columns of a separating direction. Complete separation uses them all, so look for a few that suffice."""
     used, even = diagnose.SeparationTest(objective).columns(direction), _evened(objective.data, objective.ridge)
     return fewest(even.data, used) if _is_complete(even, 4 * direction) else sorted(used)
 

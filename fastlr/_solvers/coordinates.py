@@ -16,7 +16,7 @@ _STEERING_PIVOT = 1e-12
 
 
 class Coordinates(Protocol):
-    """`floor` is a curvature that is added to every row's, for each unit of its weight."""
+    """How to solve Newton's equations. A `floor` is a curvature that is added to every row's, for each unit of its weight."""
 
     basis: Floats | None  # as `Data.evaluate` takes it
     dependent: dict[int, list[int]]
@@ -36,7 +36,7 @@ class Coordinates(Protocol):
         """Leave out any columns that depend on others. It is called once a factor has lost digits."""
 
     def least_pivot(self, for_errors: bool) -> float:
-        """That a factor needs, for a step or `for_errors`."""
+        """The least Cholesky pivot that is good enough for a step, or for standard errors."""
 
     def orthogonalise(self, theta: Floats) -> bool:
         """Choose a `basis` that suits the curvature at `theta`, and return whether there is a new one."""

@@ -38,7 +38,7 @@ def _cholesky(matrix: Floats, damping: float) -> tuple[Floats, float]:
 
 
 def _solved(lower: Floats, vector: Floats) -> Floats:
-    """Several times quicker than LAPACK's `potrs`, which is built for many vectors."""
+    """Solve with a Cholesky factor. For one vector, this is several times quicker than LAPACK's `potrs`."""
     return dtrsv(lower, dtrsv(lower, vector, lower=True), lower=True, trans=True, overwrite_x=True)
 
 

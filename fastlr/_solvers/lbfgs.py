@@ -36,7 +36,7 @@ class _Memory:
             self.scale = ddot(step, change) / ddot(change, self._start(change))
 
     def learn(self, step: Floats, length: float, before: Floats, after: Floats) -> None:
-        """From a step of that `length` along the last direction, and the gradients at its ends."""
+        """Learn from a step of that `length` along the last direction, and the gradients at its ends."""
         step, change = step.ravel(), (after - before).ravel()
         if (product := ddot(step, change)) > 0:
             self.secants.learn(step, change)
@@ -61,12 +61,12 @@ class _Forecast:
         self._last_reach = 0.0
 
     def note_reach(self, reach: float) -> None:
-        """It depends on the step's direction, so the larger of the last two stands."""
+        """Record a step's reach. That depends on its direction, so the larger of the last two stands."""
         self.reach, self._last_reach = max(reach, self._last_reach), reach
 
     @property
     def rate(self) -> float:
-        """Of shrinking: the worst of the last three or, in a slow and so uneven run, the mean of the last few."""
+        """The ratio of a step to the one before: the worst of the last three, or in a slow run the mean of five."""
         recent = self.sizes[-6:]
         if len(recent) == 6 and (mean := (recent[-1] / recent[0]) ** 0.2) > 0.3:
             return min(0.97, mean)

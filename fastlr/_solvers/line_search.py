@@ -37,7 +37,7 @@ def search(
     direction: Floats,
     settles: Callable[[Point], bool] = lambda trial: False,
 ) -> tuple[Point, float] | None:
-    """`backtrack` on the ridge objective, where a full step that `settles` is excused."""
+    """Backtrack on a ridge objective. A full step that `settles` the fit is taken without the usual test."""
 
     def attempt(length: float) -> tuple[Point, float, float, float]:
         step = direction if length == 1 else length * direction

@@ -144,7 +144,7 @@ class _Run:
         return decrement <= 1e-13 * self.objective.light_weight
 
     def _last_step(self, factor: Whole, solution: Solution) -> Whole | None:
-        """It costs no pass, unless the errors need a newer Hessian. Return the factor that it used."""
+        """Take the last step, which needs no pass unless the errors need a newer Hessian. Return its factor."""
         last: Whole | None = factor
         if self.settings.precise and (self.point.movement > _FRESH or factor.pivot < rules.TRUSTED_PIVOT):
             self.optimum = _Optimum.EXISTS

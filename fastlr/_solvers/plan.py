@@ -74,7 +74,7 @@ def compiles_firth(data: Data) -> bool:
 
 
 def compiles_batch(rows: Any, width: int, copied: bool = False) -> Any:
-    """For a number of rows or an array of them. If every route needs X `copied`, the kernels' copy may be larger."""
+    """Whether the kernels take a batch's fits of so many rows. They take more if X must be `copied` anyway."""
     return (rows * width <= (2**24 if copied else 2**21)) & (width < _MOST_COMPILED_WIDTH and _allows(Route.COMPILED))
 
 

@@ -1,4 +1,4 @@
-"""Between the parameters for X and those for `X - shift`. Only the intercepts differ."""
+"""Conversions between the parameters for X and those for `X - shift`. Only the intercepts differ."""
 
 from fastlr._kernels import Floats
 

@@ -17,7 +17,7 @@ _NO_HESSIAN = np.empty((0, 0))
 
 
 class OneCallData(LocalData):
-    """It keeps the work arrays of its passes, so only one thread may use it."""
+    """`LocalData` that keeps the work arrays of its passes, so only one thread may use it."""
 
     def __init__(self, data: LocalData) -> None:
         super().__init__(data.design, data.y, data.weights, data.offset, intercept=data.intercept, shift=data.shift)

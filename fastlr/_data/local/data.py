@@ -21,7 +21,7 @@ _NONE = np.empty((1, 0))  # an absent array that would have a row for each outpu
 
 
 class LocalData:
-    """`Data` over a `Design`.
+    """The `Data` protocol for an X in memory.
 
     The family says what `y` holds. The offset is flat, row by row. All vectors are contiguous float64, and are trusted
     to fit the design.
@@ -91,7 +91,7 @@ class LocalData:
             gradient = np.zeros_like(model[0]) if with_gradient else _NONE
             sums, loss, movement, setback = np.zeros(hessian.shape) if hessian else ABSENT, 0.0, 0.0, 0.0
             for piece in pieces:
-                by_row = hessian.room(piece) if hessian else (curvatures[:, piece.rows], _NONE)
+                by_row = hessian.workspace(piece) if hessian else (curvatures[:, piece.rows], _NONE)
                 found = self._sweep(piece, model, (gradient, *by_row))
                 loss, movement, setback = loss + found[0], max(movement, found[1]), max(setback, found[2])
                 if hessian:

@@ -55,7 +55,7 @@ class Piece(NamedTuple):
     share: float = 0.0  # of the whole's work, if the other threads are free to help with it
 
     def team(self, work: float, sums: int = 0, scratch: int = 0) -> Team:
-        """For a kernel that takes that much `work` on all the rows."""
+        """Choose the threads for this piece's share of a kernel that takes that much `work` on all the rows."""
         work *= self.share
         return team_for(work if work > _SHARED_FROM else 0, sums, scratch)
 
@@ -73,7 +73,7 @@ class Piece(NamedTuple):
 
 
 def self_product(tile: Floats) -> Floats:
-    """`tile @ tile.T`."""
+    """Return `tile @ tile.T`, by our kernel where that is faster than BLAS."""
     width, rows = tile.shape
     if width >= _BLAS_TILE_WIDTH or width == 1 or rows == 1 or not tile.flags.c_contiguous:
         return tile @ tile.T
@@ -168,7 +168,7 @@ class Design:
                 yield Piece(self.matrix, top, rows)
 
     def canonical(self) -> "Design":
-        """With each sparse entry stored once, as it must be to be shifted or squared."""
+        """The same X with each sparse entry stored once, as it must be to be shifted or squared."""
         if not self.sparse or self.X.has_canonical_format:
             return self
         (X := self.X.copy()).sum_duplicates()
@@ -183,7 +183,7 @@ class Design:
         return self.X[rows].astype(np.float64)
 
     def laid_out(self, parameters: Floats) -> Floats:
-        """With a column's classes side by side, each stored entry of a sparse X serves them all at once."""
+        """The parameters in the order that the kernels read fastest: for sparse X, a column's classes side by side."""
         across = self.sparse and len(parameters) > 1 and self.stored > 4 * self.p
         return np.asfortranarray(parameters) if across else parameters
 
@@ -211,7 +211,7 @@ class Design:
         return min(self._gram_works(width))
 
     def _gram_works(self, width: int) -> tuple[float, float]:
-        """By tiles, and entry by entry."""
+        """The work of a Gram matrix from dense tiles, and of one from the stored entries."""
         entries = 1.5 * self.stored * (self.stored / max(self.n, 1) + 8) if self.sparse else math.inf
         return dense_gram_work(self.n, width), entries
 

@@ -50,7 +50,7 @@ def by_columns(data: LocalData, theta: Floats, with_gradient: bool) -> Evaluatio
 
 
 def _residuals(data: LocalData, design: Design, shift: Floats | None, theta: Floats) -> Floats:
-    """For a model on other columns of the same rows. Shape (outputs, rows)."""
+    """The weighted residuals of a model on other columns of the same rows, with shape (outputs, rows)."""
     coef = np.ascontiguousarray(theta[:, : design.p])
     intercept = theta[:, -1].copy() if data.intercept else np.zeros(data.outputs)
     if shift is not None:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Hessian:
-    """As much of it as `Data.evaluate` was asked for. Its sums hold the blocks within classes, then any between."""
+    """The part of a Hessian that a pass was asked for. Its sums hold the blocks within classes, then any between."""
 
     def __init__(self, data: "LocalData", curvature: Curvature, every: int, basis: Floats | None) -> None:
         self.data, self.curvature, self.every, self.basis = data, curvature, every, basis
@@ -25,8 +25,8 @@ class Hessian:
         # The blocks between classes take so many steps in Python that its threads pay only on more work.
         self.work = data.cost(curvature, every) / (8 if self.across else 1)
 
-    def room(self, piece: Piece) -> tuple[Floats, Floats]:
-        """For the rows' curvatures, and their probabilities if those are needed."""
+    def workspace(self, piece: Piece) -> tuple[Floats, Floats]:
+        """Return arrays for the rows' curvatures, and for their probabilities if those are needed."""
         outputs, rows = self.data.outputs, piece.rows.stop - piece.rows.start
         return np.empty((outputs, rows)), np.empty((outputs, rows * self.across))
 

@@ -26,7 +26,7 @@ _Attempt = tuple[
 
 
 class _Step(NamedTuple):
-    """To the minimum of a model. Vectors are flat."""
+    """A step to the minimum of a quadratic model. Its vectors are flat."""
 
     target: Floats
     step: Floats
@@ -37,7 +37,7 @@ class _Step(NamedTuple):
 
 
 class ProxNewton:
-    """For so many `fits`. Unless the Hessian is cheap, it works on the diagonal while that looks the faster way."""
+    """A solver for so many `fits`. Unless the Hessian is cheap, it uses the diagonal while that looks faster."""
 
     def __init__(self, data: Data, penalty: Penalty, theta: Floats, fits: int = 1) -> None:
         self.data, self.penalty = data, penalty
@@ -119,7 +119,7 @@ class ProxNewton:
         self.waste += max(0.0, 1 - math.log(rate) / math.log(_GOOD_RATE))
 
     def _steps_left(self, sizes: list[float], tol: float) -> float:
-        """At the pace of the latest ones."""
+        """How many more steps the fit needs, at the pace of the latest ones."""
         span = int(min(3 + self.price / 12, 1e6))  # the dearer the Hessian, the more evidence it needs
         if len(sizes) <= span or self.reach == 0:
             return 0.0

@@ -96,7 +96,7 @@ class _Screened:
         return self.always | self.theta[:, : self.data.n_columns].any(axis=0)
 
     def _counts(self, scores: Floats) -> tuple[int, int]:
-        """Of the columns in use, and of the others that would move."""
+        """Count the columns in use, and the others that would move."""
         used = self._used()
         return int(np.count_nonzero(used)), int(np.count_nonzero((scores > 1) & ~used))
 
