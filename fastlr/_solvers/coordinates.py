@@ -16,7 +16,7 @@ _STEERING_PIVOT = 1e-12
 
 
 class Coordinates(Protocol):
-    """How to solve Newton's equations. A `floor` is a curvature that is added to every row's, for each unit of its weight."""
+    """How to solve Newton's equations. A `floor` is added to every row's curvature, for each unit of its weight."""
 
     basis: Floats | None  # as `Data.evaluate` takes it
     dependent: dict[int, list[int]]

@@ -27,7 +27,7 @@ class HeavyBlock:
         self.drift = 0.0  # of the probabilities, since the renewal
 
     def update(self, diagonal: Floats, curvatures: Floats, ridge: Floats, products: int, change: float) -> None:
-        """`diagonal` is the loss's, averaged over the outputs. `curvatures` has the rows' for each output."""
+        """`diagonal` is the greatest of each column's entries in the loss's Hessian. `curvatures` are the rows'."""
         data, p = self.data, self.data.n_columns
         self.spent, self.since_renewal = self.spent + products, self.since_renewal + products
         self.drift += change

@@ -99,8 +99,7 @@ class SparseSoftmax:
         ridge, shares = self.objective.ridge, np.abs(self.residuals) * self.scale
         self.curvatures = shares * (1 - shares / self.weights[:, None].astype(self.dtype))
         self.squared.map(products.multiply, self.curvatures, ABSENT, self.inverse, self.inverse)
-        diagonal = self.inverse @ np.full(self.width, 1 / self.classes, self.dtype)
-        self.heavy.update(diagonal, self.curvatures.T[: self.classes], ridge, products_taken, change)
+        self.heavy.update(self.inverse.max(axis=1), self.curvatures.T[: self.classes], ridge, products_taken, change)
         self.inverse += np.maximum(ridge, 1e-20).astype(self.dtype)[:, None]
         np.reciprocal(self.inverse, out=self.inverse)
 
