@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
+from fastlr._data import NotFiniteError
 from fastlr._estimators.classifier import LinearClassifier
 from fastlr._estimators.single import SingleFit
 from fastlr._inputs import penalties
@@ -135,9 +136,11 @@ class LogisticRegression(LinearClassifier):
         """
         fit, problem = SingleFit(self), self._read(X, y, sample_weight, offset)
         data, regulariser = problem.data, penalties.read(problem, self.penalty_factor, self.bounds)
-        with self._threads(), messages.explaining_not_finite(data, problem.names):
-            narrowed = regulariser.narrowed(problem)
-            solution = fit.run(narrowed, regulariser)
+        try:
+            with self._threads():
+                solution = fit.run(narrowed := regulariser.narrowed(problem), regulariser)
+        except NotFiniteError:
+            messages.raise_not_finite(data, problem.names)
         self._adopt(problem, *regulariser.coefficients(narrowed, solution.theta))
         self.converged_, self._separated = bool(solution.converged), solution.separation is not None
         self.loss_curve_ = np.divide(solution.history, data.totals.weight)

@@ -46,15 +46,16 @@ class SingleFit:
             numbers.positive_number(model.learning_rate, "learning_rate")
         if not (model.random_state is None or isinstance(model.random_state, np.random.RandomState)):
             numbers.whole_number(model.random_state, "random_state")
-        tol = numbers.positive_number(model.tol, "tol", zero=True)
+        self.tol = numbers.positive_number(model.tol, "tol", zero=True)
+        self.max_iter = numbers.whole_number(model.max_iter, "max_iter")
         self.model, self.strength, self.ratio = model, strength, ratio
-        self.settings = Settings(tol, numbers.whole_number(model.max_iter, "max_iter"))
 
     def run(self, problem: Problem, regulariser: Regulariser) -> Solution:
         """Solve a narrowed problem, and warn if the solution is no single optimum."""
         fit = self._by_descent if self.model.solver == "gd" else self._to_optimum
         with messages.progress(self.model.verbose, "step") as report:
-            return fit(problem, regulariser, self.settings._replace(report=report), self._start(problem, regulariser))
+            settings = Settings(self.tol, self.max_iter, report=report)
+            return fit(problem, regulariser, settings, self._start(problem, regulariser))
 
     def _start(self, problem: Problem, regulariser: Regulariser) -> Floats | None:
         """The parameters of the model's last fit, if it is to start from them and they suit this problem."""

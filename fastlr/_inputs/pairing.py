@@ -3,7 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from fastlr._inputs import caller
+
+_UNINDEXED = frozenset({np.ndarray, type(None)})
 
 
 def require_same_order(arguments: Mapping[str, Any]) -> None:
@@ -20,6 +24,8 @@ def warn_of_order(arguments: Mapping[str, Any]) -> None:
 
 def _doubt(arguments: Mapping[str, Any]) -> str | None:
     """What to tell the user, if two of the arguments have the same labels in different orders."""
+    if _UNINDEXED.issuperset(map(type, arguments.values())):  # a small fit would notice the rest
+        return None
     distinct: dict[str, Any] = {}
     for name, index in _indexes(arguments):
         for first, other in distinct.items():

@@ -37,8 +37,8 @@ class Family(ABC):
         """The total weight of each class."""
 
     @abstractmethod
-    def null_intercepts(self, class_weights: Floats, mean_offset: Floats) -> Floats:
-        """The intercepts of the fit with no slopes. With an offset, they are only a start."""
+    def null_intercepts(self, class_weights: Floats, offset: Floats) -> Floats | float:
+        """The intercepts of the fit with no slopes, from the `Totals`. With an offset, they are only a start."""
 
     @abstractmethod
     def sweep(self, teams: Teams, rows: Rows, model: Vectors, out: Vectors) -> tuple[float, float, float]:
@@ -105,8 +105,9 @@ class Binary(Family):
             return np.array([y.size - (events := np.add.reduce(y)), events])
         return np.array([np.einsum("i,i", weights, 1 - y), np.einsum("i,i", weights, y)])
 
-    def null_intercepts(self, class_weights: Floats, mean_offset: Floats) -> Floats:
-        return math.log(class_weights[1] / class_weights[0]) - mean_offset
+    def null_intercepts(self, class_weights: Floats, offset: Floats) -> float:
+        others, events = class_weights[0], class_weights[1]
+        return float(math.log(events / others) - offset[0] / (events + others))
 
     def sweep(self, teams: Teams, rows: Rows, model: Vectors, out: Vectors) -> tuple[float, float, float]:
         return binary.evaluate(teams(model[0].size, 0), *rows, (model[0][0], model[1][0]), (out[0][0], out[1][0]))
@@ -158,7 +159,8 @@ class Softmax(Family):
     def class_weights(self, y: Floats, weights: Floats | None) -> Floats:
         return np.bincount(y.astype(np.intp), weights, self.classes).astype(np.float64)
 
-    def null_intercepts(self, class_weights: Floats, mean_offset: Floats) -> Floats:
+    def null_intercepts(self, class_weights: Floats, offset: Floats) -> Floats:
+        mean_offset = offset / class_weights.sum()
         if mean_offset.min() < 1e-20 * NEVER:  # some rows have ruled out a class
             return np.zeros(self.classes)
         return self.centred(np.log(class_weights) - mean_offset)

@@ -75,7 +75,7 @@ def descent_complaint(run: Descent) -> str | None:
 
 def warn_of_gaps(profiled: Floats) -> Floats:
     """Return the results of profiles, with a warning if any is missing."""
-    if np.isnan(profiled).any():
+    if np.count_nonzero(np.isnan(profiled)):
         message = "Some profiles could not be followed as far as needed, so their results are NaN. Use Wald's there."
         caller.warn(message, ConvergenceWarning)
     return profiled

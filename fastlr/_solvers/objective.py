@@ -129,7 +129,7 @@ class Objective:
         data, totals = self.data, self.data.totals
         theta = np.zeros((data.outputs, data.width))
         if data.intercept:
-            theta[:, -1] = data.family.null_intercepts(totals.classes, totals.offset / totals.weight)
+            theta[:, -1] = data.family.null_intercepts(totals.classes, totals.offset)
         return theta
 
 

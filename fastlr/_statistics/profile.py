@@ -21,6 +21,7 @@ from fastlr._statistics import wald
 
 _THREAD_WORK = 1e6  # less is not worth a trip to the pool
 _SLICE_WORK = 2e6  # for one compiled call, so that Ctrl-C is answered
+_SIDES = np.array([-1.0, 1.0])
 
 _Problem = tuple[Floats, Floats, Floats, Floats, bool]
 _Space = tuple[Floats, newton.Workspace, firth.Workspace]
@@ -53,8 +54,7 @@ class Profiles:
         for k, pair in enumerate(distances.tolist()):
             if math.isnan(sum(pair)):
                 distances[k] = self._limits(units[k], critical)
-        distances[:, 0] *= -1
-        return self.theta[parameters][:, None] + distances * std_err[:, None]
+        return self.theta[parameters][:, None] + distances * _SIDES * std_err[:, None]
 
     def _statistics(self, parameters: list[int]) -> Floats:
         """The `ratio_statistic` of each parameter alone."""

@@ -109,7 +109,7 @@ class ProxNewton:
         asked = np.empty(self.penalty.l1.shape)
         demands(self.penalty.table, strength, self.theta, self.point.gradient.ravel(), tol, asked.reshape(-1))
         # A row's curvature falls by no more than the exponential of its move.
-        if (self.sums * math.exp(-self.moved) >= asked).all():
+        if np.count_nonzero(self.sums * math.exp(-self.moved) >= asked) == asked.size:
             return True
         self.sums, self.moved = self.data.term_sums(self.theta.reshape(asked.shape), asked), 0.0
         return bool((self.sums >= asked).all())
