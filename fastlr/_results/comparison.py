@@ -31,6 +31,8 @@ def _degrees_of_freedom(larger: "LogitResult", smaller: "LogitResult") -> int:
         ours.totals.shape == theirs.totals.shape
         and np.allclose([*ours.totals, ours.n_obs], [*theirs.totals, theirs.n_obs], rtol=1e-10, atol=0)
     ):
+        if set(labels := ours.classes.tolist()) == set(others := theirs.classes.tolist()) and labels != others:
+            raise ValueError("The fits have their classes in different orders. Give both the same event or reference.")
         raise ValueError(
             f"The fits are not of the same rows and response: they have {larger.n_obs:,} and {smaller.n_obs:,} "
             "observations. A formula drops incomplete rows, so drop them from the frame before fitting both."

@@ -102,8 +102,8 @@ class Changes:
             return np.ones(1)
         column = self.columns[name]
         # Whole dates move by a day, since a formula may well count whole days.
-        step = np.ones(x.size) if column.dtype.kind in "mM" and not (x % 1 > 0).any() else derivatives.steps(x)
-        return derivatives.slopes(lambda at: np.asarray(self._run(v, name, series.moved(column, x, at))), x, step)
+        whole = column.dtype.kind in "mM" and not (x % 1 > 0).any()
+        return derivatives.slopes(lambda at: np.asarray(self._run(v, name, series.moved(column, x, at))), x, whole)
 
     def _run(self, v: int, name: Any, column: Any) -> Values:
         with warnings.catch_warnings(action="ignore"):  # such as of a spline just beyond its bounds

@@ -17,6 +17,10 @@ def positive(x):
     return x > 0
 
 
+def or_zero(value):
+    return 0 if pd.isna(value) else value
+
+
 @pytest.mark.parametrize("convert", [pd.DataFrame, pd.DataFrame.convert_dtypes, pl.from_pandas])
 @pytest.mark.parametrize(
     "formula",
@@ -26,6 +30,7 @@ def positive(x):
         *("y ~ np.greater(x, 0)", "y ~ positive(x)", "y ~ x.map(positive)", "y ~ town.map(len)", "y ~ I(Q('x').gt(0))"),
         *("y ~ I(age.fillna(0) * (x > 0))", "y ~ np.any([x > 0, age > 60], axis=0)", "y ~ hashed(town, 7)"),
         *("y ~ x.where(x > 0, 0)", "y ~ np.max([x > 0, age > 60], axis=0)", "y ~ ns(x, 3)", "y ~ I(x > np.median(x))"),
+        *("y ~ I([v > 0 for v in x])", "y ~ I([v.replace('E', 'e') for v in town])", "y ~ x.apply(lambda v: v > 0)"),
     ],
 )
 def test_a_missing_value_is_not_false(frame, formula, convert):
@@ -51,6 +56,12 @@ def test_an_expression_may_deal_with_missing_values_itself(frame):
     [
         ("scale(x.fillna(0))", lambda t: t.x.fillna(0)),
         ("np.where(np.isnan(x), 0, x)", lambda t: t.x.fillna(0)),
+        ("I([0 if pd.isna(v) else v for v in x])", lambda t: t.x.fillna(0)),
+        ("x.apply(lambda v: 0 if pd.isna(v) else v)", lambda t: t.x.fillna(0)),
+        ("I([x * np.pi for x in age])", lambda t: t.age),
+        ("I([x > 0 for x in x])", lambda t: np.sign(t.x)),
+        ("I(sum(np.abs(x - k) for k in (0, 1)))", lambda t: t.x.abs() + (t.x - 1).abs()),
+        ("x.map(or_zero)", lambda t: t.x.fillna(0)),
         ("I(x.isna() | (x > 0))", lambda t: 1 - (t.x <= 0)),
         ("town.str.contains('E', na=True)", lambda t: 1 * (t.town.fillna("Ely") == "Ely")),
         ("np.where(smokes, x, 0)", lambda t: t.x.where(t.smokes, 0)),
@@ -88,6 +99,12 @@ def test_narrow_types_do_not_overflow(frame, dtype):
     fit, wide = fastlr.logit(formula, data=frame.astype({"age": dtype})), fastlr.logit(formula, data=frame)
     assert_allclose(fit.coef, wide.coef)
     assert_allclose(fit.marginal_effects()["effect"], wide.marginal_effects()["effect"])
+
+
+@pytest.mark.parametrize(("base", "expected"), [("2", 2), ("base=10", 10), ("b", 3)])
+def test_a_log_takes_a_base(frame, base, expected):
+    fit, natural = (fastlr.logit(f"y ~ log(age{more})", data=frame.assign(b=3.0)) for more in (f", {base}", ""))
+    assert_allclose(fit.coef, natural.coef * [1, np.log(expected)])
 
 
 def test_a_caret_is_refused(frame):

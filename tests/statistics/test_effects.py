@@ -199,3 +199,16 @@ def test_effects_beside_a_separated_level(frame, response):
     )
     share = 1 - frame.sure.mean()
     assert_allclose(found.dropna()[["effect", "std_err"]], share * expected[["effect", "std_err"]], rtol=1e-6)
+
+
+@pytest.mark.parametrize("decades", [9, 40])
+@pytest.mark.parametrize(
+    ("term", "slope"),
+    [("np.log(p)", lambda p: 1 / p), ("np.sqrt(p)", lambda p: 0.5 / p**0.5), ("np.exp(p)", np.exp)],
+)
+def test_a_column_that_spans_many_decades(rows, decades, term, slope):
+    rows = rows.assign(p=np.logspace(-decades, 0, len(rows)))
+    fit = fastlr.logit(f"y ~ {term}", data=rows)
+    chances = fit.predict(rows)
+    expected = np.mean(chances * (1 - chances) * fit.coef[1] * slope(rows.p))
+    assert_allclose(fit.marginal_effects()["effect"], [expected], rtol=1e-5)

@@ -51,6 +51,11 @@ def test_not_nested(frame, larger, smaller, firth):
         larger.lr_test(smaller)
 
 
+def test_another_event_is_named_as_the_cause(frame):
+    with pytest.raises(ValueError, match="same event or reference"):
+        fastlr.logit("y ~ x", data=frame, event=0).lr_test(fastlr.logit("y ~ 1", data=frame))
+
+
 def test_an_offset_fixes_a_coefficient(frame):
     larger, smaller = (fastlr.logit(f"y ~ age + {term}", data=frame) for term in ("x", "offset(x)"))
     theirs = smf.logit("y ~ age + x", frame), smf.logit("y ~ age", frame, offset=frame.x)

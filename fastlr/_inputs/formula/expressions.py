@@ -18,7 +18,7 @@ from formulaic.utils.stateful_transforms import stateful_eval
 
 from fastlr._inputs import columns, series
 from fastlr._inputs.columns import ALL, Frame
-from fastlr._inputs.formula import gaps, probing
+from fastlr._inputs.formula import gaps, probing, scopes
 from fastlr._inputs.formula.gaps import Gaps
 from fastlr._inputs.formula.quoting import Quoting
 from fastlr._inputs.formula.transforms import FUNCTIONS, MARKS, Category, Counts, Offset
@@ -229,7 +229,7 @@ class Expression:
         try:
             with np.errstate(all="ignore"):  # NaN counts as missing, and infinity is reported by name
                 scope = LayeredMapping(names, LayeredMapping(given, name="data"))
-                return stateful_eval(quoting.unquoted(code), scope, None, self.state, None)
+                return stateful_eval(scopes.closed(quoting.unquoted(code), scope), scope, None, self.state, None)
         except Exception as error:
             cause = quoting.requoted(f"{type(error).__name__}: {error}")
             raise ValueError(f"Cannot evaluate {self.text} in the formula: {cause}") from error

@@ -8,6 +8,8 @@ import ast
 from collections.abc import Callable, Container, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from fastlr._inputs.formula import scopes
+
 SUMMARIES = {"mean", "average", "median", "std", "var", "min", "max", "ptp", "sum", "quantile", "percentile"}
 _TESTS = {"isna", "isnull", "isnan", "isnat", "isfinite", "notna", "notnull"}
 _FILLS = {"fillna", "nan_to_num", "combine_first", "replace", "fmax", "fmin"}
@@ -32,6 +34,9 @@ def find(tree: ast.AST, column_of: Callable[[ast.AST], Any], caller: Mapping[str
             yield from [node] * (column_of(node) not in tested)
         elif _is_callers(node, caller) or (isinstance(node, ast.Call) and _accounts_for_gaps(node, caller)):
             yield node
+        elif isinstance(node, scopes.COMPREHENSION):  # its parts cannot be run alone, so take its columns
+            if not _handles_gaps(node, caller):
+                yield from (each for each in scopes.free_names(node) if column_of(each) not in {None, *tested})
         elif not (isinstance(node, ast.Call) and function(node) in _TESTS):
             children = list(ast.iter_child_nodes(node))
             if isinstance(node, ast.Call) and function(node) == "where" and len(node.args) == 3:
@@ -40,7 +45,7 @@ def find(tree: ast.AST, column_of: Callable[[ast.AST], Any], caller: Mapping[str
                 yield node
             elif isinstance(node, ast.Call):
                 children = [getattr(node.func, "value", ast.Constant(0)), *node.args, *node.keywords]
-            for child in children * (not isinstance(node, ast.Lambda | ast.comprehension)):
+            for child in children * (not isinstance(node, ast.Lambda)):
                 yield from inputs(child)
 
     found, moves = list(inputs(tree)), any(function(call) in _MOVES for call in calls)  # a lag must see every row
@@ -59,8 +64,15 @@ def _accounts_for_gaps(call: ast.Call, caller: Mapping[str, Any]) -> bool:
     name, keywords = function(call), {each.arg for each in call.keywords}
     if name in _FILLS | _MOVES or name.startswith("nan") or "na" in keywords or name == "_remembered":
         return name != "_remembered" or "axis" not in {each.arg for each in getattr(call.args[1], "keywords", ())}
-    own = getattr(getattr(caller.get(name), "__code__", None), "co_names", ())  # the names in the caller's function
-    return not (_TESTS | _FILLS).isdisjoint(set(own) - {"replace"})
+    passed = [each for each in call.args if isinstance(each, ast.Lambda | ast.Name)] * (name in {"apply", "map"})
+    return any(_handles_gaps(each, caller) for each in [ast.Name(name), *passed])
+
+
+def _handles_gaps(code: ast.AST, caller: Mapping[str, Any]) -> bool:
+    """Whether this code, or a function of the caller's that it names, looks for missing values or fills them."""
+    names = {getattr(node, "attr", None) or getattr(node, "id", "") for node in ast.walk(code)}
+    names.update(*[getattr(getattr(caller.get(str(name)), "__code__", None), "co_names", ()) for name in names])
+    return not (_TESTS | _FILLS).isdisjoint(names - {"replace"})
 
 
 def _is_callers(node: ast.AST, caller: Container[str]) -> bool:

@@ -44,6 +44,11 @@ def relevel(data: Any, ref: Any) -> Category:
     return (data if isinstance(data, Category) else Category(data))._replace(contrasts=TreatmentContrasts(ref))
 
 
+def log(x: Any, base: Any = None) -> Any:
+    """R's logarithm. NumPy's would take a second argument for the place to write its result."""
+    return np.log(x) if base is None else np.log(x) / np.log(base)
+
+
 def hashed(data: Any, levels: int, contrasts: Any = None) -> Category:
     """A category with at most so many `levels`, among which the values are shared out by formulaic's hash."""
     found = columns.categories(data, "hashed()")
@@ -128,6 +133,7 @@ FUNCTIONS: dict[str, Any] = {
     "hashed": hashed,
     "factor": factor,
     "relevel": relevel,
+    "log": log,
     "sqrt": np.sqrt,
     "c": lambda *values: list(values),
     **MARKS,
