@@ -10,7 +10,7 @@ from scipy import sparse
 import fastlr
 from fastlr._data.local import data as local
 from fastlr._data.local.design import Design
-from fastlr._solvers import diagnose
+from fastlr._solvers import diagnose, plan
 from fastlr._solvers.plan import Route
 from tests.oracles import categories, optimum
 
@@ -146,3 +146,34 @@ def test_the_triangle_of_sparse_rows_keeps_a_near_relation_apart_from_an_exact_o
     dependent = diagnose.dependent_columns(triangle, None, True)
     assert dependent.get(X.shape[1] - 1) == (None if gap else [0, 7])
     assert len(dependent) == rows.shape[1] - np.linalg.matrix_rank(rows, 1e-11)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("outlier", [1e7, 1e9])
+def test_an_outlier_beside_a_separated_level_hides_no_slope(outlier, classes):
+    random, n = np.random.default_rng(0), 12_000
+    level, x = random.integers(600 // classes, size=n), random.normal(size=n) * (random.random(n) < 0.5)
+    y = (x[:, None] * np.arange(classes) + random.gumbel(size=(n, classes))).argmax(axis=1) * (level != 3)
+    row = np.flatnonzero(y == classes - 1)[0]
+    x[row] = outlier  # the other rows' slope makes this one certain, so it changes nothing
+    X, others = sparse.hstack([one_hot(level)[:, 1:], x[:, None]], "csr"), np.arange(n) != row
+    model, solution, warned = solved(X, y)
+    assert Route.UNPENALISED in solution.route
+    assert warned == {fastlr.SeparationWarning}
+    assert_allclose(model.predict_proba(X), solved(X[others], y[others])[0].predict_proba(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("spread", [1e4, 1e5])
+@pytest.mark.parametrize("seed", range(3))
+def test_timestamps_within_one_level(seed, spread):
+    random, n = np.random.default_rng(seed), 4000
+    level, times, y = random.integers(60, size=n), spread * random.normal(size=n), random.integers(2, size=n)
+    chances = []
+    for origin in 0, 1.7e9:  # the level's own coefficient takes up the origin
+        X = sparse.hstack([one_hot(level)[:, 1:], ((level == 7) * (origin + times))[:, None]], "csr")
+        with plan.without(Route.COMPILED, Route.NEWTON):
+            model, solution, warned = solved(X, y)
+        assert not warned
+        assert solution.route == (Route.UNPENALISED,)
+        chances.append(model.predict_proba(X))
+    assert_allclose(*chances, atol=1e-6)

@@ -15,7 +15,11 @@ from fastlr._solvers import blame, diagnose, optimality, plan
 from fastlr._solvers.objective import Objective, Settings, Solution
 from fastlr._solvers.unpenalised import rank, separation
 from fastlr._solvers.unpenalised.pairs import Pairs, pairs_of
-from fastlr._solvers.unpenalised.steps import descend, scaled
+from fastlr._solvers.unpenalised.steps import State, descend, scaled, typical_sizes
+
+_MOST_STEPS = 300
+_OUTLIER = 1e3  # typical entries
+_NEAR_COLLINEARITY = 1e-4  # how much it may shrink the gradient that an error causes
 
 
 def minimise(objective: Objective, start: Floats, settings: Settings) -> Solution | None:
@@ -88,15 +92,29 @@ def _fit(objective: Objective, pairs: Pairs, start: Floats, settings: Settings) 
     ridge = np.tile(objective.ridge / unit, len(start))
     norms = np.sqrt(weights @ pairs.matrix.power(2) + ridge)
     theta, norms = start.ravel() * norms, norms + (norms == 0)
+    matrix, ridge, tol = scaled(pairs.matrix, norms), ridge / norms**2, min(settings.tol, rules.PROVING_TOL)
+    dummies = bool((np.abs(pairs.matrix.data) == 1).all())
     # An error in one light row's probability shows at least this much, even if its columns are in all the rows.
-    enough = max(min(settings.tol, rules.PROVING_TOL) / 3, min(1e-14 * total, 1e-6)) / math.sqrt(total)
+    rounding = min(1e-14 * total, 1e-6) / math.sqrt(total)
+    enough = max(tol / 3 / math.sqrt(total), rounding)
+    aim = enough if dummies else max(_NEAR_COLLINEARITY * enough, rounding)  # for as long as the steps make progress
     solution = Solution(start, False, [], route=(plan.Route.UNPENALISED,))
-    states = descend(scaled(pairs.matrix, norms), pairs.loss, theta, ridge / norms**2, weights)
-    for step, state in enumerate(islice(states, settings.max_iter + 1)):
-        solution.theta, solution.converged = (state.theta / norms).reshape(start.shape), state.slope <= enough
+    # The floor under an outlier's curvature would outweigh the rest of its column.
+    floors = weights if dummies else weights / (1 + (abs(matrix) @ (1 / typical_sizes(matrix)) / _OUTLIER) ** 2)
+    states = descend(matrix, pairs.loss, theta, ridge, floors)
+    for step, state in enumerate(islice(states, min(settings.max_iter, _MOST_STEPS) + 1)):
+        solution.theta = (state.theta / norms).reshape(start.shape)
+        solution.converged = state.slope <= enough and (dummies or _cancels(matrix, ridge, state))
         if step:
             solution.history.append(state.terms.value * unit)
             settings.report(1)
-        if solution.converged:
+        if solution.converged and state.slope <= aim:
             break
     return solution
+
+
+def _cancels(matrix: Sparse, ridge: Floats, state: State) -> bool:
+    """Whether the terms of each parameter's gradient cancel. An outlier hides its column from the gradient's norm."""
+    pulls, penalty = state.terms.pulls, ridge * state.theta
+    terms = pulls @ abs(matrix) + np.abs(penalty) + typical_sizes(matrix)
+    return bool((np.abs(pulls @ matrix - penalty) <= rules.PROVING_TOL * terms).all())

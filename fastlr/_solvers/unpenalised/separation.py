@@ -13,7 +13,7 @@ from fastlr._data import Indices
 from fastlr._data.relations import Sparse, column_norms
 from fastlr._kernels import Floats
 from fastlr._machine.threads import stop_if_cancelled
-from fastlr._solvers.unpenalised.steps import Terms, descend, scaled
+from fastlr._solvers.unpenalised.steps import Terms, descend, scaled, typical_sizes
 
 CERTAIN = 22.0  # a lead that leaves the rival a probability under 1e-9
 _MOST_LONE_STAGES = 50
@@ -95,10 +95,9 @@ def _shortfall(tied: Any, weights: Floats, leads: Floats) -> Terms:
 
 def _balanced(matrix: Sparse) -> tuple[Sparse, Floats]:
     """The matrix with rows of like sizes, so that no outlier hides a column, and columns divided by their norms."""
-    sizes, counts = np.abs(matrix.data), np.diff(matrix.indptr)
-    logs, entries = (np.bincount(matrix.indices, each, matrix.shape[1]) for each in (np.log(sizes), None))
-    typical = np.exp(logs / np.maximum(entries, 1))
+    typical, counts = typical_sizes(matrix), np.diff(matrix.indptr)
     matrix = scaled(matrix, typical)
     matrix.data /= np.sqrt(matrix.power(2).sum(axis=1)).repeat(counts)
-    norms = column_norms(matrix) + (entries == 0)
+    norms = column_norms(matrix)
+    norms[norms == 0] = 1
     return scaled(matrix, norms), norms * typical
