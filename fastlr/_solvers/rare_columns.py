@@ -26,10 +26,12 @@ class Merger:
         if data.shift is not None:
             counts[data.shift != 0] = 2
         kept, lone = np.flatnonzero(counts > 1), np.flatnonzero(counted & (counts == 1)[X.indices])
-        columns, (_, groups), merged_ridge = X.indices[lone], np.unique(rows[lone], return_inverse=True), ridge.max()
-        pulls = X.data[lone] * (merged_ridge / ridge[columns])
-        norms = np.sqrt(np.bincount(groups, pulls * X.data[lone]))
-        entries = np.r_[np.ones(kept.size), pulls / norms[groups]]
+        columns, merged_ridge = X.indices[lone], ridge.max()
+        _, firsts, groups = np.unique(rows[lone], return_index=True, return_inverse=True)
+        scales = np.sqrt(merged_ridge / ridge[columns])
+        values = scales * X.data[lone]
+        norms = np.hypot.reduceat(np.abs(values), firsts)  # their squares could underflow
+        entries = np.r_[np.ones(kept.size), values / norms[groups] * scales]
         places = np.array([np.r_[kept, columns], np.r_[np.arange(kept.size), kept.size + groups]], X.indices.dtype)
         # A problem needs one column, so with none to keep there is an empty one.
         self.basis = sparse.csr_array((entries, tuple(places)), (p, max(kept.size + norms.size, 1)))

@@ -8,6 +8,7 @@ from scipy import sparse
 import fastlr
 from fastlr._solvers import plan
 from fastlr._solvers.plan import Route
+from fastlr._solvers.truncated.dense_softmax import DenseSoftmax
 from tests.oracles import optimum
 from tests.oracles.optimum import Problem
 from tests.oracles.routes import ROUTES
@@ -100,3 +101,41 @@ def test_a_nan_is_located(form, weight):
     X[800, 7] = np.nan
     with pytest.raises(ValueError, match="NaN at row 800, column 7"):
         fastlr.LogisticRegression().fit(form(X), y, np.where(np.arange(900) == 800, weight, 1))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_weight_that_float32_cannot_hold(form, routes):
+    X, y = embeddings(1500, 100, 17)
+    problem = Problem(form(X), y, 100.0, weights=np.where(np.arange(1500) == 50, 1e-60, 1))
+    optimum.check(problem, *problem.fit())
+    assert routes == [(Route.TRUNCATED_NEWTON,)]
+
+
+def test_a_failed_hessian_product_is_not_convergence(monkeypatch, routes):
+    X, y = embeddings(900, 20, 17)
+    model = fastlr.LogisticRegression(10, warm_start=True).fit(X, y)
+    monkeypatch.setattr(DenseSoftmax, "product", lambda self, vector: (np.nan * vector, 0.0))
+    model.set_params(C=10.005).fit(X, y)
+    assert routes[-1][0] is Route.TRUNCATED_NEWTON
+    assert optimum.newton_step(Problem(X, y, 10.005), model) < 2e-6
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_offsets_that_leave_no_loss(intercept):
+    X, y = embeddings(900, 20, 17)
+    model = fastlr.LogisticRegression(fit_intercept=intercept).fit(X, y, offset=1000 * np.eye(17)[y])
+    assert_allclose(model.coef_, 0, atol=1e-12)
+
+
+def test_a_lone_entry_whose_square_underflows():
+    X, y = clicks(1000, 2)
+    tiny = sparse.csr_array(([1e-170], ([np.flatnonzero(X @ (X.sum(axis=0) == 1) == 0)[0]], [1])), X.shape)
+    models = [fastlr.LogisticRegression().fit(each, y) for each in (X, X + tiny)]
+    assert_allclose(models[1].coef_, models[0].coef_, atol=1e-5)
+
+
+def test_a_sparse_entry_whose_square_overflows_is_refused():
+    X, y = clicks(4000, 20)
+    X.data[2] = 1e200
+    with pytest.raises(ValueError, match="products overflow"):
+        fastlr.LogisticRegression().fit(X, y)

@@ -27,6 +27,7 @@ _BLOCK_ROWS = 512
 _DRAWS = 16  # of a row's rival classes, at first
 _MOST_DRAWS = 64
 _MOST_LEVERAGE = 0.05  # that a drawn class may have, since it stands for others that it may be quite unlike
+_LEAST_WEIGHT = 1e-20  # as a share of the mean. The Hessian divides by a row's weight, which float32 must hold.
 
 
 class DenseSoftmax:
@@ -145,9 +146,8 @@ class DenseSoftmax:
                 X, z, y, weights = rows(block), space[: block.stop - block.start], self.y[block], self.weights[block]
                 np.matmul(X, theta.T, out=z[:, :classes])
                 loss += many_classes.to_residuals(z, classes, y, weights, self.offset[block].ravel())
-                many_classes.sample_classes(
-                    z, (y, weights, self.floors[block]), self.draws, boost, block.start, self.kept
-                )
+                each = y, np.maximum(weights, _LEAST_WEIGHT * self.objective.mean_weight), self.floors[block]
+                many_classes.sample_classes(z, each, self.draws, boost, block.start, self.kept)
                 gradient += z[:, :classes].T @ X
             return loss, gradient
 

@@ -60,7 +60,7 @@ def minimise(system: System, theta: Floats, settings: Settings, near: bool) -> S
     solution = Solution(theta, False, [], route=(Route.TRUNCATED_NEWTON,))
     while len(solution.history) < settings.max_iter and math.isfinite(run.value):
         direction = run.direction()
-        if run.error() <= run.tol and not run.rough:
+        if run.error() <= run.tol and not (run.rough or run.broke_down):
             if system.is_optimal(settings.tol):
                 run.parameters, solution.converged = run.parameters + direction, True
                 solution.history.append(run.value - run.decrement / 2)
@@ -106,7 +106,8 @@ class _Run:
     @property
     def _drift(self) -> float:
         """How far the last step changes the curvature. Near separation, only its gain shows that."""
-        return max(self.change, self.sizes[-1] / math.sqrt(self.value)) if self.sizes else self.change
+        value = max(self.value, 1e-300)  # offsets can make every row certain
+        return max(self.change, self.sizes[-1] / math.sqrt(value)) if self.sizes else self.change
 
     @property
     def _needs_float64(self) -> bool:
@@ -150,6 +151,7 @@ class _Run:
             size, before = dot(residual, turn), size
             axpy(turn, scale(size / before, direction))
         self.reach = math.sqrt(changes / squares) if squares else 0.0
+        self.broke_down = not (squares > 0 or size <= 0)  # then a step of zero is no sign of the optimum
         return solved
 
     def advance(self, direction: Floats) -> bool:

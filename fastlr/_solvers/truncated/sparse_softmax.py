@@ -52,7 +52,8 @@ class SparseSoftmax:
         if data.intercept:
             X = sparse.hstack([X, sparse.csr_array(np.ones((rows.size, 1)))], "csr")
         transposed = X.T.tocsr()
-        squared = transposed.power(2)
+        if not np.isfinite((squared := transposed.power(2)).data.sum()):
+            raise NotFiniteError
         heaviest = (squared @ self.weights / objective.ridge)[: data.n_columns].max() / self.classes
         self.has_rough_passes = bool(heaviest < _MOST_FOR_FLOAT32 and 1e-10 < objective.mean_weight < 1e10)
         self.dtype: Any = np.float32 if self.has_rough_passes else np.float64
@@ -97,7 +98,8 @@ class SparseSoftmax:
         if change <= 0.03 and products_taken < 30:
             return
         ridge, shares = self.objective.ridge, np.abs(self.residuals) * self.scale
-        self.curvatures = shares * (1 - shares / self.weights[:, None].astype(self.dtype))
+        weights = np.maximum(self.weights, np.finfo(self.dtype).tiny).astype(self.dtype)
+        self.curvatures = shares * (1 - shares / weights[:, None])
         self.squared.map(products.multiply, self.curvatures, ABSENT, self.inverse, self.inverse)
         self.heavy.update(self.inverse.max(axis=1), self.curvatures.T[: self.classes], ridge, products_taken, change)
         self.inverse += np.maximum(ridge, 1e-20).astype(self.dtype)[:, None]
