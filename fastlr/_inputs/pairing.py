@@ -51,6 +51,7 @@ def _indexes(arguments: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def _kind(index: Any) -> tuple[int, int, str]:
+    """Indexes of different kinds cannot hold the same labels, and may be slow to compare."""
     return len(index), index.nlevels, "number" if index.dtype.kind in "iuf" else index.inferred_type
 
 

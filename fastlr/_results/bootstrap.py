@@ -9,6 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from fastlr._inputs import caller, numbers
 from fastlr._kernels import Floats
+from fastlr._models.families import BINARY
 from fastlr._results import messages
 from fastlr._results.many import ManyFits, Status, tally
 from fastlr._results.reports import WEIGHTS, row_names
@@ -106,7 +107,7 @@ def bootstrap(fit: "LogitResult", resamples: int, seed: Any, verbose: Any) -> Bo
     with messages.explaining_not_finite(rows.problem.data, None), messages.progress(verbose, "fit", resamples) as done:
         fits, acceleration = refit(rows, resamples, _entropy(seed), done)
     order = fit._arranged(np.arange(acceleration.size, dtype=np.float64)).astype(np.intp)  # each coefficient's number
-    binary = fit._estimate.family.classes == 2
+    binary = fit._estimate.family == BINARY
     many = Bootstrap(
         coef=fits.coef.take(order, axis=1),
         std_err=fits.std_err.take(order, axis=1),

@@ -39,7 +39,7 @@ def _degrees_of_freedom(larger: "LogitResult", smaller: "LogitResult") -> int:
         )
     if larger.firth != smaller.firth:
         raise ValueError("One fit has Firth's correction and the other has not. Fit both in the same way.")
-    larger._require_trust("A likelihood-ratio test")
+    larger._require_model_cov("A likelihood-ratio test")
     more, fewer = larger._estimate.rank, smaller._estimate.rank
     if more <= fewer:
         raise ValueError(f"smaller_fit has {fewer} parameters, and this fit {more}. Call lr_test on the larger one.")
@@ -48,7 +48,7 @@ def _degrees_of_freedom(larger: "LogitResult", smaller: "LogitResult") -> int:
 
 def _statistic(larger: "LogitResult", smaller: "LogitResult") -> float:
     ours, theirs = larger._rows, smaller._rows
-    if ours and theirs and ours.at_hand() and theirs.at_hand():
+    if ours and theirs and ours.in_memory() and theirs.in_memory():
         nesting.require_nested(ours, theirs)
     gain = smaller._estimate.loss - larger._estimate.loss
     if gain < -1e-9 * larger._estimate.loss:

@@ -118,12 +118,12 @@ class LogitResult:
     @property
     def p_value(self) -> Floats:
         """Two-sided p-values: Wald's or, under Firth, those of the penalised likelihood ratio."""
-        return wald.p_value(self._signed_roots(self._usual_method()), self.df_t)
+        return wald.p_value(self._signed_roots(self._default_method()), self.df_t)
 
     @property
     def log_p_value(self) -> Floats:
         """The natural logs of the p-values, which stay finite where `p_value` underflows."""
-        return wald.log_p_value(self._signed_roots(self._usual_method()), self.df_t)
+        return wald.log_p_value(self._signed_roots(self._default_method()), self.df_t)
 
     @property
     def df_resid(self) -> float:
@@ -172,7 +172,7 @@ class LogitResult:
         """
         wald.critical_value(level)
         numbers.choice(method, "method", (None, "wald", "profile"))
-        if (method or self._usual_method(level)) == "wald":
+        if (method or self._default_method(level)) == "wald":
             return wald.interval(self.coef, self.std_err, level, self.df_t)
         if float(level) not in self._profile_limits:
             self._profile_limits[float(level)] = self._profiled("A profile interval", level)
@@ -241,7 +241,7 @@ class LogitResult:
         return bootstrap(self, resamples, seed, verbose)
 
     def _require_rows(self, purpose: str) -> FittedRows:
-        """The rows that were fitted, if they are at hand and unchanged."""
+        """The rows that were fitted, if the fit still has them and they are unchanged."""
         if self._rows is None:
             raise ValueError(f"{purpose} needs the data, which a loaded fit does not hold. Fit the model again.")
         self._rows.require_unchanged()
@@ -260,7 +260,7 @@ class LogitResult:
         """Limit BLAS for work on the fitted rows."""
         return blas.one_thread(self._estimate.theta.size, self._rows.problem.data.n_rows if self._rows else 0)
 
-    def _usual_method(self, level: float | None = None) -> str:
+    def _default_method(self, level: float | None = None) -> str:
         """The method for the tests, or for the intervals at a level, where the user names none."""
         if not self.firth or (self._rows is None and self._profile_statistics is None):
             return "wald"
@@ -285,7 +285,7 @@ class LogitResult:
         lacking = np.atleast_2d(np.isfinite(self.coef) & np.isnan(self.std_err)).any(axis=0)
         return [self.terms[j] for j in np.flatnonzero(lacking)]
 
-    def _require_trust(self, purpose: str) -> None:
+    def _require_model_cov(self, purpose: str) -> None:
         """Refuse what rests on the likelihood being right, if the user chose errors that do not."""
         if self.cov_type != "model":
             raise ValueError(
@@ -295,7 +295,7 @@ class LogitResult:
     def _profiles(self, purpose: str) -> "Profiles":
         from fastlr._statistics.profile import Profiles
 
-        self._require_trust(purpose)
+        self._require_model_cov(purpose)
         return Profiles(self._require_rows(purpose).remaining, self._estimate)
 
     def _profiled(self, purpose: str, level: float | None) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastlr._inputs.errors import listed
 from fastlr._kernels import Floats
+from fastlr._models.families import BINARY
 from fastlr._results.table import Table
 from fastlr._statistics import wald
 
@@ -24,7 +25,7 @@ WEIGHTS: dict[str | None, str] = {
 
 def summary(fit: "LogitResult", level: float) -> Table:
     wald.critical_value(level)
-    method = fit._usual_method(level)
+    method = fit._default_method(level)
     columns = {"coef": fit.coef, "std_err": fit.std_err, "z": fit.z, **_p_values(fit._signed_roots(method), fit.df_t)}
     heading = [
         _event_line(fit),
@@ -40,7 +41,7 @@ def summary(fit: "LogitResult", level: float) -> Table:
 
 def odds_ratios(fit: "LogitResult", level: float, method: str | None) -> Table:
     wald.critical_value(level)
-    method = fit._usual_method(level) if method is None else method
+    method = fit._default_method(level) if method is None else method
     with np.errstate(over="ignore"):
         columns = {"odds_ratio": np.exp(fit.coef), **_limits(np.exp(fit.conf_int(level, method)))}
     columns |= _p_values(fit._signed_roots(method), fit.df_t)
@@ -64,7 +65,7 @@ def marginal_effects(fit: "LogitResult", discrete: bool, level: float) -> Table:
         notes.append(f"Not determined, as with collinear terms, empty cells or separation: {listed(unknown)}.")
     if flat := [name for name, kind, size in sizes if kind == effects.DERIVATIVE and size == 0]:
         notes.append(f"Only in steps, which add nothing to a derivative: {listed(flat)}.")
-    heading = [_event_line(fit)] if fit._estimate.family.classes == 2 else []
+    heading = [_event_line(fit)] if fit._estimate.family == BINARY else []
     return _table(fit, columns, "Average marginal effects on the probability", heading, notes, names)
 
 

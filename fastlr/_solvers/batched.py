@@ -61,12 +61,12 @@ def run(
         own = fits.part(which)
         block = make_block(which, own)
         if correction is not True:
-            _settle(block, intercept, reported, own, False, robust, which.start)
+            _fit_undecided(block, intercept, reported, own, False, robust, which.start)
         if correction:
             own.firth[:] = correction is True or np.isin(own.outcomes, (SEPARATED, UNDECIDED))
             if own.firth.any():
                 own.outcomes[own.firth] = UNDECIDED
-                _settle(block, intercept, reported, own, True)
+                _fit_undecided(block, intercept, reported, own, True)
         report(len(which))
 
     with serial_blas():
@@ -74,7 +74,7 @@ def run(
     return fits
 
 
-def _settle(
+def _fit_undecided(
     block: Block,
     intercept: bool,
     reported: Indices,

@@ -33,7 +33,7 @@ def marginal_effects(
     """The effects, their means and the errors of those by the delta method. The arrays have a row for each output."""
     data = fitted.data
     if discrete and coding.variables:
-        found = list(_Finder(fitted, coding, estimability).effects())
+        found = list(_FrameEffects(fitted, coding, estimability).effects())
     else:
         by_column = _by_design_column(fitted, coding, list(range(data.n_columns)), discrete)
         found = [by_column[j] for j in sorted(by_column)]
@@ -71,7 +71,7 @@ def _by_design_column(fitted: FittedRows, coding: Coding, columns: list[int], di
     return found
 
 
-class _Finder:
+class _FrameEffects:
     """Decides which effects a fit to a frame has, and finds them."""
 
     def __init__(self, fitted: FittedRows, coding: Coding, estimability: Estimability | None) -> None:

@@ -11,7 +11,7 @@ from fastlr._statistics.rows import FittedRows
 from fastlr._statistics.sandwich import within_strata
 from fastlr._statistics.scores import scores as row_scores
 
-_MOST_LISTED = 5  # observations to a row, up to which drawing each is quicker than drawing the rows' counts
+_MOST_REPEATS = 5  # observations to a row, up to which drawing each is quicker than drawing the rows' counts
 _MOST_DRAWS = 2**62
 
 
@@ -52,7 +52,7 @@ class Units:
         counts: Floats | Indices
         if self.strata is not None:
             counts = self._within_strata(random, resamples, self.strata)
-        elif self.draws > _MOST_LISTED * self.count or not self.whole:
+        elif self.draws > _MOST_REPEATS * self.count or not self.whole:
             counts = random.multinomial(self.draws, self.repeats[self.rows] / self.repeats.sum(), resamples)
         else:
             picks = random.integers(self.draws, size=(resamples, self.draws))

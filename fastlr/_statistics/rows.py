@@ -35,7 +35,7 @@ class FittedRows:
         """All the rows, centred."""
         return self.problem.data.centred()
 
-    def at_hand(self) -> bool:
+    def in_memory(self) -> bool:
         """Whether the rows are in this process's memory, as they were fitted."""
         return isinstance(self.problem.data, LocalData) and not self.changed()
 

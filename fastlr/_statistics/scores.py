@@ -16,6 +16,7 @@ _FULL_LEVERAGE = 1 - 1e-8  # a row with more has a parameter to itself, and only
 
 
 def _chances(block: Block, theta: Floats) -> Floats:
+    """Every class's probability."""
     return block.family.class_probabilities(margins(block, theta))
 
 

@@ -12,7 +12,7 @@ from fastlr._inputs import clusters, columns, numbers, pairing, predictors
 from fastlr._inputs.arguments import Vectors
 from fastlr._inputs.coding import Coding, Values, Variable, same_length
 from fastlr._inputs.columns import ALL, Categories, Frame, Rows
-from fastlr._inputs.formula.expressions import Expression, Found
+from fastlr._inputs.formula.expressions import Evaluated, Expression
 from fastlr._inputs.formula.grammar import Factor, Formula
 from fastlr._inputs.formula.transforms import Category, Counts, Offset
 
@@ -46,9 +46,9 @@ def read(formula: str, data: Any, intercept: bool, arguments: Vectors, caller: M
 
     expressions: dict[str, Expression] = {}
 
-    def find(factor: Factor, state: dict[str, Any]) -> Found:
+    def find(factor: Factor, state: dict[str, Any]) -> Evaluated:
         if factor.column is not None:
-            return Found(frame.column(factor.column), factor.column)
+            return Evaluated(frame.column(factor.column), factor.column)
         expressions[factor.text] = Expression(factor.text, frame, caller, state)
         return expressions[factor.text].learn(frame, weightless)
 
@@ -115,7 +115,7 @@ def _rows(values: list[tuple[str, Values]], vectors: dict[str, Any]) -> tuple[Ro
     return ALL if count == n else kept, count, weighted - count
 
 
-def _values(name: str, found: Found) -> Values:
+def _values(name: str, found: Evaluated) -> Values:
     if np.isscalar(found.data) or found.data is None:
         raise ValueError(f"{name} in the formula is a single value, but needs one for each row.")
     if isinstance(found.mark, Category):
@@ -123,14 +123,14 @@ def _values(name: str, found: Found) -> Values:
     return columns.read(found.data, repr(name), booleans_as_levels=True)
 
 
-def _in_order(name: str, found: Found, values: Any) -> Any:
+def _in_order(name: str, found: Evaluated, values: Any) -> Any:
     """The values, with their levels in the order that `C()` lists, if it does."""
     if isinstance(values, Categories) and isinstance(found.mark, Category) and found.mark.levels is not None:
         return values.coded_as(list(found.mark.levels), name).among(ALL)
     return values
 
 
-def _reference_first(response: Found, y: Any) -> Any:
+def _reference_first(response: Evaluated, y: Any) -> Any:
     """The fit compares every class with the first, so that must be the one that `Treatment()` names."""
     if not (isinstance(y, Categories) and isinstance(response.mark, Category)):
         return y
@@ -147,7 +147,7 @@ def _floats(value: Any, name: str) -> Any:
     return found
 
 
-def _vectors(response: Found, given: dict[str, Any], offsets: list[Any]) -> dict[str, Any]:
+def _vectors(response: Evaluated, given: dict[str, Any], offsets: list[Any]) -> dict[str, Any]:
     """Read y and the other vectors, on all rows of the frame."""
     vectors = {name: _floats(given[name], name) for name in ("weights", "trials")}
     vectors["offset"] = sum(offsets[1:], offsets[0]) if offsets else None
@@ -169,7 +169,7 @@ def _among(values: Any, rows: Rows) -> Any:
     return values[rows] if isinstance(values, np.ndarray) else values
 
 
-def _variable(expression: str, found: Found, values: Values) -> Variable:
+def _variable(expression: str, found: Evaluated, values: Values) -> Variable:
     if not isinstance(values, Categories):
         numbered = None if values.ndim == 1 else list(map(str, range(values[0].size)))
         return Variable(expression, found.column, suffixes=found.suffixes or numbered)

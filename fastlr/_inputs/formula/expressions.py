@@ -24,7 +24,7 @@ from fastlr._inputs.formula.quoting import Quoting
 from fastlr._inputs.formula.transforms import FUNCTIONS, MARKS, Category, Counts, Offset
 
 
-class Found(NamedTuple):
+class Evaluated(NamedTuple):
     """An expression's value, and what the formula says that it is for."""
 
     data: Any
@@ -101,7 +101,7 @@ class Expression:
         vars(self).update(state[0])
         self.context |= {name: importlib.import_module(module) for name, module in state[1].items()}
 
-    def learn(self, frame: Frame, weightless: Any) -> Found:
+    def learn(self, frame: Frame, weightless: Any) -> Evaluated:
         """The value on the rows to be fitted. What it learns comes from those that are not `weightless`."""
         used = list(map((FUNCTIONS | self.context).get, self.names))
         learns = self.code != self.text or any(hasattr(each, "__is_stateful_transform__") for each in used)
@@ -126,7 +126,7 @@ class Expression:
         self.state.clear()
         self.state.update(copy.deepcopy(earlier_state))
 
-    def _learn_on(self, frame: Frame, rows: Any) -> Found:
+    def _learn_on(self, frame: Frame, rows: Any) -> Evaluated:
         """Evaluate it on the complete ones among these rows, and remember what it learns from them."""
         given = self._complete(frame, rows)
         if self.code != self.text and given.rows is not rows and len(self.sources) > 1:
@@ -165,7 +165,7 @@ class Expression:
         absent = np.any([columns.absent(frame[name], name) for name in self.gaps.columns], axis=0)
         return _Columns(frame, (~absent if rows is ALL else rows & ~absent) if absent.any() else rows)
 
-    def _with_gaps(self, found: Found, given: _Columns) -> Found:
+    def _with_gaps(self, found: Evaluated, given: _Columns) -> Evaluated:
         """Extend a value on the given rows to all the frame's. It is missing wherever one of its inputs is."""
         if found.column is not None:
             return found._replace(data=given.frame[found.column])
@@ -199,11 +199,11 @@ class Expression:
         frame = Frame(sources)
         return probing.depends_on_others(lambda rows: self._find(_Columns(frame, rows)).data, frame)
 
-    def _find(self, given: _Columns) -> Found:
-        """Run the expression, and note whether its value is marked, or is simply one of the frame's columns."""
+    def _find(self, given: _Columns) -> Evaluated:
+        """Run it, and note whether its value is marked, or is simply one of the frame's columns."""
         for name in set(self.sources) & MARKS.keys():
             if f"{name}({name})" == self.text:
-                return Found(given.frame[name], name, mark=MARKS[name](None))
+                return Evaluated(given.frame[name], name, mark=MARKS[name](None))
         data = self._run(self.code, given)
         self.sources = list(given.used)
         if getattr(getattr(data, "__formulaic_metadata__", None), "kind", None) is Factor.Kind.CATEGORICAL:
@@ -212,8 +212,8 @@ class Expression:
         data = data if mark is None else mark[0]
         for name, column in given.used.items():
             if data is column and not isinstance(mark, Counts):
-                return Found(given.frame[name], name, mark=mark)
-        return Found(*_unpacked(data), mark=mark)
+                return Evaluated(given.frame[name], name, mark=mark)
+        return Evaluated(*_unpacked(data), mark=mark)
 
     def _run(self, code: str, given: _Columns) -> Any:
         """The value of the expression's code, or of a part of it."""
@@ -248,7 +248,7 @@ def _taken(values: Any, places: Any) -> Any:
 
 
 def _unpacked(data: Any) -> tuple[Any, None, list[str] | None]:
-    """The value as a vector, or as a matrix with its columns' names, in the order of `Found`'s fields."""
+    """The value as a vector, or as a matrix with its columns' names, in the order of `Evaluated`'s fields."""
     names = getattr(getattr(data, "__formulaic_metadata__", None), "column_names", None)
     data = getattr(data, "__wrapped__", data)
     if isinstance(data, dict):
