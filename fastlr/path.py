@@ -119,7 +119,7 @@ def logistic_path(
     problem = reader.read(X, given, Options(intercept, True, class_weight))
     regulariser = penalties.read(problem, penalty_factor, bounds)
     progress = messages.progress(verbose, "fit", wanted if isinstance(wanted, int) else wanted.size)
-    with messages.explaining_not_finite(problem.data, problem.names), progress as report:
+    with messages.ExplainNotFinite(problem.data, problem.names), progress as report:
         paths = Paths(regulariser.narrowed(problem), regulariser, standardize, settings._replace(report=report))
         grid = paths.grid(wanted, l1_ratio, min_ratio)
         solutions = paths.fit(grid, l1_ratio)

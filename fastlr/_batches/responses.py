@@ -28,7 +28,7 @@ def fit_responses(X: Any, Y: Any, call: Call) -> ManyFits:
     weights, offset = problem.local.weights.copy(), problem.local.offset.copy()  # the kernels need writable ones
     reported, whitened, findings = batched.intercept_first(width), None, []
     if plan.compiles_batch(design.n, width):
-        with messages.explaining_not_finite(design, names):
+        with messages.ExplainNotFinite(design, names):
             whitened = batched.Whitened(design, weights, True)
         if whitened.dependent:
             message = messages.collinearity(whitened.dependent, names, design.p, "Drop such a term, or a partner.")

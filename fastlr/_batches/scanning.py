@@ -31,7 +31,7 @@ def fit_columns(G: Any, covariates: Any, call: Call) -> ManyFits:
             raise ValueError(f"G has {source.n} rows, but {name} has {shape[0]}. G needs a column for each fit.")
     if call.firth:  # its tests are found on request, when the covariates may have changed
         found = found._replace(design=Design(found.design.X.copy()))
-    with messages.explaining_not_finite(found.design, found.names):
+    with messages.ExplainNotFinite(found.design, found.names):
         base = Covariates(call.problem(found).local, call.firth, call.errors.sampling)
 
     def make_block(which: range, fits: batched.Fits) -> batched.Block:

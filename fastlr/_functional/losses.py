@@ -66,7 +66,7 @@ def gradient_descent(
         numbers.positive_number(learning_rate, "learning_rate")
     start, data, penalty = _checked(theta, X, y, weights, l2)
     _require_labels(data.y)
-    with messages.explaining_not_finite(data, matrices.column_names(X)):
+    with messages.ExplainNotFinite(data, matrices.column_names(X)):
         run = descend(data, start, np.full(start.shape, penalty), steps, learning_rate, tol)
     if complaint := messages.descent_complaint(run):
         caller.warn(complaint, ConvergenceWarning)

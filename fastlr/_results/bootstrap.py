@@ -104,7 +104,7 @@ def _quantiles(values: Floats, shares: Floats) -> Floats:
 
 def bootstrap(fit: "LogitResult", resamples: int, seed: Any, verbose: Any) -> Bootstrap:
     resamples, rows = numbers.whole_number(resamples, "resamples", 1), fit._require_rows("A bootstrap")
-    with messages.explaining_not_finite(rows.problem.data, None), messages.progress(verbose, "fit", resamples) as done:
+    with messages.ExplainNotFinite(rows.problem.data, None), messages.progress(verbose, "fit", resamples) as done:
         fits, acceleration = refit(rows, resamples, _entropy(seed), done)
     order = fit._arranged(np.arange(acceleration.size, dtype=np.float64)).astype(np.intp)  # each coefficient's number
     binary = fit._estimate.family == BINARY

@@ -26,7 +26,7 @@ def fit_logit(problem: Problem, options: Options, frame: "ModelFrame | None" = N
     assert coding
     coding.require_few_parameters(data.n_columns, data.family.classes)
     cov, size = options.cov_type(response.weight_type, response.fractional), data.width * data.outputs
-    with messages.explaining_not_finite(data, problem.names), blas.one_thread(size):
+    with messages.ExplainNotFinite(data, problem.names), blas.one_thread(size):
         estimate, remaining = (_firth(data), data) if options.firth else maximum_likelihood(data)
     rows = FittedRows(problem, remaining, estimate)
     if frame:

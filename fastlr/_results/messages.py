@@ -95,13 +95,15 @@ def _bar(unit: str, total: int | None) -> Iterator[Callable[[int], object]]:
         yield bar.update
 
 
-@contextmanager
-def explaining_not_finite(X: Values, names: Names) -> Iterator[None]:
-    """A context in which a solver's `NotFiniteError` becomes an error that names the cause."""
-    try:
-        yield
-    except NotFiniteError:
-        raise_not_finite(X, names)
+class ExplainNotFinite(AbstractContextManager[Any]):
+    """A context that turns `NotFiniteError` into an error that names the cause. A generator would slow small fits."""
+
+    def __init__(self, X: Values, names: Names) -> None:
+        self.X, self.names = X, names
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if isinstance(error, NotFiniteError):
+            raise_not_finite(self.X, self.names)
 
 
 def raise_not_finite(X: Values, names: Names) -> NoReturn:

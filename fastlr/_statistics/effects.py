@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlr._data import Block
+from fastlr._data import Block, Data
+from fastlr._data.local.data import LocalData
 from fastlr._inputs.coding import Coding
 from fastlr._inputs.columns import Categories
 from fastlr._kernels import Floats
 from fastlr._solvers.shifts import shifted_root
 from fastlr._statistics import derivatives, probabilities
 from fastlr._statistics.changes import Changes, Setting
-from fastlr._statistics.counterfactuals import Counterfactuals
+from fastlr._statistics.counterfactuals import Change, Counterfactuals
 from fastlr._statistics.covariance import Covariance
 from fastlr._statistics.estimability import Estimability
 from fastlr._statistics.rows import FittedRows
@@ -35,7 +36,8 @@ def marginal_effects(
     if discrete and coding.variables:
         found = list(_FrameEffects(fitted, coding, estimability).effects())
     else:
-        by_column = _by_design_column(fitted, coding, list(range(data.n_columns)), discrete)
+        dummies = _dummies(fitted.problem.data) if discrete else []
+        by_column = _by_design_column(fitted, coding, list(range(data.n_columns)), dummies)
         found = [by_column[j] for j in sorted(by_column)]
     means = np.reshape([each.sums for each in found], (-1, data.outputs, 1 + fitted.estimate.theta.size))
     values, gradients = means[..., 0] / data.totals.weight, means[..., 1:] / data.totals.weight
@@ -43,15 +45,17 @@ def marginal_effects(
     return found, values.T, std_err.T
 
 
-def _by_design_column(fitted: FittedRows, coding: Coding, columns: list[int], discrete: bool) -> dict[int, Effect]:
-    """The effects of columns of the design that each change on their own. Those of 0 and 1 may be `discrete`."""
-    data, estimate, dummies = fitted.data, fitted.estimate, []
+def _dummies(data: Data) -> list[int]:
+    """The columns that hold both 0 and 1, and nothing else."""
+    others, ones = data.sum_blocks(_others_and_ones)[:, : data.n_columns]
+    return np.flatnonzero((others == 0) & (ones > 0) & (ones < data.totals.rows)).tolist()
+
+
+def _by_design_column(fitted: FittedRows, coding: Coding, columns: list[int], dummies: list[int]) -> dict[int, Effect]:
+    """The effects of columns of the design that each change on their own, from one pass over the rows."""
+    data, estimate, numbers = fitted.data, fitted.estimate, sorted(set(columns).difference(dummies))
     if not columns:
         return {}
-    if discrete:
-        others, ones = fitted.problem.data.sum_blocks(_others_and_ones)
-        dummies = [j for j in columns if others[j] == 0 and 0 < ones[j] < data.totals.rows]
-    numbers = sorted(set(columns).difference(dummies))
     # A derivative is linear in its column's coefficients, so those for a basis of them give all the others.
     own = estimate.theta[:, numbers].T
     units = np.eye(data.outputs)[data.family.estimated]
@@ -86,7 +90,7 @@ class _FrameEffects:
         """The effects, in the order in which the formula first uses each column."""
         own, done = self.changes, set()
         plain = {v: span[0] for v in range(len(self.coding.variables)) if (span := self._single_column(v))}
-        found = _by_design_column(self.fitted, self.coding, list(plain.values()), True)
+        found = self._of_plain(list(plain.values())) if plain else {}
         for v, variable in enumerate(self.coding.variables):
             names = [name for name in own.reads[v] if name not in done]
             done.update(names)
@@ -107,6 +111,19 @@ class _FrameEffects:
         span = self.changes.terms[v][0][1]
         simple = self.changes.values[v] is None and self.coding.variables[v].contrasts is None
         return span if simple and len(span) == 1 else None
+
+    def _of_plain(self, columns: list[int]) -> dict[int, Effect]:
+        """The effects of columns of the design that are columns of the frame."""
+        data = self.fitted.problem.data
+        if not (isinstance(data, LocalData) and data.design.sparse):
+            return _by_design_column(self.fitted, self.coding, columns, [j for j in _dummies(data) if j in columns])
+        # Categories of many levels make a pass over dense rows slow, so it is spent only on derivatives.
+        dummies = [columns[k] for k in _dummies(data.subset(np.array(columns)))]
+        found = _by_design_column(self.fitted, self.coding, [j for j in columns if j not in dummies], [])
+        for j in dummies:
+            (sums,) = self.counterfactuals.differences([j], Change([(j, 0.0)]), [Change([(j, 1.0)])])
+            found[j] = Effect(self.coding.names[j], DIFFERENCE, sums)
+        return found
 
     def _of_variable(self, v: int) -> Iterator[Effect]:
         """The effects of a variable that is changed itself, and not through the columns that it is made from."""
