@@ -12,9 +12,12 @@ from fastlr._kernels import Floats
 
 def p_value(z: Floats, df: Any = math.inf) -> Floats:
     """The two-sided p-value, which keeps its digits down to 1e-308."""
-    from scipy.special import ndtr, stdtr  # slower to import than a small fit is to run
+    if _normal(df):  # importing SciPy's special functions would add a fifth to a short script
+        values = (np.abs(z) * math.sqrt(0.5)).ravel().tolist()
+        return np.fromiter(map(math.erfc, values), np.float64, len(values)).reshape(np.shape(z))
+    from scipy.special import stdtr
 
-    return np.asarray(2 * (ndtr(-np.abs(z)) if _normal(df) else stdtr(df, -np.abs(z))))
+    return np.asarray(2 * stdtr(df, -np.abs(z)))
 
 
 def log_p_value(z: Floats, df: Any = math.inf) -> Floats:
