@@ -46,14 +46,26 @@ def minimise(
         return _Run(objective, own, theta, settings, _Optimum.EXISTS).finish(near)
     settings = settings._replace(tol=min(settings.tol, rules.PROVING_TOL))
     first = _Run(objective, own, theta, settings, _Optimum.IN_DOUBT).finish(near)
-    if first.converged or (first.separation is not None and objective.even) or len(first.history) == settings.max_iter:
+    if first.separation is not None and objective.even:
+        return _finished(objective, first, settings)
+    if first.converged or len(first.history) == settings.max_iter:
         return first
     settings = settings._replace(max_iter=settings.max_iter - len(first.history))
     if objective.even:
         solution = _Run(objective, own, objective.null(), settings, _Optimum.SHOWS).finish()
+        solution = solution if solution.separation is None else _finished(objective, solution, settings)
     else:
         solution = _after_even_rows(objective, own, coordinates, settings)
     return solution.after(first)
+
+
+def _finished(objective: Objective, solution: Solution, settings: Settings) -> Solution:
+    """Complete a separated fit if it has a slope left. An outlier can hold one back until the other rows are certain."""
+    if not (settings.precise or objective.ridge.any()):
+        typical = objective.data.magnitudes().typical * objective.mean_weight * objective.data.totals.rows**0.5
+        if (np.abs(objective.at(solution.theta).gradient) > 1e-6 * typical).any():
+            settings.finish(objective.data, solution)
+    return solution
 
 
 def _after_even_rows(

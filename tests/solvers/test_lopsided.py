@@ -105,3 +105,18 @@ def test_the_suite_notices_a_changed_input(convert):
 
     with pytest.raises(AssertionError, match="changed its input"):
         unchanged.watched(spoil)(convert(np.eye(2)))
+
+
+@pytest.mark.parametrize("outlier", [1e8, 1e12])
+def test_an_outlier_does_not_pin_a_slope_beside_a_separated_level(outlier):
+    random = np.random.default_rng(2)
+    level, x = random.integers(20, size=1500), random.normal(size=1500) * (random.random(1500) < 0.5)
+    X, y = np.c_[np.eye(20)[level][:, 1:], x], (-0.4 * x > random.logistic(size=1500)) & (level != 3)
+    row = np.flatnonzero((level == 5) & ~y)[0]
+    others = (level != 3) & (np.arange(1500) != row)
+    right = fastlr.logit(np.delete(X, 2, axis=1)[others], y[others]).coef[-1]
+    X[row, -1] = outlier
+    with pytest.warns(fastlr.SeparationWarning):
+        assert_allclose(fastlr.LogisticRegression(np.inf).fit(X, y).coef_[0, -1], right, atol=1e-5)
+    with pytest.warns(fastlr.SeparationWarning):
+        assert_allclose(fastlr.logit(X, y).coef[-1], right, atol=1e-5)
