@@ -23,7 +23,8 @@ class LogisticRegressionCV(LinearClassifier):
     `LogisticRegression`.
 
     A count of `Cs` with no `min_ratio` is an automatic grid, and the count sets only its spacing: the search stops once
-    the scores have clearly turned, and goes on past either end while they improve towards it.
+    the scores have clearly turned, and goes on past either end while they improve towards it. For a ridge it tries
+    only about ten of the values, and fits the folds only as closely as their scores need.
 
     Parameters
     ----------

@@ -1,6 +1,7 @@
 """What `logistic_path` and cross-validation share: the grid of C, and the fits along it."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
@@ -17,6 +18,8 @@ from fastlr._results.findings import findings_of
 from fastlr._results.messages import Finding
 from fastlr._solvers.objective import Settings, Solution
 from fastlr._solvers.proximal import routes
+
+Fitter = Callable[[Floats], list[Solution]]  # from values of C
 
 _LEAST_L1_RATIO = 1e-3  # for the top of the grid, since no ridge zeroes a coefficient
 _DEPTH = 1e-3  # of a grid that has no `min_ratio`, for the lasso on standardised columns
@@ -69,7 +72,7 @@ class Paths:
         if not isinstance(Cs, int):
             return Cs
         data, floored = self.problem.local, max(l1_ratio, _LEAST_L1_RATIO)
-        thresholds = routes.thresholds(data, self._penalty(floored))
+        thresholds = routes.thresholds(data, self.penalty(floored))
         first = float(thresholds.max(initial=0))
         if not first:  # nothing is drawn away from zero, so any grid will do
             return np.geomspace(1, 1 / (min_ratio or _DEPTH * floored), Cs)
@@ -84,26 +87,35 @@ class Paths:
     def fit(self, Cs: Floats, l1_ratio: float) -> list[Solution]:
         """The solutions in the order of `Cs`, though they are solved from the strongest penalty down."""
         distinct, places = np.unique(Cs, return_inverse=True)
-        solutions = routes.path(self.problem.data, self._penalty(l1_ratio), _strengths(distinct), self.settings)
+        solutions = routes.path(self.problem.data, self.penalty(l1_ratio), _strengths(distinct), self.settings)
         self.settings.report(Cs.size - distinct.size)
         return [solutions[place] for place in places]
 
-    def follow(self, Cs: Floats, l1_ratio: float) -> Iterator[Solution]:
-        """Fit each of the rising, finite `Cs` when it is asked for. The caller keeps BLAS on one thread."""
+    def follow(self, Cs: Floats, l1_ratio: float) -> Fitter:
+        """A function that fits the next few of the rising, finite `Cs`. The caller keeps BLAS on one thread."""
         quiet = Settings(self.settings.tol, self.settings.max_iter)
-        solutions = routes.follow(self.problem.data, self._penalty(l1_ratio), _strengths(Cs), quiet)
-        for _ in Cs:
-            with np.errstate(all="ignore"):
-                solution = next(solutions)
-            self.settings.report(1)
-            yield solution
+        solutions = routes.follow(self.problem.data, self.penalty(l1_ratio), _strengths(Cs), quiet)
+        return lambda some: list(itertools.islice(solutions, some.size))
+
+    def ridge_fits(self, greatest: float, tol: float) -> Fitter:
+        """As `follow`, for a smooth ridge at any values of C up to the `greatest`, in any order."""
+        fit = routes.ridge_fits(self.problem.data, self.penalty(0.0), float(_strengths(np.array(greatest))))
+        return lambda Cs: [fit(strength, Settings(tol, self.settings.max_iter)) for strength in _strengths(Cs).tolist()]
+
+    def mean_loss(self, solution: Solution, C: float, l1_ratio: float) -> float:
+        """On the training rows. It is the objective less the penalty, which saves a pass unless there was no step."""
+        data, penalty, theta = self.problem.data, self.penalty(l1_ratio), solution.theta
+        if not solution.history:
+            return data.evaluate(theta).loss / data.totals.weight
+        size = np.vdot(penalty.l1, abs(theta)) + np.vdot(penalty.ridge * theta, theta) / 2
+        return float(solution.history[-1] - size * _strengths(np.array(C))) / data.totals.weight
 
     def refined(self, solution: Solution, C: float, l1_ratio: float) -> Solution:
         """The same fit to two more digits, so that weights and repeated rows agree to eight."""
         if not solution.converged or solution.dependent:
             return solution
         finer, strength = Settings(self.settings.tol / 100, self.settings.max_iter), float(_strengths(np.array(C)))
-        better = routes.solve(self.problem.data, self._penalty(l1_ratio), strength, finer, solution.theta)
+        better = routes.solve(self.problem.data, self.penalty(l1_ratio), strength, finer, solution.theta)
         return replace(solution, theta=better.theta) if better.converged else solution
 
     def findings(self, solutions: Sequence[Solution], Cs: Floats, unconverged: type[Warning]) -> list[Finding]:
@@ -143,7 +155,7 @@ class Paths:
             "n_iter": np.array([len(solution.history) for solution in solutions], np.int32),
         }
 
-    def _penalty(self, l1_ratio: float) -> Penalty:
+    def penalty(self, l1_ratio: float) -> Penalty:
         return self.regulariser.penalty(self.problem.data, l1_ratio, self.scales)
 
 

@@ -58,11 +58,12 @@ class Scorer:
         family = family_for(problem.response.classes.size)  # with any classes that have no weight
         weights = self.weights[test] if self.weights.size else np.ones(test.size)
         used, sums = np.flatnonzero(coefs.any(axis=(0, 1))), np.zeros(len(coefs))
-        coefs, step = coefs.take(used, axis=2), _MARGINS_AT_ONCE // intercepts.size + 1
+        narrow = 2 * used.size < coefs.shape[2]  # enough to repay a copy of X
+        coefs, step = coefs.take(used, axis=2) if narrow else coefs, _MARGINS_AT_ONCE // intercepts.size + 1
         for top in range(0, test.size, step):
             rows = test[top : top + step]
             X, own_offset = problem.local.design.X[rows], ABSENT if offset is None else offset[rows].ravel()
-            design = Design(X if used.size == X.shape[1] else X[:, used])
+            design = Design(X[:, used] if narrow else X)
             found = predict(family, coefs, intercepts, design, own_offset, self.own)
             if self.own == LIKELIEST:
                 sums += (found[..., 0] == codes[rows]) @ weights[top : top + step]

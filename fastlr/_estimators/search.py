@@ -1,16 +1,18 @@
 """The search for C: every fold's path at every `l1_ratio`, taken forward together until the best score is found."""
 
+import bisect
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.interpolate import CubicSpline, make_interp_spline
 
 from fastlr._data import Indices
 from fastlr._estimators.folds import Fold
-from fastlr._estimators.paths import Paths
+from fastlr._estimators.paths import Fitter, Paths
 from fastlr._estimators.scoring import Scorer
 from fastlr._kernels import ABSENT, Floats
 from fastlr._machine import threads
@@ -23,6 +25,7 @@ _FIRST_STRETCH = 10  # values of C that are always tried
 _MOST_PAUSED = 24  # paths that keep their solvers between stretches. More would hold too much memory.
 _PAST_THE_BEST = 3  # the least factor in C by which a search passes its best score
 _LEAST_GAIN = 1e-6  # for which a grid goes on, as a share of the scores' size
+_WORTH_A_FIT = 5e-4  # the gain for which a value near the best is tried, as a share of the best score
 _MOST_EXTENSIONS = 12  # at each end of a grid, of about a factor of ten each
 
 
@@ -37,11 +40,7 @@ class Trail:
     coefficients: list[Floats] = field(default_factory=list)  # with the intercept as the last column
     scores: list[float] = field(default_factory=list)
     losses: list[float] = field(default_factory=list)  # on the held-out rows
-    latest: Floats = field(default_factory=lambda: ABSENT)  # the parameters of the latest fit
-
-    def training_loss(self) -> float:
-        data = self.paths.problem.data
-        return data.evaluate(self.latest).loss / data.totals.weight
+    training_loss: float = math.nan  # under the weakest penalty so far
 
 
 class Search:
@@ -63,12 +62,11 @@ class Search:
         self.scorer, self.keep, self.n_folds = scorer, keep, len(folds)
         self.likelihood: Scorer | None = None  # for the held-out loss, where the search needs it
         self.whole, self.folds = trails(whole), {number: trails(*fold) for number, fold in enumerate(folds) if fold}
+        self.trails = list(itertools.chain(self.whole, *self.folds.values()))
+        self.fitters: dict[Trail, Fitter] = {}
+        self.is_small = whole.problem.local.design.work * whole.problem.data.outputs <= _THREADED_WORK
         self.Cs = np.empty((len(ratios), 0))
         self.scores = np.empty((len(folds), *self.Cs.shape))  # NaN for a fold that cannot be scored
-
-    @property
-    def trails(self) -> list[Trail]:
-        return list(itertools.chain(self.whole, *self.folds.values()))
 
     @property
     def scored(self) -> list[int]:
@@ -86,13 +84,27 @@ class Search:
 
     def try_all(self, grids: Floats, first: bool = False) -> None:
         """Fit and score a row of `grids` for each ratio. They go after the values tried so far, or `first`."""
-        self._add(grids, lambda trail, which: trail.paths.fit(grids[which], trail.l1_ratio), first)
+        self._add(grids, lambda trail, Cs: trail.paths.fit(Cs, trail.l1_ratio), 0 if first else self.Cs.shape[1])
+
+    def choice(self, one_error: bool) -> Place:
+        """The place of the best mean score, or of the strongest penalty within one standard error of it."""
+        return _choice(self.Cs, self.means, self.errors if one_error else None)
 
     def explore(self, grids: Floats) -> None:
         """Follow geometric grids until the scores turn, and beyond either end while they improve towards it."""
-        self.likelihood = self.scorer.of_likelihood()
-        self._follow(grids)
-        if grids.shape[1] == 1:
+        self.likelihood, count = self.scorer.of_likelihood(), grids.shape[1]
+        stretch = max(_FIRST_STRETCH, count // 5)  # a look at the scores has a cost, so few come before the turn
+        planned = dict(zip(self.trails, itertools.cycle(grids)))
+
+        def begin(trail: Trail) -> Fitter:
+            return trail.paths.follow(planned[trail][done:], trail.l1_ratio)
+
+        while (done := self.Cs.shape[1]) < count:
+            self._resume(grids[:, done : done + stretch], begin, done)
+            if self._turned(overfitting := self._overfitting()):
+                break
+            stretch = max(count // (20 if overfitting > 0.5 else 5), 1)
+        if count == 1:
             return
         steps = np.minimum(grids[:, 1:2] / grids[:, :1], 10)
         factors = steps ** np.arange(1, round(1 / math.log10(steps.max())) + 1)
@@ -106,30 +118,60 @@ class Search:
                 break
             self.try_all(self.Cs[:, :1] / factors[:, ::-1], first=True)
 
-    def _follow(self, grids: Floats) -> None:
-        """Take the grids a stretch at a time. A look at the scores has a cost, so few come before the turn."""
-        count, pauses = grids.shape[1], len(self.trails) <= _MOST_PAUSED
-        solvers: dict[Trail, Iterator[Solution]] = {}
+    def stride(self, grid: Floats, tol: float, one_error: bool) -> None:
+        """As `explore`, for one ridge without bounds, whose scores are so smooth that most of the grid can be skipped.
 
-        def advance(trail: Trail, which: int) -> list[Solution]:
-            solver = solvers.get(trail) or trail.paths.follow(grids[which, done:], trail.l1_ratio)
-            if pauses:
-                solvers[trail] = solver
-            return list(itertools.islice(solver, stretch))
+        The folds are fitted to `tol`. The strides are long until overfitting shows that the best score is near.
+        """
+        self.likelihood, step, reach = self.scorer.of_likelihood(), min(grid[1] / grid[0], 10), 100 * grid[-1]
+        tried: list[int] = []  # in steps from the start of the grid
 
-        stretch = max(_FIRST_STRETCH, count // 5)
-        while (done := self.Cs.shape[1]) < count:
-            self._add(grids[:, done : done + stretch], advance)
-            if self._turned(overfitting := self._overfitting()):
-                return
-            stretch = max(count // (20 if overfitting > 0.5 else 5), 1)
+        def steps(factor: float) -> int:
+            return max(round(math.log(factor, step)), 1)
+
+        def begin(trail: Trail) -> Fitter:
+            return trail.paths.ridge_fits(reach, trail.paths.settings.tol if trail.test is None else tol)
+
+        def visit(point: int) -> None:
+            nonlocal reach
+            if (C := grid[0] * step**point) > reach:  # a fitter's set-up depends on its weakest penalty
+                self.fitters, reach = {}, 1e4 * C
+            tried.insert(at := bisect.bisect(tried, point), point)
+            self._resume(np.array([[C]]), begin, at)
+
+        visit(0)
+        while not self._turned(overfitting := self._overfitting()):
+            beyond = math.log10(self.Cs[0, -1] / grid[-1])
+            if beyond > _MOST_EXTENSIONS or (beyond > -1e-9 and not _improving(self.means, 2).any()):
+                break
+            visit(tried[-1] + steps(100 if overfitting < 0.02 else 10 if overfitting < 0.7 else 4))
+        while _improving(self.means[:, ::-1], 2).any() and tried[0] > -_MOST_EXTENSIONS * steps(10):
+            visit(tried[0] - steps(10))
+        while (point := _most_promising(tried, self.means[0])) is not None:
+            visit(point)
+        while one_error and (at := self.choice(True)[1]) and tried[at] > tried[at - 1] + 1:
+            visit((tried[at - 1] + tried[at]) // 2)
+
+    def _resume(self, Cs: Floats, begin: Callable[[Trail], Fitter], at: int) -> None:
+        """Add these values of C by each trail's fitter. A trail that has none will `begin` one."""
+
+        def fit(trail: Trail, Cs: Floats) -> list[Solution]:
+            with np.errstate(all="ignore"):
+                fitter = self.fitters.get(trail) or begin(trail)
+                solutions = fitter(Cs)
+            if len(self.trails) <= _MOST_PAUSED:
+                self.fitters[trail] = fitter
+            trail.paths.settings.report(Cs.size)
+            return solutions
+
+        self._add(Cs, fit, at)
 
     def _overfitting(self) -> float:
         """The latest gap between held-out and training loss, over the best held-out loss; the least for any ratio."""
         shares = []
         for trails in zip(*self.folds.values(), strict=True):
             held_out = np.mean([trail.losses for trail in trails], axis=0)
-            gap = held_out[-1] - np.mean([trail.training_loss() for trail in trails])
+            gap = held_out[-1] - np.mean([trail.training_loss for trail in trails])
             shares.append(gap / max(held_out.min(), 1e-300))
         return float(min(shares))
 
@@ -143,22 +185,21 @@ class Search:
         best = self.Cs[np.arange(len(self.Cs)), self.means.argmax(axis=1)]
         return overfitting > 1 and bool((self.Cs[:, -1] >= _PAST_THE_BEST * best).all())
 
-    def _add(self, Cs: Floats, fit: Callable[[Trail, int], list[Solution]], first: bool = False) -> None:
-        trails, data, at = self.trails, self.whole[0].paths.problem.local, 0 if first else self.Cs.shape[1]
-        available = threads.get_num_threads()
-        at_once = 1 if data.design.work * data.outputs <= _THREADED_WORK else min(available, len(trails))
+    def _add(self, Cs: Floats, fit: Callable[[Trail, Floats], list[Solution]], at: int) -> None:
+        trails, available = self.trails, threads.get_num_threads()
+        at_once = 1 if self.is_small else min(available, len(trails))
 
         def run(number: int) -> None:
-            trail = trails[number]
+            trail, own = trails[number], Cs[number % len(Cs)]
             with threads.at_most(available // at_once):
-                solutions = fit(trail, number % len(Cs))
-                trail.solutions[at:at] = solutions if trail.test is None else self._score(trail, solutions, at)
+                solutions = fit(trail, own)
+                trail.solutions[at:at] = solutions if trail.test is None else self._score(trail, own, solutions, at)
 
         if at_once > 1:
             threads.parallel_map(run, range(len(trails)))
         else:
             list(map(run, range(len(trails))))
-        self.Cs = np.hstack([Cs, self.Cs] if first else [self.Cs, Cs])
+        self.Cs = np.hstack([self.Cs[:, :at], Cs, self.Cs[:, at:]])
         self.scores = np.full((self.n_folds, *self.Cs.shape), np.nan)
         self.scores[list(self.folds)] = [[trail.scores for trail in fold] for fold in self.folds.values()]
         for fold in self.scored or self.folds:
@@ -168,13 +209,15 @@ class Search:
                     'a class. Use a stratified cv with fewer folds, or scoring="neg_log_loss".'
                 )
 
-    def _score(self, trail: Trail, solutions: list[Solution], at: int) -> list[Solution]:
+    def _score(self, trail: Trail, Cs: Floats, solutions: list[Solution], at: int) -> list[Solution]:
         """Record a fold's new fits at this place on its path, and return their findings without their parameters."""
         assert trail.test is not None
-        models, trail.latest = trail.paths.coefficients(solutions), solutions[-1].theta
+        models = trail.paths.coefficients(solutions)
         trail.scores[at:at] = scores = self.scorer(trail.test, *models)
         if likelihood := self.likelihood:
             trail.losses[at:at] = -(scores if likelihood is self.scorer else likelihood(trail.test, *models))
+            if at == self.Cs.shape[1]:
+                trail.training_loss = trail.paths.mean_loss(solutions[-1], Cs[-1], trail.l1_ratio)
         if self.keep:
             trail.coefficients[at:at] = np.dstack(models)
         return [replace(solution, theta=ABSENT) for solution in solutions]
@@ -189,7 +232,7 @@ class Search:
 
     def averaged(self, common: Place | None) -> tuple[list[Place], list[Solution], tuple[Floats, Floats]]:
         """Each fold's best place, or the `common` one; the fits there; and their mean `coef_` and `intercept_`."""
-        places = [common or choice(self.Cs, self.scores[number]) for number in self.scored]
+        places = [common or _choice(self.Cs, self.scores[number]) for number in self.scored]
         trails = [self.folds[number][which] for number, (which, _) in zip(self.scored, places, strict=True)]
         fits = [trail.solutions[at] for trail, (_, at) in zip(trails, places, strict=True)]
         models = np.array([trail.coefficients[at] for trail, (_, at) in zip(trails, places, strict=True)])
@@ -207,7 +250,19 @@ def _improving(means: Floats, span: int) -> NDArray[np.bool_]:
     return np.asarray((last[:, -1] == last.max(axis=1)) & (last[:, -1] - last[:, 0] > _LEAST_GAIN * abs(means).max()))
 
 
-def choice(Cs: Floats, scores: Floats, errors: Floats | None = None) -> Place:
+def _most_promising(points: list[int], means: Floats) -> int | None:
+    """The untried point whose score could be highest, by a spline through the others, if it could beat them."""
+    between = np.setdiff1d(np.arange(points[0], points[-1]), points)
+    if not between.size:
+        return None
+    cubic = CubicSpline(points, means, bc_type="natural")(between)
+    quadratic = make_interp_spline(points, means, min(2, len(points) - 1))(between)
+    hopes = cubic + abs(cubic - quadratic)  # their difference stands for the error
+    enough = _WORTH_A_FIT * max(abs(means.max()), abs(means[0]) / 10)  # the best may be next to zero
+    return int(between[hopes.argmax()]) if hopes.max() > means.max() + enough else None
+
+
+def _choice(Cs: Floats, scores: Floats, errors: Floats | None = None) -> Place:
     """The place of the strongest penalty that has the best score, or one within its `errors` of the best."""
 
     def strongest(score: float) -> int:

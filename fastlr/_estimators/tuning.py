@@ -10,7 +10,7 @@ from fastlr._estimators.folds import Rows, split
 from fastlr._estimators.paths import Paths, checked_Cs, checked_min_ratio, count_or_values
 from fastlr._estimators.routing import Metadata
 from fastlr._estimators.scoring import Scorer, checked_scoring
-from fastlr._estimators.search import Place, Search, choice
+from fastlr._estimators.search import Place, Search
 from fastlr._estimators.single import EXACT_SOLVERS
 from fastlr._inputs import caller, numbers, penalties
 from fastlr._kernels import Floats
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from fastlr.cv import LogisticRegressionCV
 
 _MOST_COEFFICIENTS = 2**23  # in the `coefs_paths_` of an automatic grid: 64 MB
+_STRIDES = 15  # values of C, which a search in strides seldom exceeds
+_ROUGHEST = 1e-2  # the tolerance of fits that are only scored. Their errors average out, to about 1e-4 in a log loss.
 
 
 class Parameters(NamedTuple):
@@ -45,16 +47,22 @@ def tune(
     automatic = isinstance(wanted, int) and min_ratio is None
     whole = Paths(regulariser.narrowed(problem), regulariser, bool(model.standardize), settings)
     folds = split(model.cv, for_splitter, rows, whole, scorer.weights)
-    size = len(folds) * len(ratios) * count * problem.data.outputs * problem.data.width
+    strides = automatic and ratios == [0] and count > 1 and not whole.penalty(0.0).bounded.any()
+    size = len(folds) * len(ratios) * (_STRIDES if strides else count) * problem.data.outputs * problem.data.width
     keep = not (automatic and model.refit and size > _MOST_COEFFICIENTS)
-    fits = len(ratios) * (1 + sum(map(bool, folds))) * count
+    fits = None if automatic else len(ratios) * (1 + sum(map(bool, folds))) * count
     try:
         with threads.serial_blas(), messages.progress(model.verbose, "fit", fits) as report:
             search = Search(whole, folds, ratios, scorer, keep, report)
             grids = np.array([whole.grid(wanted, ratio, min_ratio) for ratio in ratios])
-            (search.explore if automatic else search.try_all)(grids)
-            which, at = choice(search.Cs, search.means, search.errors if model.rule == "1se" else None)
-            if model.refit:
+            if strides:
+                rough = max(min(1e4 * settings.tol, _ROUGHEST), settings.tol)
+                search.stride(grids[0], rough if model.refit else settings.tol, model.rule == "1se")
+            else:
+                (search.explore if automatic else search.try_all)(grids)
+            search.fitters.clear()  # they hold copies of X
+            which, at = search.choice(model.rule == "1se")
+            if model.refit and search.is_small:
                 path = search.whole[which].solutions
                 path[at] = whole.refined(path[at], search.Cs[which, at], ratios[which])
     except NotFiniteError:

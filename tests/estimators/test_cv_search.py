@@ -26,7 +26,7 @@ def test_the_grid_goes_on_while_its_weak_end_wins(count, l1_ratio, gap):
     common, spare = random.normal(size=(2, 2000))
     X, y = np.c_[common, common + gap * spare], common + 2 * spare > random.logistic(size=2000)
     model = LogisticRegressionCV(count, l1_ratios=l1_ratio).fit(X, y)
-    assert model.Cs_.size > count
+    assert model.Cs_[0, -1] > 2 * logistic_path(X, y, Cs=2, l1_ratio=l1_ratio, min_ratio=None).Cs[-1]
     assert model.loss(X, y) < LogisticRegression(np.inf).fit(X, y).loss(X, y) + 1e-3
 
 
@@ -73,6 +73,50 @@ def test_the_search_finds_as_good_a_score_as_a_long_grid(seed):
     X *= 10 ** (random.uniform(-2, 2, p) + random.uniform(-3, 3))
     model = LogisticRegressionCV().fit(X, y)
     assert model.mean_scores_.max() > best_on_a_long_grid(model, X, y) - 1e-3
+
+
+@pytest.mark.parametrize(
+    ("shape", "density", "options"),
+    [
+        ((300, 20, 2), None, {"penalty_factor": [0] + [1] * 19}),
+        ((60, 200, 3), None, {"standardize": True}),
+        ((600, 60, 12), None, {}),
+        ((400, 5000, 2), 0.01, {}),
+        ((100, 10, 2), None, {"cv": 25}),
+    ],
+)
+def test_a_ridge_search_tries_few_values_and_scores_them_rightly(shape, density, options):
+    X, y = problem(*shape, density=density)
+    model = LogisticRegressionCV(**options).fit(X, y)
+    assert model.Cs_.size < 15
+    assert (np.diff(model.Cs_) > 0).all()
+    exact = LogisticRegressionCV(model.Cs_[0], tol=1e-8, **options).fit(X, y)
+    assert_allclose(model.mean_scores_, exact.mean_scores_, atol=5e-4)
+    assert_allclose(model.path_.predict_proba(X), exact.path_.predict_proba(X), atol=2e-6)
+    assert_allclose(model.predict_proba(X), exact.predict_proba(X), atol=2e-6)
+
+
+@pytest.mark.parametrize("options", [{"refit": False}, {"tol": 1e-10}])
+def test_a_ridge_search_fits_its_folds_closely_where_that_is_wanted(options):
+    X, y = problem(600, 60, 12)
+    model = LogisticRegressionCV(**options).fit(X, y)
+    assert_allclose(model.coefs_paths_, LogisticRegressionCV(model.Cs_[0], tol=1e-9).fit(X, y).coefs_paths_, atol=1e-4)
+
+
+def test_a_ridge_search_finds_the_whole_grids_choice_within_one_standard_error():
+    X, y = problem(300, 30)
+    model = LogisticRegressionCV(rule="1se").fit(X, y)
+    best = model.mean_scores_.argmax()
+    whole = LogisticRegressionCV(logistic_path(X, y, l1_ratio=0, min_ratio=None).Cs).fit(X, y)
+    within = whole.mean_scores_ >= (model.mean_scores_ - model.std_errors_)[0, best]
+    assert pytest.approx(whole.Cs_[within].min()) == model.C_ < model.Cs_[0, best]
+
+
+def test_a_ridge_search_does_not_depend_on_the_threads():
+    X, y = problem(600, 60, 12)
+    one, two = (LogisticRegressionCV(n_jobs=n).fit(X, y) for n in (1, 2))
+    assert_array_equal(one.scores_, two.scores_)
+    assert_array_equal(one.coef_, two.coef_)
 
 
 def test_a_min_ratio_fixes_the_grid():

@@ -1,6 +1,8 @@
 """Which route a fit under any penalty takes, alone or along a path. Parameters are for X as given, unshifted."""
 
-from collections.abc import Iterator
+import math
+from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -22,6 +24,7 @@ from fastlr._solvers.shifts import shifted
 from fastlr._solvers.smooth import solve as solve_smooth
 
 _LEAST_TOL = 1e-11
+_REMEMBERED = 6  # fits, from which the next may start
 
 
 def solve(data: Data, penalty: Penalty, strength: float, settings: Settings, start: Floats | None = None) -> Solution:
@@ -60,54 +63,77 @@ def follow(data: Data, penalty: Penalty, strengths: Floats, settings: Settings) 
     """Fit at each of the falling, positive `strengths` when it is asked for. The caller keeps BLAS on one thread."""
     if not strengths.size:
         return
-    smooth = not (penalty.l1.any() or penalty.bounded.any())
-    if smooth and penalty.ridge[0, : data.n_columns].all() and plan.reduces_wide(data, np.ones(data.width)):
-        yield from _wide_path(data, penalty.ridge[0], strengths, settings)
+    smooth, ridge = not (penalty.l1.any() or penalty.bounded.any()), penalty.ridge[0]
+    if smooth and _reduces(data, ridge):
+        reduced, even, expand = _reduction(data, ridge, strengths[-1])
+        yield from expand(list(follow(reduced, even, strengths, settings)))
     elif smooth and not plan.shares_ridge_path(data):
-        yield from _separate_fits(data, penalty.ridge[0], strengths, settings)
+        fit = ridge_fits(data, penalty, strengths[-1])
+        yield from (fit(strength, settings) for strength in strengths.tolist())
     else:
         problem = _Problem(data, penalty, strengths.size)
         yield from problem.follow(strengths, problem.sparsest_fit()[0], settings)
 
 
-def _separate_fits(data: Data, ridge: Floats, strengths: Floats, settings: Settings) -> Iterator[Solution]:
-    """Each starts on the line through the last two, since coefficients grow about evenly with the log of C."""
-    logs, start, before = np.log(strengths), None, None
-    shared = large.ridge_path(data, strengths[-1] * ridge) if ridge[: data.n_columns].all() else None
-    for k, strength in enumerate(strengths.tolist()):
+def ridge_fits(data: Data, penalty: Penalty, weakest: float) -> Callable[[float, Settings], Solution]:
+    """A function that fits a ridge at any strength down to `weakest`, starting from its own recent fits."""
+    ridge, recent = penalty.ridge[0], deque[tuple[float, Floats]](maxlen=_REMEMBERED)
+    if _reduces(data, ridge):
+        reduced, even, expand = _reduction(data, ridge, weakest)
+        inner = ridge_fits(reduced, even, weakest)
+        return lambda strength, settings: expand([inner(strength, settings)])[0]
+    shares = ridge[: data.n_columns].all() and not plan.compiles(data)
+    shared = large.ridge_path(data, weakest * ridge) if shares else None
+
+    def fit(strength: float, settings: Settings) -> Solution:
+        start = _start_at(math.log(strength), dict(recent)) if recent else None
         if shared:
-            solution = shared(strength / strengths[-1], settings, start)
+            solution = shared(strength / weakest, settings, start)
         else:
             solution = choose.solve(data, strength * ridge, settings, start)
-        yield solution
-        start = solution.theta
-        if before is not None and solution.converged and k + 1 < logs.size:
-            start = start + (start - before) * min((logs[k + 1] - logs[k]) / (logs[k] - logs[k - 1]), 1.0)
-        before = solution.theta
+        if not solution.converged:
+            recent.clear()
+        recent.append((math.log(strength), solution.theta))
+        return solution
+
+    return fit
 
 
-def _wide_path(data: Data, ridge: Floats, strengths: Floats, settings: Settings) -> Iterator[Solution]:
-    """One reduction to n columns serves the whole path. It needs an even ridge, so the columns are scaled to suit."""
+def _start_at(log: float, known: dict[float, Floats]) -> Floats:
+    """On the line through the nearest two fits, since coefficients grow about evenly with the log of C."""
+    near, *others = sorted(known, key=lambda other: abs(other - log))
+    if not others:
+        return known[near]
+    far = next((other for other in others if (other > log) != (near > log)), others[0])
+    return known[near] + (known[near] - known[far]) * min((log - near) / (near - far), 1.0)
+
+
+def _reduces(data: Data, ridge: Floats) -> bool:
+    return bool(ridge[: data.n_columns].all()) and plan.reduces_wide(data, np.ones(data.width))
+
+
+def _reduction(
+    data: Data, ridge: Floats, weakest: float
+) -> tuple[Data, Penalty, Callable[[list[Solution]], list[Solution]]]:
+    """A problem on n columns that serves a whole path, and the way back. The columns are scaled to an even ridge."""
     assert isinstance(data, LocalData)
     data, p = data.centred(), data.n_columns
     shift, scales = data.shift, np.sqrt(ridge[:p])
     if (scales != 1).any():
         design = Design((data.design.X - (0.0 if shift is None else shift)) / scales)
         data = LocalData(design, data.y, data.weights, data.offset, family=data.family, intercept=data.intercept)
-    reduction = wide.Reduction(Objective(data, np.where(ridge > 0, strengths[-1], 0.0)))
+    reduction = wide.Reduction(Objective(data, np.where(ridge > 0, weakest, 0.0)))
     reduced = reduction.objective.data
-    solutions = list(
-        follow(
-            reduced,
-            Penalty.on((reduced.outputs, reduced.width), reduced.n_columns, 0, 1, -np.inf, np.inf),
-            strengths,
-            settings,
-        )
-    )
-    thetas = reduction.expand(np.concatenate([solution.theta for solution in solutions]))
-    thetas[:, :p] /= scales
-    for solution, theta in zip(solutions, np.split(thetas, len(solutions)), strict=True):
-        yield replace(solution, theta=theta, route=(plan.Route.WIDE, *solution.route)).unshift(shift)
+
+    def expand(solutions: list[Solution]) -> list[Solution]:
+        thetas = reduction.expand(np.concatenate([solution.theta for solution in solutions]))
+        thetas[:, :p] /= scales
+        return [
+            replace(solution, theta=theta, route=(plan.Route.WIDE, *solution.route)).unshift(shift)
+            for solution, theta in zip(solutions, np.split(thetas, len(solutions)), strict=True)
+        ]
+
+    return reduced, Penalty.on((reduced.outputs, reduced.width), reduced.n_columns, 0, 1, -np.inf, np.inf), expand
 
 
 class _Problem:
