@@ -52,6 +52,8 @@ class Reduction:
             real = objective.penalised | (np.abs(triangle.diagonal()) >= 1e-12 * abs(triangle[0, 0]))
             self.orthonormal = factor[np.argsort(order)][:, real] / scales[:, None]
             X = triangle[real].T[np.argsort(pivots)]
+            if not objective.penalised:  # rounding that stands for zero would pass for a column that separates its rows
+                X[np.abs(X) < 1e-13 * np.linalg.norm(X, axis=1, keepdims=True)] = 0
         offset = data.offset.reshape(data.n_rows, -1)[self.rows].ravel() if data.offset.size else data.offset
         weights = data.weights[self.rows] if data.weights.size else data.weights
         reduced = LocalData(Design(X), data.y[self.rows], weights, offset, family=data.family, intercept=data.intercept)

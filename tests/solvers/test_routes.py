@@ -60,11 +60,13 @@ def test_the_number_of_threads_changes_no_digit(route, classes):
 
 @each_number_of_classes
 @pytest.mark.parametrize("scales", [(0, 0), (-9, 9)])
-def test_wide_data_without_a_penalty_fits_every_distinct_row(classes, scales):
-    problem = wide(0, classes, np.inf, scales, twins=True)
+@pytest.mark.parametrize("spread", [0, 6])
+@pytest.mark.parametrize("seed", range(3))
+def test_wide_data_without_a_penalty_fits_every_distinct_row(classes, scales, spread, seed):
+    problem = wide(seed, classes, np.inf, scales, twins=True, weigh=lambda d: d.power(0, spread, d.n))
     model, caught = problem.fit()
     assert [type(warning) for warning in caught] == [fastlr.CollinearityWarning, fastlr.SeparationWarning]
-    same = (problem.X[:, :1] == problem.X[:, 0]).astype(float)
+    same = (problem.X[:, :1] == problem.X[:, 0]) * problem.weights
     shares = same @ np.eye(classes)[problem.y] / same.sum(axis=1, keepdims=True)
     assert_allclose(model.predict_proba(problem.X), shares, atol=1e-6)
 
