@@ -12,7 +12,6 @@ from typing import Any
 from fastlr._kernels import Floats, Matrix
 from fastlr._kernels.linear import add_sums, row_weights
 from fastlr._kernels.rows import ABSOLUTE, block_rows
-from fastlr._kernels.vectors import fill
 from fastlr._machine.jit import inner, kernel
 from fastlr._machine.lanes import WIDTH, item, load, scratch, store
 
@@ -34,8 +33,8 @@ def ridge_pull(ridge: Any, theta: Any, typical: float) -> Any:
     return ridge * abs(theta) + (ridge * typical) ** 0.5
 
 
-@inner
-def add_terms(
+@kernel
+def meet(
     X: Matrix, shift: Floats | None, start: int, curvature: Floats, weights: Floats, demands: Floats, sums: Floats
 ) -> bool:
     """Add the rows from `start` to the `sums` until each has met its demand, and return whether they all have."""
@@ -53,15 +52,16 @@ def add_terms(
     return False
 
 
-meet = kernel(add_terms)
-
-
 @inner
-def holds(
-    X: Matrix, curvature: Floats, weights: Floats, gradient: Floats, pulls: Floats, tol: float, sums: Floats
-) -> bool:
-    """Whether every parameter passes the test. `pulls` is overwritten, and `sums` is work space."""
+def holds(columns: Floats, curvature: Floats, weights: Floats, gradient: Floats, pulls: Floats, tol: float) -> bool:
+    """The whole test, for a compiled fit's X transposed. It avoids `add_sums`, which is slow to compile."""
+    p, n = columns.shape
     for j in range(gradient.size):
-        pulls[j] = demand(gradient[j], pulls[j], tol)
-    fill(sums, 0.0)
-    return add_terms(X, None, 0, curvature, weights, pulls, sums)
+        lacking, i = demand(item(gradient, j), item(pulls, j), tol), 0
+        while not lacking <= 0.0 and i < n:
+            sizes = abs(item(columns, j * n + i)) if j < p else 1.0
+            lacking -= sizes * (item(curvature, i) + _LEAST_CURVATURE * (item(weights, i) if weights.size else 1.0))
+            i += 1
+        if not lacking <= 0.0:
+            return False
+    return True

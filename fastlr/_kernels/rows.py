@@ -21,6 +21,7 @@ from fastlr._machine.lanes import (
     WIDTH,
     Lanes,
     column_totals,
+    first,
     item,
     load,
     load_band,
@@ -35,6 +36,7 @@ from fastlr._machine.lanes import (
     total,
     transposed,
     unzipped,
+    where,
     zero_band,
 )
 
@@ -198,7 +200,28 @@ def _column_pack(X: Matrix, shift: Floats, start: int, count: int, factors: Floa
             store(tile, j * tile.shape[1] + at + i, WIDTH, x * load(factors, i, WIDTH))
 
 
-# Sparse rows, an entry at a time: gathering entries into lanes costs more than it saves.
+# Sparse rows, an entry at a time: gathering entries into lanes costs more than it saves. Consecutive short rows are
+# taken as one run of entries, since each row's loop would end in a mispredicted branch.
+
+_RUN = SCRATCH - 4 * WIDTH
+
+
+@inner
+def _longest_in_run(X: Matrix, start: int, count: int) -> int:
+    """The most entries that a row may have to join a run. Where most rows are longer, none does."""
+    return 2 * WIDTH if X.indptr[uint64(start + count)] - X.indptr[uint64(start)] < WIDTH * count else -1
+
+
+@inner
+def _run_end(X: Matrix, start: int, count: int, first_row: int) -> int:
+    """The row at which a run from this one ends. Its rows are short, and their entries fit in a scratch array."""
+    base, row = X.indptr[uint64(start + first_row)], first_row
+    while row < count:
+        begin, end = X.indptr[uint64(start + row)], X.indptr[uint64(start + row + 1)]
+        if end - begin > 2 * WIDTH or end - base > _RUN:
+            break
+        row += 1
+    return row
 
 
 @inner
@@ -212,8 +235,20 @@ def _product(X: Matrix, shift: Floats, at: int, coef: Floats) -> float:
 
 
 def _sparse_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, last_use: bool, out: Floats) -> None:
-    for i in range(count):
-        at, end = X.indptr[uint64(start + i)] + 0, X.indptr[uint64(start + i + 1)] + 0
+    products, row, longest = scratch(), 0, _longest_in_run(X, start, count)
+    while row < count:
+        at, end = X.indptr[uint64(start + row)] + 0, X.indptr[uint64(start + row + 1)] + 0
+        if end - at <= longest:
+            last = _run_end(X, start, count, row)
+            for k in range(X.indptr[uint64(start + last)] - at):
+                products[uint64(k)] = _product(X, shift, at + k, coef)
+            for i in range(row, last):
+                begin, end = X.indptr[uint64(start + i)] + 0, X.indptr[uint64(start + i + 1)] + 0
+                low = where(first(end - begin), load(products, begin - at, WIDTH), 0.0)
+                high = where(first(end - begin - WIDTH), load(products, begin - at + WIDTH, WIDTH), 0.0)
+                out[uint64(i)] += total(low + high)
+            row = last
+            continue
         a = b = c = d = 0.0  # four sums, so that none waits for the last addition
         while at + 4 <= end:
             a += _product(X, shift, at, coef)
@@ -224,14 +259,28 @@ def _sparse_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, 
         while at < end:
             a += _product(X, shift, at, coef)
             at += 1
-        out[uint64(i)] += (a + b) + (c + d)
+        out[uint64(row)] += (a + b) + (c + d)
+        row += 1
 
 
 def _sparse_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, form: int, out: Floats) -> None:
-    for i in range(count):
-        factor = item(factors, i)
-        for at in range(X.indptr[uint64(start + i)], X.indptr[uint64(start + i + 1)]):
+    spread, row, longest = scratch(), 0, _longest_in_run(X, start, count)
+    while row < count:
+        begin, end = X.indptr[uint64(start + row)] + 0, X.indptr[uint64(start + row + 1)] + 0
+        if end - begin <= longest:
+            end = begin
+            while row < count and X.indptr[uint64(start + row + 1)] - end <= longest and end - begin < _RUN:
+                store(spread, end - begin, WIDTH, item(factors, row))
+                store(spread, end - begin + WIDTH, WIDTH, item(factors, row))
+                row += 1
+                end = X.indptr[uint64(start + row)] + 0
+            for at in range(begin, end):
+                out[X.indices[uint64(at)]] += _term(_entry(X, shift, at), item(spread, at - begin), form)
+            continue
+        factor = item(factors, row)
+        for at in range(begin, end):
             out[X.indices[uint64(at)]] += _term(_entry(X, shift, at), factor, form)
+        row += 1
 
 
 def _sparse_pack(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, tile: Floats, at: int) -> None:

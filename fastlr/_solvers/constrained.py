@@ -4,7 +4,7 @@ Firth's fit holds none, and a profile holds one. `_kernels.small.firth` does the
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -43,6 +43,7 @@ class WhitenedLoss:
     origin: Floats
     basis: Floats
     penalised: bool
+    slope: Floats | None = None  # of a linear term that stands in for the penalty
 
     def theta(self, position: Floats) -> Floats:
         return self.origin + (self.basis @ position).reshape(self.origin.shape)
@@ -53,12 +54,19 @@ class WhitenedLoss:
         rows = self.basis[self.basis.any(axis=1)]
         return bool(np.linalg.cond(rows / np.linalg.norm(rows, axis=1, keepdims=True)) < 300)
 
+    def linearised(self) -> "WhitenedLoss":
+        """The objective with the penalty replaced by its tangent at the origin, which must be the optimum."""
+        plain = replace(self, penalised=False)
+        return replace(plain, slope=-plain.at(np.zeros(self.basis.shape[1])).gradient)
+
     def at(self, position: Floats, step: Floats | None = None) -> Iterate:
         theta = self.theta(position)
         step = None if step is None else (self.basis @ step).reshape(theta.shape)
         if not self.penalised:
             loss, gradient, movement, *_ = self.data.evaluate(theta, step)
-            return Iterate(position, loss, loss, gradient.ravel() @ self.basis, movement)
+            slope = np.zeros(position.size) if self.slope is None else self.slope
+            value = loss + float(slope @ position)
+            return Iterate(position, loss, value, gradient.ravel() @ self.basis + slope, movement)
         basis = None if self._well_conditioned else self.basis
         loss, gradient, movement, _, information = self.data.evaluate(theta, step, Curvature.FULL, basis=basis)
         if basis is None:

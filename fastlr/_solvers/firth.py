@@ -38,9 +38,8 @@ def _compiled(data: Data) -> Estimate | None:
     outcome, _, value = firth.minimise(*problem, True, ABSENT, firth.TOL, theta[0], *work)
     if outcome != newton.CONVERGED:
         return None
-    factor, root = work[0].factor, np.empty((data.width, data.width))
-    penalty = -sum(map(math.log, factor.diagonal().tolist()))
-    newton.unshift(ABSENT if shift is None else shift, theta[0], factor, root)
+    penalty = -sum(map(math.log, work[0].factor.diagonal().tolist()))
+    small.unshift(shift, theta, root := small.inverse_factor(work[0]))
     return Estimate(data.family, theta, root, value - penalty, penalty=penalty)
 
 

@@ -60,7 +60,7 @@ def minimise(
 
 
 def _finished(objective: Objective, solution: Solution, settings: Settings) -> Solution:
-    """Complete a separated fit if it has a slope left. An outlier can hold one back until the other rows are certain."""
+    """Complete a separated fit that has a gradient left, as when an outlier has held a slope back."""
     if not (settings.precise or objective.ridge.any()):
         typical = objective.data.magnitudes().typical * objective.mean_weight * objective.data.totals.rows**0.5
         if (np.abs(objective.at(solution.theta).gradient) > 1e-6 * typical).any():

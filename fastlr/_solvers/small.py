@@ -1,9 +1,12 @@
 """The compiled Newton's method, for two classes and data so small that Python would take most of the time."""
 
+from typing import Any
+
 import numpy as np
 
 from fastlr._data.local.data import LocalData
-from fastlr._kernels import ABSENT, Floats, rules
+from fastlr._data.local.design import on_or_below
+from fastlr._kernels import Floats, rules
 from fastlr._kernels.centring import centre
 from fastlr._kernels.small import newton
 from fastlr._solvers.objective import Objective, Settings, Solution
@@ -11,7 +14,6 @@ from fastlr._solvers.plan import Route
 from fastlr._solvers.shifts import shifted
 
 _MOST_STEPS = 100
-_NO_ROOT = np.empty((0, 0))
 _ROUTE = (Route.COMPILED,)
 
 
@@ -40,6 +42,19 @@ def minimise(objective: Objective, start: Floats | None, settings: Settings) -> 
         return None
     if converged := outcome == newton.CONVERGED:
         settings.report(steps)
-    root = np.empty(work.factor.shape) if converged and settings.precise else None
-    newton.unshift(ABSENT if shift is None else shift, theta[0], work.factor, _NO_ROOT if root is None else root)
+    root = inverse_factor(work) if converged and settings.precise else None
+    unshift(shift, theta, root)
     return Solution(theta, converged, history[:steps].tolist(), root=root, route=_ROUTE)
+
+
+def inverse_factor(work: newton.Workspace) -> Any:
+    """A root of the covariance, from the factor that a compiled fit has left in its workspace's upper triangle."""
+    return np.linalg.inv(np.where(on_or_below(len(work.factor)).T, work.factor, 0.0))
+
+
+def unshift(shift: Floats | None, theta: Floats, root: Any) -> None:
+    """Change, in place, a compiled fit's parameters and any root of their covariance to those for X as given."""
+    if shift is not None:
+        theta[0, -1] -= shift.dot(theta[0, :-1])
+        if root is not None:
+            root[-1] -= shift.dot(root[:-1])

@@ -19,7 +19,7 @@ from fastlr._solvers.firth import fit as fit_firth
 from fastlr._solvers.shifts import shifted_root
 from fastlr._statistics import wald
 
-_THREAD_WORK = 1e6  # less is not worth a trip to the pool
+_THREAD_WORK = 7e4  # less is not worth a trip to the pool
 _SLICE_WORK = 2e6  # for one compiled call, so that Ctrl-C is answered
 _SIDES = np.array([-1.0, 1.0])
 
@@ -125,21 +125,29 @@ class Profiles:
         centred = self.estimate.shifted(data.shift)
         return constrained.WhitenedLoss(data, centred.theta, centred.root, self.penalised)
 
+    @cached_property
+    def _linearised(self) -> constrained.WhitenedLoss:
+        return self._objective.linearised()
+
     @np.errstate(all="ignore")
     def _limits(self, unit: Floats, critical: float) -> tuple[float, float]:
         """The distances to a parameter's two limits. The kernel `profile.limits` does this for small data."""
         position = -critical * unit
-        low = self._limit(position, -unit, critical)
+        # With many rows the penalty is nearly linear, so that one evaluation of it can finish the job.
+        near = self.penalised and not plan.compiles_firth(self.data)
+        if near and not abs(self._limit(self._linearised, position, -unit, critical) - critical) < critical / 50:
+            position = -critical * unit
+        low = self._limit(self._objective, position, -unit, critical)
         profile.mirror(position, unit, critical)
-        return low, self._limit(position, unit, critical)
+        return low, self._limit(self._objective, position, unit, critical)
 
-    def _limit(self, position: Floats, unit: Floats, critical: float) -> float:
+    def _limit(self, over: constrained.WhitenedLoss, position: Floats, unit: Floats, critical: float) -> float:
         """The distance to one limit. `position` is the start, and becomes the limit's."""
         distance, low, high = float(position @ unit), 0.0, math.inf
         reached, known, tangent = 0.0, np.zeros(unit.size), position / distance
         for trial in range(profile.MOST_TRIALS):
             position[:] = known + (distance - reached) * tangent
-            optimum = constrained.minimise(self._objective, position, unit[None], profile.tolerance(trial))
+            optimum = constrained.minimise(over, position, unit[None], profile.tolerance(trial))
             if not optimum.converged:  # too far from any known optimum
                 distance = (reached + distance) / 2
                 continue

@@ -87,11 +87,11 @@ def _add_upper(piece: Piece, shift: Floats | None, weights: Floats, work: float,
 
 
 def _mirrored(uppers: Floats) -> Floats:
-    return np.where(_on_or_below(uppers.shape[-1]), uppers.mT, uppers)
+    return np.where(on_or_below(uppers.shape[-1]), uppers.mT, uppers)
 
 
 @functools.lru_cache(4)
-def _on_or_below(width: int) -> Any:
+def on_or_below(width: int) -> Any:
     return np.tri(width, dtype=bool)
 
 

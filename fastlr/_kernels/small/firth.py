@@ -245,11 +245,11 @@ def _pull(X: Floats, work: newton.Workspace, extra: Workspace) -> float:
 
 
 @inner
-def _at_optimum(X: Floats, weights: Floats, tol: float, work: newton.Workspace) -> bool:
+def _at_optimum(columns: Floats, weights: Floats, tol: float, work: newton.Workspace) -> bool:
     """The test of optimality, after `iterate`. The penalty's pull is in the curvatures."""
-    gradient, pulls, sums = work.vectors[GRADIENT], work.vectors[TRIAL], work.vectors[SUMS]
+    gradient, pulls = work.vectors[GRADIENT], work.vectors[TRIAL]
     fill(pulls, 0.0)
-    return optimality.holds(X, work.curvature[: len(X)], weights, gradient, pulls, tol, sums)
+    return optimality.holds(columns, work.curvature, weights, gradient, pulls, tol)
 
 
 @kernel
@@ -279,7 +279,7 @@ def minimise(
         )
         outcome, steps, value = found
         converged = outcome == CONVERGED
-        if converged and not (plain or held.size or _at_optimum(columns.T, weights, tol, work)):
+        if converged and not (plain or held.size or _at_optimum(columns, weights, tol, work)):
             converged, found = False, (UNDECIDED, steps, value)
         if stage == 0:
             if held.size or not (penalised and converged) or _pull(columns.T, work, extra) < _STRONG_PULL:

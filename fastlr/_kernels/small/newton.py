@@ -12,7 +12,7 @@ import numpy as np
 from fastlr._kernels import Floats, aligned, optimality, rules
 from fastlr._kernels.binary import sweep
 from fastlr._kernels.gram import add_magnitudes, add_upper
-from fastlr._kernels.small.triangles import cholesky, solve, solve_lower
+from fastlr._kernels.small.triangles import cholesky, solve
 from fastlr._kernels.vectors import fill
 from fastlr._machine.jit import inner, kernel
 from fastlr._machine.lanes import STRIDE, item
@@ -121,23 +121,10 @@ def iterate(
                 break
             for j in range(width):
                 step[j] = optimality.ridge_pull(ridge[j], trial[j], 0.0)
-            proved = pivot > rules.TRUSTED_PIVOT and optimality.holds(X, curvature, weights, gradient, step, tol, trial)
+            proved = pivot > rules.TRUSTED_PIVOT and optimality.holds(columns, curvature, weights, gradient, step, tol)
             return (CONVERGED if proved else UNDECIDED), steps
         length = rules.first_length(objective, decrement)
     return UNDECIDED, steps
 
 
 minimise = kernel(iterate)
-
-
-@kernel
-def unshift(shift: Floats, theta: Floats, factor: Floats, root: Floats) -> None:
-    """Turn the parameters for `X - shift` into those for X. Any `root` receives the root of their covariance."""
-    for j in range(shift.size):
-        theta[shift.size] -= shift[j] * theta[j]
-    fill(root, 0.0)
-    for j in range(len(root)):
-        root[j, j] = 1.0
-        for k in range(j if j == shift.size else 0):
-            root[j, k] = -shift[k]
-        solve_lower(factor, root[j])
