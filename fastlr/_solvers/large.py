@@ -6,7 +6,7 @@ import numpy as np
 
 from fastlr._data import Data
 from fastlr._data.local.data import LocalData
-from fastlr._kernels import Floats, gram
+from fastlr._kernels import Floats, gram, rules
 from fastlr._machine.threads import serial_blas
 from fastlr._solvers import blame, diagnose, lbfgs, newton, plan, small, suspects, wide
 from fastlr._solvers.copies import centred_for
@@ -104,7 +104,9 @@ class RidgeFits:
             first = lbfgs.minimise(objective, start, ladder[:1], settings._replace(tol=tol), alone=False)
             if not first.converged and len(first.history) < settings.max_iter:
                 self.truncated = TruncatedNewton(self.weakest)
-                return self._minimise(objective, settings.after(first), first.theta).after(first)
+                # Under a weak ridge its long steps can throw rare rows so far that it is quicker to start again.
+                thrown = objective.at(first.theta, first.theta - start).setback > rules.MOST_MOVEMENT
+                return self._minimise(objective, settings.after(first), start if thrown else first.theta).after(first)
         if first.converged or len(first.history) >= settings.max_iter:
             return first
         return _by_passes(objective, settings.after(first), first.theta if first.history else None).after(first)

@@ -13,7 +13,7 @@ from fastlr._solvers.objective import Objective, Settings, Solution
 from fastlr._solvers.plan import Route
 from fastlr._solvers.secants import Secants
 
-_MOST_PRODUCTS = 1000  # for one step
+_MOST_PRODUCTS = 5000  # for one step
 _HARD_PRODUCTS = 30  # for one step, which shows that the preconditioner has left some slow directions
 _MOST_BOOST = 0.3
 _ROUGH_NOISE = 1e-5  # of the objective, in a float32 pass

@@ -13,6 +13,8 @@ from fastlr._solvers.factors import Diagonal
 from fastlr._solvers.objective import Objective
 from fastlr._solvers.truncated.heavy import HeavyBlock
 
+_MOST_MOVE = 3.0  # of a margin, by one column's share of a step
+
 
 class TwoClasses:
     """A `System` in the objective's own coordinates."""
@@ -22,7 +24,10 @@ class TwoClasses:
     def __init__(self, objective: Objective, data: LocalData) -> None:
         self.objective, self.data = objective, data
         self.heavy = HeavyBlock(data, spent=20)  # L-BFGS has tried the diagonal alone
-        self.curvatures = np.zeros((1, data.n_rows))
+        self.curvatures, self.damped, zeros = np.zeros((1, data.n_rows)), objective.ridge, np.zeros((1, data.width))
+        # A typical size of each column's values. At zero, a row's curvature is a quarter of its weight.
+        plain = LocalData(data.design, data.y, data.weights, intercept=data.intercept, shift=data.shift)
+        self.sizes = data.moments()[1] / np.maximum(4 * plain.term_sums(zeros, zeros + np.inf)[0], 1e-300)
 
     def inward(self, theta: Floats) -> Floats:
         return theta[0]
@@ -38,10 +43,14 @@ class TwoClasses:
     def prepare(self, products: int, change: float) -> None:
         if change > 0.03:
             self.moments = self.data.with_weights(self.curvatures[0]).moments()
-        self.heavy.update(self.moments[1], self.curvatures, self.objective.ridge, products, change)
+        # A rare column whose rows are on the wrong side has next to no curvature. Extra ridge bounds its step.
+        theta, gradient = self.point.theta[0], self.point.gradient[0]
+        reach = _MOST_MOVE / self.sizes + np.abs(theta) * (theta * gradient > 0)  # it may always return to zero
+        self.damped = np.maximum(self.objective.ridge, np.abs(gradient) / reach - self.moments[1])
+        self.heavy.update(self.moments[1], self.curvatures, self.damped, products, change)
         # Beside the block, the diagonal need not centre its columns, since the block holds the intercept.
         centred = self.data.intercept and not self.heavy.factor
-        self.diagonal = Diagonal(self.moments[None], self.objective.ridge, centred)
+        self.diagonal = Diagonal(self.moments[None], self.damped, centred)
 
     def precondition(self, residual: Floats) -> Floats:
         solved = self.diagonal.solve(residual[None])
@@ -60,7 +69,7 @@ class TwoClasses:
             return out, change
 
         outs, changes = zip(*data.design.map_chunks(visit, data.design.work, vector.size, shares=True), strict=True)
-        return sum(outs, self.objective.ridge * vector), max(changes)
+        return sum(outs, self.damped * vector), max(changes)
 
     def is_optimal(self, tol: float) -> bool:
         return optimality.holds(self.objective, self.point, tol, self.curvatures.sum())
