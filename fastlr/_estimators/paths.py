@@ -23,6 +23,7 @@ Fitter = Callable[[Floats], list[Solution]]  # from values of C
 
 _LEAST_L1_RATIO = 1e-3  # for the top of the grid, since no ridge zeroes a coefficient
 _DEPTH = 1e-3  # of a grid that has no `min_ratio`, for the lasso on standardised columns
+_SMALL = 10  # a column is in play once those of this many times its spread are nearly unpenalised
 _MOST_VALUES = 10_000
 
 
@@ -67,22 +68,37 @@ class Paths:
         """What each coefficient is multiplied by before it is penalised."""
         return penalties.deviations(self.problem.local) if self.standardize else 1.0
 
+    @cached_property
+    def spreads(self) -> Floats:
+        """The columns' standard deviations, in the units in which they are penalised."""
+        return penalties.deviations(self.problem.local) / self.scales
+
     def grid(self, Cs: int | Floats, l1_ratio: float, min_ratio: float | None) -> Floats:
         """The values of C. For a count they are geometric, from the weakest penalty that zeroes every coefficient."""
         if not isinstance(Cs, int):
             return Cs
-        data, floored = self.problem.local, max(l1_ratio, _LEAST_L1_RATIO)
-        thresholds = routes.thresholds(data, self.penalty(floored))
+        floored, thresholds = max(l1_ratio, _LEAST_L1_RATIO), self._thresholds(l1_ratio)
         first = float(thresholds.max(initial=0))
         if not first:  # nothing is drawn away from zero, so any grid will do
             return np.geomspace(1, 1 / (min_ratio or _DEPTH * floored), Cs)
         if min_ratio is None:
-            # Weak enough for the columns of typical spread, whatever their units. A ridge feels the units twice.
-            spreads = penalties.deviations(data) / self.scales
-            typical = np.median(spreads)
-            last = _DEPTH * floored * (thresholds / spreads).max() / (l1_ratio / typical + (1 - l1_ratio) / typical**2)
+            last = self._freeing(float(np.median(self.spreads)), l1_ratio, thresholds)
             min_ratio = min(last / first or 1.0, _DEPTH * floored)
         return np.geomspace(1, 1 / min_ratio, Cs) / first
+
+    def strength_for_small_columns(self, l1_ratio: float) -> float:
+        """A `1 / C` at which even the column in the smallest units is in play, or infinity if any grid reaches one."""
+        if not self.spreads.size or (spread := _SMALL * self.spreads.min()) >= np.median(self.spreads):
+            return np.inf
+        return self._freeing(spread, l1_ratio, self._thresholds(l1_ratio)) or np.inf
+
+    def _thresholds(self, l1_ratio: float) -> Floats:
+        return routes.thresholds(self.problem.local, self.penalty(max(l1_ratio, _LEAST_L1_RATIO)))
+
+    def _freeing(self, spread: float, l1_ratio: float, thresholds: Floats) -> float:
+        """The `1 / C` that leaves columns of this spread nearly unpenalised. A ridge feels the units twice."""
+        standard = _DEPTH * max(l1_ratio, _LEAST_L1_RATIO) * (thresholds / self.spreads).max()
+        return float(standard * spread**2 / (l1_ratio * spread + (1 - l1_ratio)))
 
     def fit(self, Cs: Floats, l1_ratio: float) -> list[Solution]:
         """The solutions in the order of `Cs`, though they are solved from the strongest penalty down."""

@@ -110,7 +110,7 @@ class Search:
         factors = steps ** np.arange(1, round(1 / math.log10(steps.max())) + 1)
         span = factors.shape[1] // 2 + 2
         for _ in range(_MOST_EXTENSIONS):
-            if not _improving(self.means, span).any() or self._turned(self._overfitting()):
+            if not self._unfinished(span) or self._turned(self._overfitting()):
                 break
             self.try_all(self.Cs[:, -1:] * factors)
         for _ in range(_MOST_EXTENSIONS):
@@ -142,7 +142,7 @@ class Search:
         visit(0)
         while not self._turned(overfitting := self._overfitting()):
             beyond = math.log10(self.Cs[0, -1] / grid[-1])
-            if beyond > _MOST_EXTENSIONS or (beyond > -1e-9 and not _improving(self.means, 2).any()):
+            if beyond > _MOST_EXTENSIONS or (beyond > -1e-9 and not self._unfinished(2)):
                 break
             visit(tried[-1] + steps(100 if overfitting < 0.02 else 10 if overfitting < 0.7 else 4))
         while _improving(self.means[:, ::-1], 2).any() and tried[0] > -_MOST_EXTENSIONS * steps(10):
@@ -165,6 +165,13 @@ class Search:
             return solutions
 
         self._add(Cs, fit, at)
+
+    def _unfinished(self, span: int) -> bool:
+        """Whether the scores still rise, or may be level only because columns in small units are not yet in play."""
+        return bool(_improving(self.means, span).any()) or any(
+            C * trail.paths.strength_for_small_columns(trail.l1_ratio) < 1
+            for trail, C in zip(self.whole, self.Cs[:, -1].tolist(), strict=True)
+        )
 
     def _overfitting(self) -> float:
         """The latest gap between held-out and training loss, over the best held-out loss; the least for any ratio."""

@@ -65,6 +65,16 @@ def test_a_dip_does_not_end_the_search():
     assert means.max() > best_on_a_long_grid(model, X, y) - 1e-3
 
 
+@pytest.mark.parametrize(("l1_ratio", "unit"), [(0, 1e-5), (0.5, 1e-5), (1, 1e-6)])
+def test_level_scores_do_not_end_the_search_before_a_small_column_is_in_play(l1_ratio, unit):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(300, 5))
+    y = random.logistic(size=300) < X @ [2, 1, 1, 0, 0]
+    X[:, 0] *= unit
+    model = LogisticRegressionCV(l1_ratios=l1_ratio).fit(X, y)
+    assert model.loss(X, y) < LogisticRegression(np.inf).fit(X, y).loss(X, y) + 0.01
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_the_search_finds_as_good_a_score_as_a_long_grid(seed):
     random = np.random.default_rng(seed)
