@@ -25,7 +25,10 @@ def test_trial(name, seed):
     lopsided.run(name, seed)
 
 
-@pytest.mark.parametrize(("name", "seed"), [("table_as_weights", 770), ("separation", 7), ("levels_with_offsets", 0)])
+@pytest.mark.parametrize(
+    ("name", "seed"),
+    [("table_as_weights", 770), ("separation", 7), ("truncated_newton", 64), ("levels_with_offsets", 0)],
+)
 def test_draws_that_need_care(name, seed):
     lopsided.run(name, seed)
 

@@ -97,7 +97,8 @@ class _Run:
     def rate(self) -> float:
         """The share of the error that the last step should leave. Where steps are hard to find, they are uneven."""
         ratios = [later / max(earlier, 1e-300) for earlier, later in pairwise(self.sizes[-3:])] or [0.5]
-        return min(0.9, max(self.accuracy, ratios[-1], ratios[0] if self.is_hard else 0.0))
+        uneven = self.is_hard or ratios[0] > 0.7  # then one short step may be luck
+        return min(0.9, max(self.accuracy, ratios[-1], ratios[0] if uneven else 0.0))
 
     def error(self) -> float:
         """The most that a probability should be off after the last step. The objective must have settled too."""
