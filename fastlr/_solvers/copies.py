@@ -27,5 +27,6 @@ def centred_for(passes: int, data: Data, may_compress: bool = False) -> Data:
 
 def with_short_passes(data: Data) -> Data:
     """The same data with less Python in each pass, if it is dense and small enough for that to show."""
-    dense = isinstance(data, LocalData) and isinstance(data.design.matrix, np.ndarray)
-    return OneCallData(data) if isinstance(data, LocalData) and dense and plan.passes_in_one_call(data) else data
+    if isinstance(data, LocalData) and isinstance(data.design.matrix, np.ndarray) and plan.passes_in_one_call(data):
+        return OneCallData(data)
+    return data

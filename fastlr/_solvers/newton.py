@@ -50,7 +50,7 @@ def minimise(
         return _finished(objective, first, settings)
     if first.converged or len(first.history) == settings.max_iter:
         return first
-    settings = settings._replace(max_iter=settings.max_iter - len(first.history))
+    settings = settings.after(first)
     if objective.even:
         solution = _Run(objective, own, objective.null(), settings, _Optimum.SHOWS).finish()
         solution = solution if solution.separation is None else _finished(objective, solution, settings)
