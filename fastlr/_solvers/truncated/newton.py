@@ -2,12 +2,11 @@
 
 import math
 from itertools import pairwise
+from operator import mul
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-from scipy.linalg.blas import get_blas_funcs
-
 from fastlr._kernels import Floats
+from fastlr._solvers.conjugate_gradients import conjugate_gradients
 from fastlr._solvers.line_search import backtrack
 from fastlr._solvers.objective import Objective, Settings, Solution
 from fastlr._solvers.plan import Route
@@ -60,7 +59,7 @@ def minimise(system: System, theta: Floats, settings: Settings, near: bool) -> S
     solution = Solution(theta, False, [], route=(Route.TRUNCATED_NEWTON,))
     while len(solution.history) < settings.max_iter and math.isfinite(run.value):
         direction = run.direction()
-        if run.error() <= run.tol and not (run.rough or run.broke_down):
+        if run.error() <= run.tol and not (run.rough or run.broke_down):  # a breakdown gives a step of zero too
             if system.is_optimal(settings.tol):
                 run.parameters, solution.converged = run.parameters + direction, True
                 solution.history.append(run.value - run.decrement / 2)
@@ -134,26 +133,18 @@ class _Run:
 
     def _solve(self, target: Floats) -> Floats:
         """Return the inverse Hessian times the target. Set `reach`, a probability's change for a unit of size."""
-        system, residual = self.system, target.astype(self.system.dtype, copy=False)
-        axpy, dot, scale = get_blas_funcs(("axpy", "dot", "scal"), (residual,))
-        solved, direction = np.zeros_like(residual), system.precondition(residual)
-        size = dot(residual, direction)
-        enough, self.products, squares, changes = self.accuracy**2 * size, 0, 0.0, 0.0
-        while size > enough and self.products < _MOST_PRODUCTS:
-            product, change = system.product(direction)
-            self.products += 1
-            if not (curvature := dot(direction, product)) > 0:
-                break
-            length = size / curvature
-            squares, changes = squares + length * size, changes + (length * change) ** 2
-            axpy(direction, solved, a=length)
-            axpy(product, residual, a=-length)
-            turn = system.precondition(residual)
-            size, before = dot(residual, turn), size
-            axpy(turn, scale(size / before, direction))
-        self.reach = math.sqrt(changes / squares) if squares else 0.0
-        self.broke_down = not (squares > 0 or size <= 0)  # then a step of zero is no sign of the optimum
-        return solved
+        system, changes = self.system, []
+
+        def product(vector: Floats) -> Floats:
+            result, change = system.product(vector)
+            changes.append(change)
+            return result
+
+        target = target.astype(system.dtype, copy=False)
+        found = conjugate_gradients(product, system.precondition, target, _MOST_PRODUCTS, self.accuracy)
+        self.products, self.broke_down = len(changes), not (found.square > 0 or found.size <= 0)
+        self.reach = math.hypot(*map(mul, found.lengths, changes)) / math.sqrt(found.square) if found.square else 0.0
+        return found.solution
 
     def advance(self, direction: Floats) -> bool:
         """Move along the direction, and return whether the run can go on."""

@@ -17,7 +17,8 @@ from fastlr._data.relations import Relations, Sparse, column_norms
 from fastlr._kernels import Floats
 from fastlr._machine.threads import stop_if_cancelled
 from fastlr._solvers import plan
-from fastlr._solvers.unpenalised.steps import conjugate_gradients, scaled
+from fastlr._solvers.conjugate_gradients import conjugate_gradients
+from fastlr._solvers.unpenalised.steps import scaled
 
 Vector = dict[int, float]
 
@@ -100,7 +101,7 @@ def _null_part(X: Sparse, free: Floats, vector: Floats) -> Floats | None:
         return np.asarray(free * (vector @ X.T @ X))
 
     vector, enough = free * vector, 1e-14 * math.sqrt(vector.size)
-    vector -= conjugate_gradients(product, np.ones(vector.size), product(vector), enough, _MOST_PRODUCTS)
+    vector -= conjugate_gradients(product, np.copy, product(vector), _MOST_PRODUCTS, norm=enough).solution
     return vector * (np.abs(vector) > _NOISE) if np.linalg.norm(X @ vector) < 1e4 * enough else None
 
 

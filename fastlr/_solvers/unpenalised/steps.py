@@ -12,10 +12,8 @@ from scipy import sparse
 
 from fastlr._data.relations import Sparse
 from fastlr._kernels import Floats
-from fastlr._machine.threads import stop_if_cancelled
+from fastlr._solvers.conjugate_gradients import Product, conjugate_gradients
 from fastlr._solvers.line_search import backtrack
-
-Product = Callable[[Floats], Floats]
 
 _MOST_PRODUCTS = 200  # for one step
 _MOST_IDLE_STEPS = 12
@@ -49,24 +47,6 @@ def typical_sizes(matrix: Sparse) -> Floats:
     return np.asarray(np.exp(logs / np.maximum(entries, 1)))
 
 
-def conjugate_gradients(product: Product, diagonal: Floats, target: Floats, enough: float, most: int) -> Floats:
-    """Solve `product(x) = target` until the residual's norm is small `enough`, or for the `most` products."""
-    solved, residual, direction, size = np.zeros(target.size), target.copy(), np.zeros(target.size), 1.0
-    for _ in range(most):
-        if not residual @ residual > enough**2:
-            break
-        stop_if_cancelled()
-        divided = residual / diagonal
-        size, last = float(residual @ divided), size
-        direction = divided + size / last * direction
-        change = product(direction)
-        if not (curvature := direction @ change) > 0:
-            break
-        solved += size / curvature * direction
-        residual -= size / curvature * change
-    return solved
-
-
 def descend(
     matrix: Sparse, loss: Callable[[Floats], Terms], theta: Floats, ridge: Floats, weights: Floats
 ) -> Iterator[State]:
@@ -96,9 +76,9 @@ def descend(
         idle = 0 if terms.value < (1 - 1e-9) * least_value or state.slope < 0.9 * least_slope else idle + 1
         least_value, least_slope = min(least_value, terms.value), min(least_slope, state.slope)
         curvatures = terms.curvatures + floor * weights
-        diagonal = np.maximum(squares @ curvatures + ridge, 1e-300)
+        divided = partial(np.multiply, 1 / np.maximum(squares @ curvatures + ridge, 1e-300))
         hessian = partial(product, curvatures, terms.across)
-        step = conjugate_gradients(hessian, diagonal, downhill, state.slope / 10, _MOST_PRODUCTS)
+        step = conjugate_gradients(hessian, divided, downhill.copy(), _MOST_PRODUCTS, norm=state.slope / 10).solution
         moves = matrix @ step
         if (found := backtrack(partial(attempt, state, step, moves), terms.value, float(downhill @ step))) is None:
             return
