@@ -15,6 +15,7 @@ nav:
       - dask.md
       - kernels.md
       - saving.md
+      - exporting.md
       - examples.md
       - threads-and-start-up.md
   - Coming from:

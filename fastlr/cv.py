@@ -188,6 +188,9 @@ class LogisticRegressionCV(LinearClassifier):
         """What this estimator, its splitter and its scorer request under scikit-learn's metadata routing."""
         return routing.router(self)
 
+    def _penalty(self) -> tuple[float, float]:
+        return 1 / self.C_, self.l1_ratio_
+
     def _adopt_penalty(self, Cs: Floats, alphas: Floats | None, ratios: Floats, places: list[tuple[int, int]]) -> None:
         """Record the grids, and the choice: the mean of these places in them, in the terms that the user gave."""
         which, at = np.transpose(places)

@@ -158,3 +158,7 @@ class LogisticRegression(LinearClassifier):
         check_is_fitted(self)
         self.coef_ = self._dense_coef()
         return self
+
+    def _penalty(self) -> tuple[float, float]:
+        fit = SingleFit(self)
+        return fit.strength, fit.ratio

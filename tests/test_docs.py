@@ -1,5 +1,6 @@
 import re
 import shutil
+import warnings
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -17,6 +18,11 @@ BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 @pytest.mark.parametrize("page", [page for page, text in PAGES.items() if BLOCK.search(text)])
 def test_code_blocks_run_in_order(page, tmp_path, monkeypatch):
+    if page == "docs/exporting.md":
+        monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+        warnings.simplefilter("ignore")  # these libraries warn of their own affairs. pytest restores the filters.
+        for module in ("duckdb", "mlflow", "onnxruntime", "orbital", "skl2onnx", "skops"):
+            pytest.importorskip(module, reason="it needs the extra 'exporters'")
     shutil.copytree(ROOT / "data", tmp_path / "data")
     monkeypatch.chdir(tmp_path)
     text, names = PAGES[page], {"__name__": "__main__"}

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn import exceptions as sklearn_exceptions
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from fastlr import exceptions
 from fastlr._inputs import caller, features, labels, matrices, numbers, pairing, reader
@@ -19,6 +20,9 @@ from fastlr._kernels import ABSENT, Floats
 from fastlr._machine import threads
 from fastlr._models.families import family_for
 from fastlr._results.predictor import LIKELIEST, LOG_PROBABILITIES, MARGINS, NEEDS_OFFSET, PROBABILITIES, predict
+
+if TYPE_CHECKING:
+    from sklearn.linear_model import LogisticRegression
 
 _ALL_THREADS = nullcontext()
 _WITH_OFFSET = {"offset": True}
@@ -80,6 +84,23 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     ) -> float:
         """The (weighted) mean log loss, without the penalty."""
         return -self._mean(LinearClassifier._log_likelihoods, X, y, sample_weight, offset)
+
+    def to_sklearn(self) -> "LogisticRegression":
+        """This fit as scikit-learn's own `LogisticRegression`, which predicts the same and needs no fastlr.
+
+        Use it to export the model to ONNX, MLflow or SQL. A fit with an offset is refused.
+        """
+        from fastlr._results import export
+
+        check_is_fitted(self)
+        export.require_no_offset(self.has_offset_)
+        model = export.unfitted(*self._penalty(), self.fit_intercept, self.class_weight)
+        names = getattr(self, "feature_names_in_", None)
+        return export.fitted(model, self.classes_, self._dense_coef(), self.intercept_, names)
+
+    def _penalty(self) -> tuple[float, float]:
+        """The strength of the fit's penalty, which is `1 / C`, and its `l1_ratio`."""
+        raise NotImplementedError
 
     def _dense_coef(self) -> Floats:
         coef: Any = self.coef_

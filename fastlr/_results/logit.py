@@ -22,6 +22,8 @@ from fastlr._statistics.estimability import Estimability, estimability
 from fastlr._statistics.rows import FittedRows
 
 if TYPE_CHECKING:
+    from sklearn.linear_model import LogisticRegression
+
     from fastlr._results.bootstrap import Bootstrap
     from fastlr._statistics.profile import Profiles
 
@@ -239,6 +241,16 @@ class LogitResult:
         from fastlr._results.bootstrap import bootstrap
 
         return bootstrap(self, resamples, seed, verbose)
+
+    def to_sklearn(self) -> "LogisticRegression":
+        """This fit as scikit-learn's own `LogisticRegression`, which needs no fastlr and exports to ONNX or SQL.
+
+        Its `classes_` are sorted, whichever is the event. Every term must be a plain column of numbers or booleans with
+        a finite coefficient, and there must be no offset.
+        """
+        from fastlr._results import export
+
+        return export.from_logit(self)
 
     def _require_rows(self, purpose: str) -> FittedRows:
         """The rows that were fitted, if the fit still has them and they are unchanged."""
