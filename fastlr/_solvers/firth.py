@@ -39,7 +39,7 @@ def _compiled(data: Data) -> Estimate | None:
     if outcome != newton.CONVERGED:
         return None
     penalty = -sum(map(math.log, work[0].factor.diagonal().tolist()))
-    small.unshift(shift, theta, root := small.inverse_factor(work[0]))
+    theta, root = shifted(theta, back := undone(shift)), shifted_root(small.inverse_factor(work[0]), back)
     return Estimate(data.family, theta, root, value - penalty, penalty=penalty)
 
 

@@ -43,18 +43,9 @@ def minimise(objective: Objective, start: Floats | None, settings: Settings) -> 
     if converged := outcome == newton.CONVERGED:
         settings.report(steps)
     root = inverse_factor(work) if converged and settings.precise else None
-    unshift(shift, theta, root)
-    return Solution(theta, converged, history[:steps].tolist(), root=root, route=_ROUTE)
+    return Solution(theta, converged, history[:steps].tolist(), root=root, route=_ROUTE).unshift(shift)
 
 
 def inverse_factor(work: newton.Workspace) -> Any:
     """A root of the covariance, from the factor that a compiled fit has left in its workspace's upper triangle."""
     return np.linalg.inv(np.where(on_or_below(len(work.factor)).T, work.factor, 0.0))
-
-
-def unshift(shift: Floats | None, theta: Floats, root: Any) -> None:
-    """Change, in place, a compiled fit's parameters and any root of their covariance to those for X as given."""
-    if shift is not None:
-        theta[0, -1] -= shift.dot(theta[0, :-1])
-        if root is not None:
-            root[-1] -= shift.dot(root[:-1])
