@@ -5,9 +5,9 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from fastlr._data import NotFiniteError
+from fastlr._data.local import sparse_rows
 from fastlr._data.local.data import LocalData
 from fastlr._data.local.design import Design
 from fastlr._kernels import ABSENT, Floats, aligned
@@ -41,16 +41,12 @@ class SparseSoftmax:
 
     def __init__(self, objective: Objective, data: LocalData) -> None:
         self.objective, self.classes = objective, data.outputs
-        X = sparse.csr_array(data.design.canonical().X, dtype=np.float64)
-        if not np.isfinite(X.data.sum()):
+        if not np.isfinite((X := sparse_rows.weighted(data, np.ones(data.n_rows))).data.sum()):
             raise NotFiniteError
-        if data.shift is not None:
-            X = sparse.csr_array((X.data - data.shift[X.indices], X.indices, X.indptr), X.shape)
         rows = np.flatnonzero(data.row_weights(slice(0, data.n_rows)))
         X, (self.y, self.weights, self.offset) = X[rows], data.vectors_of(rows)
-        self.heavy = HeavyBlock(LocalData(Design(X), self.y, family=data.family, intercept=data.intercept))
-        if data.intercept:
-            X = sparse.hstack([X, sparse.csr_array(np.ones((rows.size, 1)))], "csr")
+        columns = Design(X[:, : data.n_columns])
+        self.heavy = HeavyBlock(LocalData(columns, self.y, family=data.family, intercept=data.intercept))
         transposed = X.T.tocsr()
         if not np.isfinite((squared := transposed.power(2)).data.sum()):
             raise NotFiniteError
