@@ -1,7 +1,5 @@
 """The route for everything but small, plain problems: a sample, then few passes, then Newton's method if needed."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from fastlr._data import Data
@@ -21,7 +19,7 @@ _LEAST_TOL = 1e-12
 
 def minimise(data: Data, ridge: Floats, settings: Settings, start: Floats | None) -> Solution:
     with serial_blas(), np.errstate(all="ignore"):
-        objective = _centred(data, ridge)
+        objective = centred(data, ridge)
         settings = settings._replace(tol=max(settings.tol, _LEAST_TOL))
         shift = objective.data.shift
         start = None if start is None else shifted(start, shift)
@@ -46,19 +44,7 @@ def _diagnosed_first(objective: Objective, settings: Settings, start: Floats | N
     return first
 
 
-def ridge_path(data: Data, weakest: Floats) -> Callable[[float, Settings, Floats | None], Solution]:
-    """Return a function that fits with a multiple of this ridge, from a start. Every slope must have some."""
-    fits = RidgeFits(objective := _centred(data, weakest))
-    shift = objective.data.shift
-
-    def minimise(factor: float, settings: Settings, start: Floats | None) -> Solution:
-        settings = settings._replace(tol=max(settings.tol, _LEAST_TOL))
-        return fits.minimise(factor, settings, None if start is None else shifted(start, shift)).unshift(shift)
-
-    return minimise
-
-
-def _centred(data: Data, ridge: Floats) -> Objective:
+def centred(data: Data, ridge: Floats) -> Objective:
     return Objective(centred_for(8, data, True) if data.n_rows > data.n_columns else data.centred(), ridge)
 
 

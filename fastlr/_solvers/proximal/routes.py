@@ -83,18 +83,18 @@ def ridge_fits(data: Data, penalty: Penalty, weakest: float) -> Callable[[float,
         inner = ridge_fits(reduced, even, weakest)
         return lambda strength, settings: expand([inner(strength, settings)])[0]
     shares = ridge[: data.n_columns].all() and not plan.compiles(data)
-    shared = large.ridge_path(data, weakest * ridge) if shares else None
+    shared = large.RidgeFits(objective := large.centred(data, weakest * ridge)) if shares else None
 
     def fit(strength: float, settings: Settings) -> Solution:
         start = _start_at(math.log(strength), dict(recent)) if recent else None
         if shared:
-            solution = shared(strength / weakest, settings, start)
+            solution = shared.minimise(strength / weakest, settings._replace(tol=max(settings.tol, _LEAST_TOL)), start)
         else:
             solution = choose.solve(data, strength * ridge, settings, start)
         if not solution.converged:
             recent.clear()
         recent.append((math.log(strength), solution.theta))
-        return solution
+        return solution.unshift(objective.data.shift) if shared else solution
 
     return fit
 
