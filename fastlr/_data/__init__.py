@@ -75,7 +75,7 @@ class Totals(NamedTuple):
 
 
 class Magnitudes(NamedTuple):
-    """A tally of the first few nonzero values in each column. Tallies add."""
+    """A tally of the nonzero values in each column, or of its first few. Tallies add."""
 
     logs: Floats
     counts: Floats

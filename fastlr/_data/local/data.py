@@ -155,6 +155,11 @@ class LocalData:
         return stacked_triangle(self.design.map_chunks(visit, work, self.width**2))
 
     def magnitudes(self) -> Magnitudes:
+        if self.design.sparse and self.width > 200:  # its tiles would be mostly zeros
+            from fastlr._data.local import sparse_rows
+
+            return sparse_rows.magnitudes(sparse_rows.weighted(self, np.sign(self.row_weights(slice(0, self.n_rows)))))
+
         def add(piece: Piece, tally: Floats) -> None:
             for _, tile in piece.tiles(self.shift, np.sign(self.row_weights(piece.rows)), self.width):
                 gram.magnitudes(np.ascontiguousarray(tile), tile.shape[1], ABSENT, *tally)

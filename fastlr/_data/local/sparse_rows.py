@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
-from fastlr._data import relations
+from fastlr._data import Magnitudes, relations
 from fastlr._data.relations import Sparse
 from fastlr._kernels import Floats
 
@@ -24,6 +24,11 @@ def weighted(data: "LocalData", factors: Floats) -> Sparse:
     X.data = np.where(by_entry == 0, 0.0, X.data * by_entry)  # a row without weight may hold anything
     X.eliminate_zeros()
     return X
+
+
+def magnitudes(X: Sparse) -> Magnitudes:
+    """The tally of all the entries of a CSR matrix that stores no zero."""
+    return Magnitudes(*(np.bincount(X.indices, each, X.shape[1]) for each in (np.log(np.abs(X.data)), None)))
 
 
 def triangle(data: "LocalData", weights: Floats) -> Floats | None:

@@ -6,7 +6,6 @@ import numpy as np
 
 from fastlr._data.local.data import LocalData
 from fastlr._data.local.design import Piece
-from fastlr._data.local.sampling import spread_over
 from fastlr._kernels import Floats
 from fastlr._kernels.truncated import products
 from fastlr._solvers import optimality
@@ -17,15 +16,6 @@ from fastlr._solvers.truncated.heavy import HeavyBlock
 _MOST_MOVE = 3.0  # of a margin, by one column's share of a step
 
 
-def _sizes(data: LocalData) -> Floats:
-    """A typical size of each column's values, from some rows. A column that those lack gets a small one."""
-    some, zeros = data.design.rows(spread_over(data.n_rows, 10_000)), np.zeros((1, data.width))
-    plain = LocalData(some, np.zeros(some.n), intercept=data.intercept, shift=data.shift)
-    squares, sums = plain.moments()[1], 4 * plain.term_sums(zeros, zeros + np.inf)[0]  # each curvature is a quarter
-    sizes = np.divide(squares, sums, out=np.full(data.width, np.inf), where=squares > 0)
-    return np.where(squares > 0, sizes, min(sizes.min(), 1.0))
-
-
 class TwoClasses:
     """A `System` in the objective's own coordinates."""
 
@@ -34,7 +24,9 @@ class TwoClasses:
     def __init__(self, objective: Objective, data: LocalData) -> None:
         self.objective, self.data = objective, data
         self.heavy = HeavyBlock(data, spent=20)  # L-BFGS has tried the diagonal alone
-        self.curvatures, self.damped, self.sizes = np.zeros((1, data.n_rows)), objective.ridge, _sizes(data)
+        self.curvatures, self.damped = np.zeros((1, data.n_rows)), objective.ridge
+        seen = data.sample(10_000).magnitudes()
+        self.sizes = np.where(seen.counts > 0, seen.typical, seen.typical.min())
 
     def inward(self, theta: Floats) -> Floats:
         return theta[0]

@@ -15,7 +15,7 @@ from fastlr._solvers import blame, diagnose, optimality, plan
 from fastlr._solvers.objective import Objective, Settings, Solution
 from fastlr._solvers.unpenalised import rank, separation
 from fastlr._solvers.unpenalised.pairs import Pairs, pairs_of
-from fastlr._solvers.unpenalised.steps import State, descend, scaled, typical_sizes
+from fastlr._solvers.unpenalised.steps import State, descend, scaled
 
 _MOST_STEPS = 300
 _OUTLIER = 1e3  # typical entries
@@ -100,11 +100,12 @@ def _fit(objective: Objective, pairs: Pairs, start: Floats, settings: Settings) 
     aim = enough if dummies else max(_NEAR_COLLINEARITY * enough, rounding)  # for as long as the steps make progress
     solution = Solution(start, False, [], route=(plan.Route.UNPENALISED,))
     # The floor under an outlier's curvature would outweigh the rest of its column.
-    floors = weights if dummies else weights / (1 + (abs(matrix) @ (1 / typical_sizes(matrix)) / _OUTLIER) ** 2)
+    typical = np.empty(0) if dummies else sparse_rows.magnitudes(matrix).typical
+    floors = weights if dummies else weights / (1 + (abs(matrix) @ (1 / typical) / _OUTLIER) ** 2)
     states = descend(matrix, pairs.loss, theta, ridge, floors)
     for step, state in enumerate(islice(states, min(settings.max_iter, _MOST_STEPS) + 1)):
         solution.theta = (state.theta / norms).reshape(start.shape)
-        solution.converged = state.slope <= enough and (dummies or _cancels(matrix, ridge, state))
+        solution.converged = state.slope <= enough and (dummies or _cancels(matrix, ridge, typical, state))
         if step:
             solution.history.append(state.terms.value * unit)
             settings.report(1)
@@ -113,8 +114,8 @@ def _fit(objective: Objective, pairs: Pairs, start: Floats, settings: Settings) 
     return solution
 
 
-def _cancels(matrix: Sparse, ridge: Floats, state: State) -> bool:
+def _cancels(matrix: Sparse, ridge: Floats, typical: Floats, state: State) -> bool:
     """Whether the terms of each parameter's gradient cancel. An outlier hides its column from the gradient's norm."""
     pulls, penalty = state.terms.pulls, ridge * state.theta
-    terms = pulls @ abs(matrix) + np.abs(penalty) + typical_sizes(matrix)
+    terms = pulls @ abs(matrix) + np.abs(penalty) + typical
     return bool((np.abs(pulls @ matrix - penalty) <= rules.PROVING_TOL * terms).all())

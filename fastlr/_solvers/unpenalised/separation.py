@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlr._data import Indices
+from fastlr._data.local.sparse_rows import magnitudes
 from fastlr._data.relations import Sparse, column_norms
 from fastlr._kernels import Floats
 from fastlr._machine.threads import stop_if_cancelled
-from fastlr._solvers.unpenalised.steps import Terms, descend, scaled, typical_sizes
+from fastlr._solvers.unpenalised.steps import Terms, descend, scaled
 
 CERTAIN = 22.0  # a lead that leaves the rival a probability under 1e-9
 _MOST_LONE_STAGES = 50
@@ -95,7 +96,7 @@ def _shortfall(tied: Any, weights: Floats, leads: Floats) -> Terms:
 
 def _balanced(matrix: Sparse) -> tuple[Sparse, Floats]:
     """The matrix with rows of like sizes, so that no outlier hides a column, and columns divided by their norms."""
-    typical, counts = typical_sizes(matrix), np.diff(matrix.indptr)
+    typical, counts = magnitudes(matrix).typical, np.diff(matrix.indptr)
     matrix = scaled(matrix, typical)
     matrix.data /= np.sqrt(matrix.power(2).sum(axis=1)).repeat(counts)
     norms = column_norms(matrix)

@@ -41,12 +41,6 @@ def scaled(matrix: Sparse, columns: Floats) -> Sparse:
     return sparse.csr_array((matrix.data / columns[matrix.indices], matrix.indices, matrix.indptr), matrix.shape)
 
 
-def typical_sizes(matrix: Sparse) -> Floats:
-    """The geometric mean of each column's entries, none of which is zero. An outlier has little effect on it."""
-    logs, entries = (np.bincount(matrix.indices, each, matrix.shape[1]) for each in (np.log(np.abs(matrix.data)), None))
-    return np.asarray(np.exp(logs / np.maximum(entries, 1)))
-
-
 def descend(
     matrix: Sparse, loss: Callable[[Floats], Terms], theta: Floats, ridge: Floats, weights: Floats
 ) -> Iterator[State]:
