@@ -25,6 +25,7 @@ Teams = Callable[[int, int], Team]  # the threads for a kernel whose parts hold 
 class Family(ABC):
     """A likelihood."""
 
+    kind = "logit"  # of model, which decides what its result can give
     classes: int
     outputs: int
     # Whether adding one vector to every output's parameters changes no probability. Fits then make them sum to zero.

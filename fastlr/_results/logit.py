@@ -13,7 +13,7 @@ from fastlr._inputs import caller, numbers
 from fastlr._inputs.coding import Coding
 from fastlr._inputs.problem import Response
 from fastlr._kernels import Floats
-from fastlr._results import comparison, messages, new_rows, reports
+from fastlr._results import comparison, messages, new_rows, refusals, reports
 from fastlr._results.table import Table
 from fastlr._solvers.estimate import Estimate
 from fastlr._statistics import wald
@@ -240,6 +240,7 @@ class LogitResult:
         """
         from fastlr._results.bootstrap import bootstrap
 
+        self._require("bootstrap")
         return bootstrap(self, resamples, seed, verbose)
 
     def to_sklearn(self) -> "LogisticRegression":
@@ -251,6 +252,15 @@ class LogitResult:
         from fastlr._results import export
 
         return export.from_logit(self)
+
+    @property
+    def _kind(self) -> str:
+        """The kind of model, as `refusals` names it."""
+        return self._estimate.family.kind
+
+    def _require(self, call: str) -> None:
+        """Refuse a call that has no right answer for this kind of model."""
+        refusals.check(self._kind, call)
 
     def _require_rows(self, purpose: str) -> FittedRows:
         """The rows that were fitted, if the fit still has them and they are unchanged."""
