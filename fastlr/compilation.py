@@ -2,7 +2,8 @@
 
 import itertools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,103 +18,158 @@ from fastlr._data.local.design import Design
 from fastlr._data.local.forms import FrameColumns
 from fastlr._data.local.gradients import gradients
 from fastlr._data.local.prediction import MARGINS, predictions
-from fastlr._inputs import matrices
+from fastlr._inputs import matrices, numbers
 from fastlr._kernels import ABSENT, Floats
 from fastlr._models.families import BINARY, family_for
+from fastlr._results import messages
 from fastlr._solvers import plan
 from fastlr._solvers.copies import centred_for
 from fastlr._solvers.objective import Objective
 from fastlr._solvers.truncated.two_classes import TwoClasses
 
 _ROWS = 240
+_RANDOM = np.random.default_rng(0)
+X = _RANDOM.standard_normal((_ROWS, 3))
+y = (X[:, 0] > _RANDOM.logistic(size=_ROWS)).astype(np.float64)
+classes, groups = np.arange(_ROWS) % 3, np.arange(_ROWS) % 8
+wide = X[:, :1] * (_RANDOM.random((_ROWS, 400)) < 0.008)  # sparse enough for its own Gram kernel
+
+Form = Callable[[Floats], Any]
 
 
-def precompile() -> None:
+def precompile(*kinds: str, verbose: bool = True) -> None:
     """Fill the compile cache on disk, so that no later call compiles, in this process or another.
 
-    It takes a minute or two, once for each installation and kind of processor: in an image build, for example. Set
-    `NUMBA_CACHE_DIR` to choose the folder.
+    Do it once for each installation and kind of processor: in an image build, for example. Set `NUMBA_CACHE_DIR` to
+    choose the folder.
+
+    Parameters
+    ----------
+    *kinds : str
+        The kinds of call to compile, or none for all. `"predict"` is every model's predictions. `"fit"` is the
+        estimators and paths, `"logit"` is inference, `"many"` is the many-fits calls, and `"kernels"` is `log_loss`
+        and its like.
+    verbose : bool
+        Whether to show a progress bar.
     """
-    random = np.random.default_rng(0)
-    X = random.standard_normal((_ROWS, 3))
-    y = (X[:, 0] > random.logistic(size=_ROWS)).astype(np.float64)
-    wide = X[:, :1] * (random.random((_ROWS, 400)) < 0.008)  # sparse enough for its own Gram kernel
-    with warnings.catch_warnings(action="ignore"):
-        _fixed_types(X, y, wide)
-        for form in _forms(X):
-            _direct(form, y)
-        for form in itertools.chain(_forms(X), _forms(wide)):
-            _readers(matrices.design(form), y)
-        _readers(FrameColumns(list(X.T)), y)
-        for dtype in READ_IN_PLACE:
-            for G in _as_csr(np.abs(X), dtype):
-                fastlr.scan(G, y)
+    for kind in kinds:
+        numbers.choice(kind, "Each kind", tuple(_KINDS))
+    steps = list(dict.fromkeys(step for kind in kinds or _KINDS for step in _KINDS[kind]))
+    with messages.progress(verbose, "step", len(steps)) as report, warnings.catch_warnings(action="ignore"):
+        for step in steps:
+            step()
+            report(1)
 
 
-def _forms(X: Floats) -> Iterator[Any]:
-    """Yield X in each form that the kernels read in place. All others are converted to one of these."""
-    for dtype in (np.float64, np.float32):
-        yield from (np.asarray(X, dtype, order) for order in ("C", "F"))
-        yield from _as_csr(X, dtype)
+# The forms of X that kernels read in place. All others are converted to one of these.
 
 
-def _as_csr(X: Floats, dtype: Any) -> Iterator[Any]:
-    for index in (np.int32, np.int64):
-        matrix = sparse.csr_array(X.astype(dtype))
-        matrix.indices, matrix.indptr = matrix.indices.astype(index), matrix.indptr.astype(index)
-        yield matrix
+def _csr(values: Floats, dtype: Any = np.float64, index: Any = np.int32) -> Any:
+    matrix = sparse.csr_array(values.astype(dtype))
+    matrix.indices, matrix.indptr = matrix.indices.astype(index), matrix.indptr.astype(index)
+    return matrix
 
 
-def _direct(X: Any, y: Floats) -> None:
-    """Compile the kernels that answer a whole call, both for few rows and for enough to share between threads."""
+def _design(values: Floats, form: Form | None) -> Design:
+    return FrameColumns(list(values.T)) if form is None else matrices.design(form(values))
+
+
+_FLOATS, _INDICES = (np.float64, np.float32), (np.int32, np.int64)
+_DENSE = [partial(np.asarray, dtype=dtype, order=order) for dtype in _FLOATS for order in "CF"]
+_SPARSE = [partial(_csr, dtype=dtype, index=index) for dtype in _FLOATS for index in _INDICES]
+_MATRICES: list[Form] = [*_DENSE, *_SPARSE]
+_FORMS = [*_MATRICES, None]  # None is a long frame
+
+
+# The kernels that read the user's X, and so are compiled for each form of it.
+
+
+def _predictions(form: Form | None) -> None:
+    for design in (_design(X, form), _design(wide, form)):
+        for family, models in ((BINARY, ()), (BINARY, (2,)), (family_for(3), ())):
+            coef = np.zeros((*models, family.outputs, design.p))
+            predictions(family, design, coef, np.zeros(coef.shape[:-1]), ABSENT, MARGINS)
+    if design.sparse:
+        predictions(BINARY, matrices.design(design.X.T), np.zeros((1, _ROWS)), np.zeros(1), ABSENT, MARGINS)
+
+
+def _passes(form: Form | None) -> None:
+    for design, family in itertools.product((_design(X, form), _design(wide, form)), map(family_for, (2, 3))):
+        for shift in (None, np.zeros(design.p)):
+            data = LocalData(design, y, family=family, intercept=True, shift=shift)
+            theta = np.zeros((family.outputs, data.width))
+            for curvature in (Curvature.MOMENTS, Curvature.BLOCKS):
+                data.evaluate(theta, curvature=curvature)
+            data.evaluate(theta, theta)
+            data.magnitudes()
+            if family == BINARY:
+                TwoClasses(Objective(data, np.ones(data.width)), data).product(theta[0])
+            data.term_sums(theta, theta)
+            gradients(data, data.subset(np.arange(2)), np.array([0, 1, design.p]), [theta[:, :3].copy()])
+
+
+def _copies(form: Form) -> None:
     for rows in (np.arange(_ROWS), np.arange(50_000) % _ROWS):
-        some, theta = matrices.design(X).rows(rows), np.zeros(X.shape[1])
-        fastlr.hessian(theta, some.X, y[rows])
-        fastlr.loss_and_gradient(theta, some.X, y[rows])
-        fastlr.gradient_descent(theta, some.X, y[rows], 1, 0.1)
-        centred_for(100, LocalData(some, y[rows])).evaluate(theta[None])
-    if not some.sparse:
-        tall = np.zeros((2**20, 2), X.dtype, "F" if np.isfortran(X) else "C")
-        compressed(LocalData(Design(tall), tall[:, 0]), 1)
+        centred_for(100, LocalData(_design(X[rows], form), y[rows])).evaluate(np.zeros((1, 3)))
+    if form in _DENSE:
+        compressed(LocalData(_design(tall := np.zeros((2**20, 2)), form), tall[:, 0]), 1)
 
 
-def _readers(design: Design, y: Floats) -> None:
-    """Compile the kernels that make passes over the user's X."""
-    theta = np.zeros(design.p)
-    predictions(BINARY, design, np.zeros((2, 1, design.p)), np.zeros((2, 1)), ABSENT, MARGINS)
-    for shift, family in itertools.product((None, theta), map(family_for, (2, 3))):
-        outputs = family.outputs
-        data = LocalData(design, y, family=family, intercept=True, shift=shift)
-        for curvature in (Curvature.MOMENTS, Curvature.BLOCKS):
-            data.evaluate(np.zeros((outputs, data.width)), curvature=curvature)
-        data.evaluate(*np.zeros((2, outputs, data.width)))
-        data.magnitudes()
-        if family == BINARY:
-            TwoClasses(Objective(data, np.ones(data.width)), data).product(np.zeros(data.width))
-        data.term_sums(*np.zeros((2, outputs, data.width)))
-        predictions(family, design, np.zeros((outputs, design.p)), np.zeros(outputs), ABSENT, MARGINS)
-        gradients(data, data.subset(np.arange(2)), np.array([0, 1, design.p]), [np.zeros((outputs, 3))])
+def _losses(form: Form) -> None:
+    for rows in (np.arange(_ROWS), np.arange(50_000) % _ROWS):  # few, and enough to share between threads
+        given = np.zeros(3), form(X[rows]), y[rows]
+        fastlr.hessian(*given)
+        fastlr.loss_and_gradient(*given)
+        fastlr.gradient_descent(*given, 1, 0.1)
 
 
-def _fixed_types(X: Floats, y: Floats, wide: Floats) -> None:
-    """Compile the kernels that read only fastlr's own copies, whose types do not depend on the user's."""
-    for size, dtype in itertools.product((1, 100_000), (np.float64, np.float32)):
+# The kernels that read only fastlr's own copies. For a new one, add a call that reaches it.
+
+
+def _threads() -> None:
+    for size, dtype in itertools.product((1, 100_000), _FLOATS):
         fastlr.sigmoid(np.zeros(size, dtype))
-    tall, labels, groups = np.tile(X, (500, 3)) + np.arange(9), np.tile(y, 500), np.arange(_ROWS) % 8
-    fastlr.LogisticRegression().fit(tall, labels)
-    fastlr.gradient_descent(np.zeros(9), np.tile(tall, (5, 1)), np.tile(labels, 5), 1, 0.01)
+
+
+def _descent() -> None:
+    fastlr.gradient_descent(np.zeros(9), np.tile(X, (2500, 3)) + np.arange(9), np.tile(y, 2500), 1, 0.01)
     fastlr.gradient_descent(np.zeros(400), wide, y, 1)
+
+
+def _estimators() -> None:
+    fastlr.LogisticRegression().fit(np.tile(X, (500, 3)) + np.arange(9), np.tile(y, 500))
+    fastlr.logistic_path(X, y, Cs=5)
+    with plan.without(plan.Route.COMPILED, plan.Route.LBFGS):
+        for values, C in itertools.product((X, _csr(wide), _csr(wide, index=np.int64)), (1, 1e9)):
+            fastlr.LogisticRegression(C, max_iter=30).fit(values, classes)
+    many = sparse.random_array((2000, 6000), density=0.002, format="csr", rng=0)  # too many for a Gram matrix
+    for ratio in (0, 1):
+        fastlr.LogisticRegression(1e3, l1_ratio=ratio, max_iter=30).fit(many, np.arange(2000) % 2)
+
+
+def _logit() -> None:
     fastlr.logit(X, y, cov="cluster", groups=groups).summary()
     fastlr.logit(X, y, firth=True).conf_int(method="profile")
     fastlr.logit(np.tile(X, (3000, 1)), np.tile(y, 3000), firth=True)
+
+
+def _many() -> None:
     fastlr.logit_by(X, y, groups, firth=True)
     fastlr.logit_many(X, y[:, None])
     fastlr.scan(X, y)
-    fastlr.logistic_path(X, y, Cs=5)
-    with plan.without(plan.Route.COMPILED, plan.Route.LBFGS):
-        for form, C in itertools.product((X, *_as_csr(wide, np.float64)), (1, 1e9)):
-            fastlr.LogisticRegression(C, max_iter=30).fit(form, np.arange(_ROWS) % 3)
-    # More active columns than a Gram matrix suits.
-    many = sparse.random_array((2000, 6000), density=0.002, format="csr", rng=0)
-    for ratio in (0, 1):
-        fastlr.LogisticRegression(1e3, l1_ratio=ratio, max_iter=30).fit(many, np.arange(2000) % 2)
+    for dtype, index in itertools.product(READ_IN_PLACE, _INDICES):
+        fastlr.scan(_csr(np.abs(X), dtype, index), y)
+
+
+def _for_each(step: Callable[[Any], None], forms: Sequence[Form | None]) -> list[Callable[[], None]]:
+    return [partial(step, form) for form in forms]
+
+
+_ANY_FIT = [*_for_each(_passes, _FORMS), *_for_each(_copies, _MATRICES), _estimators, _threads]
+_KINDS: dict[str, list[Callable[[], None]]] = {
+    "predict": [*_for_each(_predictions, _FORMS), _threads],
+    "fit": _ANY_FIT,
+    "logit": [_logit, *_ANY_FIT],
+    "many": [_many, _logit, *_ANY_FIT],
+    "kernels": [*_for_each(_losses, _MATRICES), _descent, *_ANY_FIT],
+}
