@@ -366,6 +366,37 @@ def test_bad_destination_is_named(model, tmp_path):
         fastlr.save(model, tmp_path)
 
 
+def test_a_new_file_has_the_permissions_of_any_other_in_its_folder(model, tmp_path, monkeypatch):
+    """On Windows a file takes them from the folder in which it is made, so the draft must be made in that one."""
+    drafts, folder = [], tmp_path / "models"
+    folder.mkdir()
+    monkeypatch.setattr(os, "fsync", lambda _: drafts.extend(entry.is_file() for entry in folder.iterdir()))
+    fastlr.save(model, folder / "model.json")
+    (folder / "other").touch()
+    assert drafts == [True]
+    assert (folder / "model.json").stat().st_mode == (folder / "other").stat().st_mode
+
+
+def test_a_read_only_file_that_cannot_be_replaced_leaves_no_litter(model, path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError(13, "Access is denied")
+
+    path.chmod(0o400)
+    monkeypatch.setattr(Path, "replace", refuse)  # as Windows does
+    with pytest.raises(PermissionError, match=r"model\.json"):
+        fastlr.save(model, path)
+    assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
+def test_the_draft_of_a_private_file_is_private(model, path, monkeypatch):
+    modes = []
+    path.chmod(0o600)
+    monkeypatch.setattr(os, "fsync", lambda descriptor: modes.append(os.fstat(descriptor).st_mode & 0o777))
+    fastlr.save(model, path)
+    assert modes == [0o600]
+
+
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and links")
 def test_saving_again_keeps_permissions_and_links(model, path):
     path.chmod(0o640)

@@ -3,9 +3,9 @@
 import hashlib
 import json
 import os
-import shutil
-import tempfile
+import uuid
 import zoneinfo
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -60,13 +60,20 @@ def checksum(body: Any) -> str:
 def _write_atomically(path: Path, text: str) -> None:
     if path.exists() and not path.is_file():
         raise ValueError(f"{path} is not a regular file. Pass the name of the file to write.")
-    # In a folder of its own the draft gets ordinary permissions, where a temporary file would be private.
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".fastlr-") as folder:
-        draft = Path(folder, "draft")
-        with draft.open("w", encoding="utf-8") as file:
+    # `tempfile` makes private files, and on Windows a file stays private once it has left a private folder.
+    draft = path.with_name(f".fastlr-{uuid.uuid4().hex}")
+    kept_mode = path.stat().st_mode if path.exists() else None
+    draft.touch(0o666 if kept_mode is None else 0o600, exist_ok=False)
+    try:
+        with draft.open("w", encoding="utf-8", newline="\n") as file:
             file.write(text)
             file.flush()
             os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, draft)
+        if kept_mode is not None:
+            draft.chmod(kept_mode)
         draft.replace(path)
+    except BaseException:
+        with suppress(OSError):
+            draft.chmod(0o600)  # Windows deletes no read-only file
+        draft.unlink(missing_ok=True)
+        raise
