@@ -64,6 +64,8 @@ def test_raw_real_data(load, C, intercept):
 @each_number_of_classes
 @pytest.mark.parametrize("class_weight", [None, "balanced", {0: 3.0}])
 def test_agrees_with_scikit_learn(classes, class_weight):
+    if class_weight == "balanced":
+        pytest.importorskip("sklearn", "1.7")  # earlier ones balance the rows, whatever their weights
     (X, y), weights = plain(classes), np.arange(200) % 4
     ours = LogisticRegression(0.3, class_weight=class_weight).fit(X, y, weights)
     theirs = reference(C=0.3, class_weight=class_weight).fit(X, y, weights)

@@ -90,10 +90,11 @@ def test_routing_scores_the_model_that_was_fitted(model):
         for train, test in StratifiedKFold().split(X, Y)
     ]
     pipeline = make_pipeline(FunctionTransformer(), model)
-    assert_allclose(cross_val_score(pipeline, X, Y, params={"offset": OFFSET}), expected)
     search = GridSearchCV(model, {"tol": [1e-6]}).fit(X, Y, offset=OFFSET)
     assert search.best_score_ == pytest.approx(np.mean(expected))
     assert_array_equal(pipeline.fit(X, Y, offset=OFFSET).predict(X, offset=OFFSET), model.predict(X, OFFSET))
+    pytest.importorskip("sklearn", "1.8")  # earlier ones route nothing to a pipeline's own `score`
+    assert_allclose(cross_val_score(pipeline, X, Y, params={"offset": OFFSET}), expected)
 
 
 @pytest.mark.usefixtures("routing")

@@ -135,7 +135,7 @@ def test_hashed_values_are_levels(frame, function):
 
 DATES = {
     "date": lambda day: day.dt.date,
-    "datetime": lambda day: list(day.dt.to_pydatetime()),
+    "datetime": lambda day: list(pd.DatetimeIndex(day).to_pydatetime()),
     "seconds": lambda day: day.to_numpy("datetime64[s]"),
     "nanoseconds": lambda day: day.astype("datetime64[ns]"),
     "zoned": lambda day: day.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"),

@@ -242,8 +242,10 @@ class Expression:
 
 def _taken(values: Any, places: Any) -> Any:
     """The values in these places, and a missing one for each -1."""
-    values = pd.Series(values).array if hasattr(values, "factorize") else np.asarray(values)
-    values = values.astype(object) if isinstance(values, np.ndarray) and values.dtype.kind in "SUT" else values
+    if hasattr(values, "factorize"):
+        return pd.Series(values).array.take(places, allow_fill=True)
+    values = np.asarray(values)
+    values = values.astype(object) if values.dtype.kind in "SUT" else values
     return pd.api.extensions.take(values, places, allow_fill=True)
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 
-TESTED_RELEASES = ("0.68.",)
+TESTED_RELEASES = ("0.61.", "0.62.", "0.63.", "0.64.", "0.65.", "0.66.", "0.67.", "0.68.")
 USES_INTERNALS = numba.__version__.startswith(TESTED_RELEASES)
 
 if USES_INTERNALS:

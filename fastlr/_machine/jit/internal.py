@@ -177,11 +177,8 @@ def _also_read_only(locator: Any) -> Any:
 
 
 class _Files(caching.CompileResultCacheImpl):
-    _locator_classes = [  # noqa: RUF012
-        _also_read_only(caching.UserProvidedCacheLocator),
-        _also_read_only(caching.InTreeCacheLocator),
-        caching.UserWideCacheLocator,
-    ]
+    # NUMBA_CACHE_DIR, `__pycache__` and the user's cache. The names of their classes differ between releases.
+    _locator_classes = tuple(map(_also_read_only, caching.CompileResultCacheImpl._locator_classes[:3]))
 
 
 class _Entry(caching.IndexDataCacheFile):
