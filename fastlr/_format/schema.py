@@ -34,6 +34,7 @@ def _read_logit(fit: Any) -> dict[str, Any]:
         "unseen_root": fit._covariance.unseen,
         "excess_root": fit._covariance.excess,
         "estimability": fit._estimability,
+        "dispersion": fit._dispersion,
         "profile_statistics": fit._profile_statistics,
         "profile_limits": fit._profile_limits,
     }
@@ -46,6 +47,7 @@ def _build_logit(cls: Any, estimate: Any, coding: Any, response: Any, cov_type: 
     fit = cls(estimate, coding, response, Covariance.of(cov_type, estimate, response, *roots), None)
     fit._null_deviance, fit._estimability = fields["null_deviance"], fields.get("estimability")
     fit._profile_statistics, fit._profile_limits = fields.get("profile_statistics"), fields.get("profile_limits", {})
+    fit._dispersion = None if fields.get("dispersion") is None else float(fields["dispersion"])
     return fit
 
 
@@ -84,7 +86,7 @@ MODELS = {
     "LogitResult": Kind(
         "fastlr:LogitResult",
         "estimate coding response cov_type robust_root unseen_root excess_root null_deviance estimability "
-        "profile_statistics profile_limits",
+        "profile_statistics profile_limits dispersion",
         checks.logit,
         _read_logit,
         _build_logit,

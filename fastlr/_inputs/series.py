@@ -53,6 +53,17 @@ def days(column: Any) -> Floats:
     return np.asarray(since / np.timedelta64(1, "D"))
 
 
+def days_of(values: list[Any], kind: str) -> Floats:
+    """Dates (of kind "M") or durations, in any form that pandas reads, as `days` counts them."""
+    return days(pd.Series(pd.to_datetime(values) if kind == "M" else pd.to_timedelta(values)))
+
+
+def from_days(value: float, kind: str) -> Any:
+    """The date or duration that `days` counts as this value, to the microsecond."""
+    since = pd.Timedelta(round(value * 86_400e6), "us")
+    return pd.Timestamp(0) + since if kind == "M" else since
+
+
 def moved(column: Any, old: Floats, new: Floats) -> Any:
     """A series like this one, whose values as numbers or days are `old`, but with the `new` ones."""
     if column.dtype.kind in "mM":

@@ -106,7 +106,7 @@ def bootstrap(fit: "LogitResult", resamples: int, seed: Any, verbose: Any) -> Bo
     resamples, rows = numbers.whole_number(resamples, "resamples", 1), fit._require_rows("A bootstrap")
     with messages.ExplainNotFinite(rows.problem.data, None), messages.progress(verbose, "fit", resamples) as done:
         fits, acceleration = refit(rows, resamples, _entropy(seed), done)
-    order = fit._arranged(np.arange(acceleration.size, dtype=np.float64)).astype(np.intp)  # each coefficient's number
+    order = fit._parameter_numbers()
     binary = fit._estimate.family == BINARY
     many = Bootstrap(
         coef=fits.coef.take(order, axis=1),
@@ -117,7 +117,7 @@ def bootstrap(fit: "LogitResult", resamples: int, seed: Any, verbose: Any) -> Bo
         terms=fit.terms,
         labels=np.arange(resamples),
         unit="resample",
-        estimate=fit.coef,
+        estimate=np.asarray(fit.coef),
         acceleration=acceleration[order],
         classes=np.empty(0) if binary else fit.classes[1:],
         event=fit.classes[1:].repeat(resamples) if fit.classes.size == 2 else None,

@@ -33,9 +33,11 @@ def fit_logit(problem: Problem, options: Options, frame: "ModelFrame | None" = N
         from fastlr._statistics import changes
 
         rows.variables = changes.kept_variables(frame)
+        rows.kept = None if isinstance(frame.rows, slice) else frame.rows
+        rows.index = frame.data.iloc[:, :0] if hasattr(frame.data, "iloc") else None
     result = LogitResult(estimate, coding, response, covariance.find(cov, estimate, problem, remaining), rows)
     if not isinstance(data, LocalData):
-        _ = result.null_deviance  # now, so that a summary does not need the cluster
+        _ = result.null_deviance, result._dispersion  # now, so that a summary does not need the cluster
     _warn(result, problem)
     return result
 

@@ -8,17 +8,30 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastlr._data import blas
+from fastlr._data import Indices, blas
+from fastlr._data.local.data import LocalData
 from fastlr._inputs import caller, numbers
 from fastlr._inputs.coding import Coding
 from fastlr._inputs.problem import Response
 from fastlr._kernels import Floats
-from fastlr._results import comparison, messages, new_rows, refusals, reports
+from fastlr._results import (
+    averages,
+    comparison,
+    diagnostics,
+    messages,
+    new_rows,
+    refusals,
+    reports,
+    side_by_side,
+    term_tests,
+)
+from fastlr._results.named import named
 from fastlr._results.table import Table
 from fastlr._solvers.estimate import Estimate
-from fastlr._statistics import wald
+from fastlr._statistics import goodness, wald
 from fastlr._statistics.covariance import Covariance
 from fastlr._statistics.estimability import Estimability, estimability
+from fastlr._statistics.hypotheses import Hypotheses
 from fastlr._statistics.rows import FittedRows
 
 if TYPE_CHECKING:
@@ -28,12 +41,22 @@ if TYPE_CHECKING:
     from fastlr._statistics.profile import Profiles
 
 
+def _renamed(theirs: str, ours: str) -> Any:
+    """An attribute that users of statsmodels reach for, which fails with our name for it."""
+
+    def refuse(fit: "LogitResult") -> None:
+        raise AttributeError(f"A result of fastlr.logit has no {theirs}. Use {ours}.")
+
+    return property(refuse)
+
+
 class LogitResult:
     """A fitted logistic regression, from `fastlr.logit`.
 
     Arrays follow `terms`, with the intercept first. With three or more classes they gain a leading axis, for the
     classes after the first. A collinear term reads NaN. A separated one reads ±inf, and its errors and tests NaN.
-    A robust error that has no estimate reads NaN too.
+    A robust error that has no estimate reads NaN too. `coef`, `std_err`, `z` and the p-values also take a term's name
+    as an index, as in `fit.coef["age"]`.
 
     Attributes
     ----------
@@ -52,6 +75,8 @@ class LogitResult:
     n_dropped, n_separated : int
         The incomplete rows that a formula dropped, and the rows whose label the limit predicts with certainty.
     """
+
+    params, bse, pvalues = _renamed("params", "coef"), _renamed("bse", "std_err"), _renamed("pvalues", "p_value")
 
     def __init__(
         self, estimate: Estimate, coding: Coding, response: Response, covariance: Covariance, rows: FittedRows | None
@@ -83,6 +108,11 @@ class LogitResult:
         return self._response.classes.copy()
 
     @property
+    def rows(self) -> NDArray[np.bool_]:
+        """A mask of the data's rows that were fitted: those that are complete and have weight."""
+        return self._require_local_rows("rows").used
+
+    @property
     def infinite_terms(self) -> list[str]:
         """The terms that separation leaves without a finite coefficient."""
         width = self._estimate.theta.shape[1]
@@ -92,12 +122,12 @@ class LogitResult:
     @property
     def coef(self) -> Floats:
         """The coefficients, in log-odds."""
-        return self._arranged(self._estimate.limiting_values())
+        return named(self._arranged(self._estimate.limiting_values()), self.terms)
 
     @property
     def std_err(self) -> Floats:
         """The standard errors."""
-        return self._arranged(self._estimate.finite_only(self._covariance.std_err()))
+        return named(self._arranged(self._estimate.finite_only(self._covariance.std_err())), self.terms)
 
     @property
     def cov(self) -> Floats:
@@ -120,12 +150,12 @@ class LogitResult:
     @property
     def p_value(self) -> Floats:
         """Two-sided p-values: Wald's or, under Firth, those of the penalised likelihood ratio."""
-        return wald.p_value(self._signed_roots(self._default_method()), self.df_t)
+        return named(wald.p_value(self._signed_roots(self._default_method()), self.df_t), self.terms)
 
     @property
     def log_p_value(self) -> Floats:
         """The natural logs of the p-values, which stay finite where `p_value` underflows."""
-        return wald.log_p_value(self._signed_roots(self._default_method()), self.df_t)
+        return named(wald.log_p_value(self._signed_roots(self._default_method()), self.df_t), self.terms)
 
     @property
     def df_resid(self) -> float:
@@ -175,7 +205,7 @@ class LogitResult:
         wald.critical_value(level)
         numbers.choice(method, "method", (None, "wald", "profile"))
         if (method or self._default_method(level)) == "wald":
-            return wald.interval(self.coef, self.std_err, level, self.df_t)
+            return wald.interval(np.asarray(self.coef), np.asarray(self.std_err), level, self.df_t)
         if float(level) not in self._profile_limits:
             self._profile_limits[float(level)] = self._profiled("A profile interval", level)
         return self._profile_limits[float(level)].copy()
@@ -194,16 +224,107 @@ class LogitResult:
         """`exp(coef)`, with intervals by `method`: by default Wald's or, under Firth, the profile's."""
         return reports.odds_ratios(self, level, method)
 
-    def marginal_effects(self, discrete: bool = True, level: float = 0.95) -> Table:
+    def marginal_effects(self, discrete: bool = True, level: float = 0.95, *, at: Any = None, by: Any = None) -> Table:
         """The average change in probability for each predictor, with errors by the delta method.
 
         An effect belongs to a column of the data, in its own units, and goes through every term that uses that column.
         A number's is a derivative. That of a level, or of a column of 0 and 1, is a difference from the reference.
         `discrete=False` instead differentiates each column of the design alone. With three or more classes, every
-        class has its rows. An effect that the data do not determine reads NaN.
+        class has its rows. An effect that the data do not determine reads NaN. `at` and `by` are as for `margins`.
         """
+        self._require("marginal_effects")
         with self._one_thread():
-            return reports.marginal_effects(self, numbers.flag(discrete, "discrete"), level)
+            return averages.marginal_effects(self, numbers.flag(discrete, "discrete"), level, at, by)
+
+    def margins(
+        self,
+        variable: str | None = None,
+        at: Any = None,
+        by: Any = None,
+        compare: str | None = None,
+        level: float = 0.95,
+    ) -> Table:
+        """Adjusted risks: the mean probability if every fitted row had each value of a variable, in column "estimate".
+
+        Parameters
+        ----------
+        variable : str, optional
+            A column of the data. It takes the values that `at` gives it, or else each of its levels. A number with
+            more than ten values takes its quartiles and extremes.
+        at : dict or "mean", optional
+            A value, or a list of them, for each of some columns. There are rows for each combination. "mean" sets each
+            number to its mean, and each category to its levels' shares.
+        by : str, array, or list of them, optional
+            Average within each group of rows. It names a column that the model uses, or has a label for each row.
+        compare : {"difference", "ratio", "odds_ratio"}, optional
+            Compare the risk at each later value with that at the first, which for a category is its reference level.
+        level : float
+            The confidence level of the intervals, which come from the delta method.
+        """
+        self._require("margins")
+        with self._one_thread():
+            return averages.margins(self, variable, at, by, compare, level)
+
+    def wald_test(self, hypothesis: Any) -> term_tests.WaldTest:
+        """Wald's joint test, under the fit's covariance: the chi-square `statistic`, its `df`, and the `p_value`.
+
+        The `hypothesis` is a term such as "race", constraints such as "a = b, c = 0", a list of those, or a matrix with
+        a column for each coefficient. With three or more classes it holds in each, unless it names them, as in
+        "[bus]age = [car]age". Where single tests use Student's t, the p-value comes from F.
+        """
+        self._require("wald_test")
+        with self._one_thread():
+            return term_tests.wald_test(self, hypothesis)
+
+    def contrast(self, combinations: Any, level: float = 0.95) -> Table:
+        """Linear combinations of the coefficients, with Wald's intervals, as log-odds and as odds ratios.
+
+        They are written as for `wald_test`, such as "smoke + smoke:age * 30", and each has a row.
+        """
+        self._require("contrast")
+        with self._one_thread():
+            return term_tests.contrast(self, combinations, level)
+
+    def anova(self) -> Table:
+        """A test of dropping each term: by the likelihood ratio, or by Wald's test under errors other than the model's.
+
+        A term that is part of an interaction is tested without that interaction. Under Firth the ratio is penalised.
+        """
+        self._require("anova")
+        with self._one_thread():
+            return term_tests.anova(self)
+
+    def residuals(self, kind: str = "deviance") -> Floats:
+        """The "deviance", "pearson" or "response" residual of each of the `rows`. The first two include its weight.
+
+        With three or more classes, a deviance residual has no sign, and the others have a column for each class.
+        """
+        self._require("residuals")
+        return diagnostics.residuals(self, kind)
+
+    def influence(self) -> Table:
+        """For each of the `rows`, its position in the data, its "leverage" and its "cooks_distance"."""
+        self._require("influence")
+        return diagnostics.influence(self)
+
+    def vif(self) -> Table:
+        """Each term's variance inflation factor under the fit's covariance, generalised if it has several columns."""
+        self._require("vif")
+        with self._one_thread():
+            return diagnostics.vif(self)
+
+    def diagnostics(self) -> Table:
+        """Pseudo-R², the AUC, the Brier score, the dispersion, and Hosmer and Lemeshow's test, on the fitted rows."""
+        self._require("diagnostics")
+        return diagnostics.diagnostics(self)
+
+    def design_matrix(self, X_new: Any = None) -> Any:
+        """An array with a column for each of `terms`, for the fitted `rows` or for new ones, coded as in the fit.
+
+        An incomplete new row reads NaN. It is a CSR array if the fit's X was sparse.
+        """
+        self._require("design_matrix")
+        return self._model.design_matrix(self._new_or_fitted(X_new, "design_matrix"))
 
     def lr_test(self, smaller_fit: "LogitResult") -> comparison.LikelihoodRatioTest:
         """The likelihood-ratio test of this model against one that is nested in it, on the same rows.
@@ -215,22 +336,25 @@ class LogitResult:
             raise TypeError(f"smaller_fit must be a result of fastlr.logit, not {type(smaller_fit).__name__}.")
         return comparison.lr_test(self, smaller_fit)
 
-    def predict(self, X_new: Any, offset: ArrayLike | None = None) -> Floats:
+    def predict(self, X_new: Any = None, offset: ArrayLike | None = None, scale: str = "response") -> Floats:
         """The probability of the event, with shape `(n,)`, or of each of three or more classes: `(n, classes)`.
 
         `X_new` is a frame, whose columns are found by name and coded as in the fit, or a design with a column for each
         term after the intercept. `offset` stands for the fit's own, and is read from the frame if that named a column.
-        A row reads NaN if the data do not determine it: if it is in an empty cell of an interaction, breaks a relation
-        between collinear columns, or lies in the gap between separated classes.
-        """
-        return self._model.probabilities(X_new, offset)
+        Without `X_new`, the result is for the fitted `rows`. `scale="link"` gives log-odds against the reference class.
 
-    def predict_interval(self, X_new: Any, offset: ArrayLike | None = None, level: float = 0.95) -> Floats:
+        A new row reads NaN if it is incomplete, or if the data do not determine it: if it is in an empty cell of an
+        interaction, breaks a relation between collinear columns, or lies in the gap between separated classes.
+        """
+        numbers.choice(scale, "scale", ("response", "link"))
+        return self._model.predictions(scale == "link", self._new_or_fitted(X_new, "predict"), offset)
+
+    def predict_interval(self, X_new: Any = None, offset: ArrayLike | None = None, level: float = 0.95) -> Floats:
         """Confidence limits for `predict`, along a new last axis: Wald's for the log-odds, as probabilities.
 
         They are NaN where `predict` is, and where separation makes a probability exactly 0 or 1.
         """
-        return self._model.intervals(self._covariance, level, X_new, offset)
+        return self._model.intervals(self._covariance, level, self._new_or_fitted(X_new, "predict_interval"), offset)
 
     def bootstrap(self, resamples: int, seed: Any = None, *, verbose: bool = False) -> "Bootstrap":
         """Refit on resamples of the observations or, if the fit has `groups`, of its clusters.
@@ -262,12 +386,49 @@ class LogitResult:
         """Refuse a call that has no right answer for this kind of model."""
         refusals.check(self._kind, call)
 
+    @property
+    def __maketables_coef_table__(self) -> Any:
+        return side_by_side.coefficients(self)
+
+    @property
+    def __maketables_depvar__(self) -> str:
+        return self._response.name
+
+    @property
+    def __maketables_default_stat_keys__(self) -> list[str]:
+        return ["N", "pseudo_r2"]
+
+    def __maketables_stat__(self, key: str) -> Any:
+        return side_by_side.statistic(self, key)
+
     def _require_rows(self, purpose: str) -> FittedRows:
         """The rows that were fitted, if the fit still has them and they are unchanged."""
         if self._rows is None:
             raise ValueError(f"{purpose} needs the data, which a loaded fit does not hold. Fit the model again.")
         self._rows.require_unchanged()
         return self._rows
+
+    def _require_local_rows(self, purpose: str) -> FittedRows:
+        """The same, for what cannot be done on Dask."""
+        if self._rows and not isinstance(self._rows.problem.data, LocalData):
+            raise ValueError(f"{purpose} needs the rows in memory, but this fit's are on Dask. Fit a sample in memory.")
+        return self._require_rows(purpose)
+
+    def _new_or_fitted(self, X_new: Any, method: str) -> Any:
+        return self._require_local_rows(f"{method} without X_new").weighted() if X_new is None else X_new
+
+    @cached_property
+    def _dispersion(self) -> float | None:
+        """Pearson's dispersion, if the model's errors assume that counts of several trials have none beyond 1."""
+        response = self._response
+        counts = not (response.classes.size or response.fractional) and response.totals.sum() > 1.001 * self.n_obs
+        if not (counts and self.cov_type == "model" and self._rows) or self._rows.changed():
+            return None
+        return None if math.isnan(found := goodness.dispersion(self._rows)) else found
+
+    @property
+    def _hypotheses(self) -> Hypotheses:
+        return Hypotheses(self._estimate, self._covariance, self._estimability)
 
     @cached_property
     def _estimability(self) -> Estimability | None:
@@ -328,6 +489,10 @@ class LogitResult:
             with self._one_thread():
                 found[finite] = messages.warn_of_gaps(profiles.find(finite, level))
         return self._arranged(found)
+
+    def _parameter_numbers(self) -> Indices:
+        """Each coefficient's number among the flattened parameters, in the shape of `coef`."""
+        return self._arranged(np.arange(self._estimate.theta.size, dtype=np.float64)).astype(np.intp)
 
     def _arranged(self, values: Floats) -> Floats:
         """Values with a row for each parameter, in the shape of `coef`: the intercept first, and nothing pinned."""

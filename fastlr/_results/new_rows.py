@@ -14,8 +14,8 @@ from fastlr._data.local.design import Design
 from fastlr._inputs import columns, numbers, pairing
 from fastlr._inputs.coding import Coding
 from fastlr._kernels import Floats
-from fastlr._models.families import BINARY
-from fastlr._results.predictor import NEEDS_OFFSET, PROBABILITIES, predict
+from fastlr._models.families import BINARY, NEVER
+from fastlr._results.predictor import MARGINS, NEEDS_OFFSET, PROBABILITIES, predict
 from fastlr._solvers.estimate import Estimate
 from fastlr._statistics import wald
 from fastlr._statistics.covariance import Covariance
@@ -32,12 +32,40 @@ class Model(NamedTuple):
     coding: Coding
     estimability: Estimability | None
 
-    def probabilities(self, X: Any, offset: Any) -> Floats:
+    def predictions(self, link: bool, X: Any, offset: Any) -> Floats:
+        """Probabilities or, on the `link` scale, log-odds. X may be the fitted rows, as a `LocalData`."""
         self._require_offset(X, offset)
         if numbers.is_dask(X):
-            return self._lazily(self.probabilities, X, offset)
-        chances = self._chances(*self._read(X, offset))
-        return chances[:, 1].copy() if self.estimate.family == BINARY else chances
+            return self._lazily(partial(self.predictions, link), X, offset)
+        family, model = self.estimate.family, self._judging(X)
+        if not link:
+            chances = model._predicted(PROBABILITIES, *self._read(X, offset))
+            return chances[:, 1].copy() if family == BINARY else chances
+        margins = model._predicted(MARGINS, *self._read(X, offset)).T
+        margins = np.where(np.abs(margins) > -NEVER / 2, np.copysign(np.inf, margins), margins)
+        with np.errstate(invalid="ignore"):  # two classes that are both ruled out have no odds
+            return np.ascontiguousarray(family.squeezed(family.pinned(margins)).T)
+
+    def fitted_chances(self, rows: LocalData) -> Floats:
+        """Every class's probability in the fitted rows."""
+        return self._judging(rows)._predicted(PROBABILITIES, *self._read(rows, None))
+
+    def design_matrix(self, X: Any) -> Any:
+        """The design with any intercept first. It is sparse only if the user's X was."""
+        if isinstance(X, LocalData):
+            design, incomplete = X.design, None
+        else:
+            numbers.require_in_memory(X, "X_new")
+            design, _, incomplete = self.coding.design(X, [])
+        ones = np.ones((design.n, int(self.coding.intercept)))
+        if design.sparse and not self.coding.variables:
+            from scipy import sparse
+
+            return sparse.hstack([sparse.csr_array(ones), design.X], "csr")
+        matrix = np.hstack([ones, design.X.toarray() if design.sparse else design.X])
+        if incomplete is not None:
+            matrix[incomplete] = np.nan
+        return matrix
 
     def intervals(self, covariance: Covariance, level: float, X: Any, offset: Any) -> Floats:
         self._require_offset(X, offset)
@@ -51,22 +79,26 @@ class Model(NamedTuple):
             return blocks.by_row(rows, partial(log_odds, estimate=self.estimate, root=root))
 
         with blas.one_thread(self.estimate.theta.size, design.n):
-            unknown = np.isnan(self._chances(design, offset, incomplete)[:, 0])
+            unknown = np.isnan(self._judging(X)._predicted(PROBABILITIES, design, offset, incomplete)[:, 0])
             centres, std_err = under(covariance.root)
             std_err = covariance.errors(lambda root: under(root)[1], std_err)
         centres[:, unknown] = np.nan
         limits = wald.interval(family.squeezed(centres).T, family.squeezed(std_err).T, level, covariance.df)
         return np.ascontiguousarray(BINARY.probabilities(limits))
 
-    def _chances(self, design: Design, offset: Floats, incomplete: Mask | None) -> Floats:
-        """Every class's probability, with NaN for the rows that are incomplete or that the data do not determine."""
+    def _judging(self, X: Any) -> "Model":
+        """The data determine the fitted rows, so those need no check."""
+        return self._replace(estimability=None) if isinstance(X, LocalData) else self
+
+    def _predicted(self, kind: int, design: Design, offset: Floats, incomplete: Mask | None) -> Floats:
+        """Margins or every class's probability, with NaN for the rows that are incomplete or are not determined."""
         estimate, coding = self.estimate, self.coding
         family, theta, names = estimate.family, estimate.theta, coding.names if coding.variables else None
         if estimate.direction is not None:
             with np.errstate(all="ignore"):  # `predict` names any value that is not finite
                 offset = ruled_out(estimate, design.X).T.ravel() + (offset if offset.size else 0)
         intercept = theta[:, -1] if coding.intercept else np.zeros(family.outputs)
-        chances = predict(family, theta[:, : design.p], intercept, design, offset, PROBABILITIES, names)
+        chances = predict(family, theta[:, : design.p], intercept, design, offset, kind, names)
         if incomplete is not None:
             chances[incomplete] = np.nan
         if self.estimability is not None:
@@ -75,6 +107,8 @@ class Model(NamedTuple):
 
     def _read(self, X: Any, offset: Any) -> tuple[Design, Floats, Mask | None]:
         """The design, the sum of all the offsets, and which rows are incomplete if any are."""
+        if isinstance(X, LocalData):
+            return X.design, X.offset, None
         pairing.require_same_order({"X_new": X, "offset": offset})
         named = self.coding.named_offsets(offset is not None)
         design, own, incomplete = self.coding.design(X, named)
@@ -91,6 +125,10 @@ class Model(NamedTuple):
         return design, offset, incomplete
 
     def _require_offset(self, X: Any, offset: Any) -> None:
+        if isinstance(X, LocalData):
+            if offset is not None:
+                raise TypeError("offset goes with X_new. The fitted rows have their own, so pass both or neither.")
+            return
         if offset is None and self.coding.needs_offset:
             raise ValueError(NEEDS_OFFSET)
         if offset is None and (self.coding.offsets or self.coding.offset_column) and not columns.is_frame(X):

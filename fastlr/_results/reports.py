@@ -7,7 +7,6 @@ import numpy as np
 
 from fastlr._inputs.errors import listed
 from fastlr._kernels import Floats
-from fastlr._models.families import BINARY
 from fastlr._results.table import Table
 from fastlr._statistics import wald
 
@@ -21,6 +20,7 @@ WEIGHTS: dict[str | None, str] = {
     "sampling": "; the weights are read as sampling weights",
     "trials": "; the weights are read as numbers of trials",
 }
+_OVERDISPERSED = 1.2  # the errors are then a tenth too small
 
 
 def summary(fit: "LogitResult", level: float) -> Table:
@@ -28,7 +28,7 @@ def summary(fit: "LogitResult", level: float) -> Table:
     method = fit._default_method(level)
     columns = {"coef": fit.coef, "std_err": fit.std_err, "z": fit.z, **_p_values(fit._signed_roots(method), fit.df_t)}
     heading = [
-        _event_line(fit),
+        event_line(fit),
         _observations(fit),
         f"Log-likelihood {fit.log_likelihood:.2f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}",
         f"Deviance {fit.deviance:.2f} on {fit.df_resid:,.10g} degrees of freedom (null {fit.null_deviance:.2f})",
@@ -36,7 +36,7 @@ def summary(fit: "LogitResult", level: float) -> Table:
     title = ("Firth's logistic" if fit.firth else "Logistic") + " regression"
     title += f": {fit._coding.formula}" if fit._coding.formula else ""
     columns |= _limits(fit.conf_int(level, method))
-    return _table(fit, columns, title, heading, _notes(fit, level, method))
+    return _table(fit, columns, title, heading, notes(fit, level, method) + _overdispersion(fit))
 
 
 def odds_ratios(fit: "LogitResult", level: float, method: str | None) -> Table:
@@ -45,28 +45,20 @@ def odds_ratios(fit: "LogitResult", level: float, method: str | None) -> Table:
     with np.errstate(over="ignore"):
         columns = {"odds_ratio": np.exp(fit.coef), **_limits(np.exp(fit.conf_int(level, method)))}
     columns |= _p_values(fit._signed_roots(method), fit.df_t)
-    return _table(fit, columns, "Odds ratios", [_event_line(fit)], _notes(fit, level, method))
+    return _table(fit, columns, "Odds ratios", [event_line(fit)], notes(fit, level, method))
 
 
-def marginal_effects(fit: "LogitResult", discrete: bool, level: float) -> Table:
-    from fastlr._statistics import effects
-
-    rows, df = fit._require_rows("marginal_effects"), fit.df_t
-    found, values, std_err = effects.marginal_effects(rows, fit._coding, fit._covariance, fit._estimability, discrete)
-    names, kinds = [each.name for each in found], [each.kind for each in found]
+def wald_columns(values: Floats, std_err: Floats, level: float, df: float) -> Columns:
+    """The columns that follow any estimate: its error, its test against zero and its interval."""
     with np.errstate(all="ignore"):
-        z = values / std_err
-    columns = {"effect": values, "std_err": std_err, "z": z, **_p_values(z, df)}
-    columns |= _limits(wald.interval(values, std_err, level, df))
-    columns["kind"] = np.array(kinds * len(values), object)
-    notes = _notes(fit, level, "wald")
-    sizes = list(zip(names, kinds, np.abs(values).sum(axis=0).tolist(), strict=True))
-    if unknown := [name for name, _, size in sizes if math.isnan(size)]:
-        notes.append(f"Not determined, as with collinear terms, empty cells or separation: {listed(unknown)}.")
-    if flat := [name for name, kind, size in sizes if kind == effects.DERIVATIVE and size == 0]:
-        notes.append(f"Only in steps, which add nothing to a derivative: {listed(flat)}.")
-    heading = [_event_line(fit)] if fit._estimate.family == BINARY else []
-    return _table(fit, columns, "Average marginal effects on the probability", heading, notes, names)
+        z, limits = values / std_err, wald.interval(values, std_err, level, df)
+    return {"std_err": std_err, "z": z, **_p_values(z, df), **_limits(limits)}
+
+
+def reasons(names: list[str], causes: list[str]) -> list[str]:
+    """A note for each cause of NaN, with the rows that have it. A row without one has an empty cause."""
+    rows = {cause: [name for name, own in zip(names, causes, strict=True) if own == cause] for cause in set(causes)}
+    return [f"NaN, since {cause}: {listed(list(dict.fromkeys(rows[cause])))}." for cause in sorted(rows) if cause]
 
 
 def _p_values(z: Floats, df: float) -> Columns:
@@ -77,23 +69,16 @@ def _limits(intervals: Floats) -> Columns:
     return {"low": intervals[..., 0], "high": intervals[..., 1]}
 
 
-def _table(
-    fit: "LogitResult",
-    columns: Columns,
-    title: str,
-    heading: list[str],
-    notes: list[str],
-    effects: Any = None,
-) -> Table:
-    """A row for each coefficient or, if `effects` are named, for each of them on each class."""
-    labels, names = _labels(fit), row_names(fit.terms, fit.classes[1:])
-    # An exported table loses its heading, so these say how its signs are to be read.
-    constants = {"reference": labels[0]} if len(labels) > 2 else {"event": labels[-1] if labels else fit._response.name}
-    if effects is not None:
-        names = row_names(effects, fit.classes if len(labels) > 2 else ())
-        constants.pop("reference", None)
-    flat = {name: values.ravel() for name, values in columns.items()}
-    return Table(names | flat, title, heading, notes, len(names), constants)
+def _table(fit: "LogitResult", columns: Columns, title: str, heading: list[str], notes: list[str]) -> Table:
+    """A row for each coefficient."""
+    names, flat = row_names(fit.terms, fit.classes[1:]), {name: values.ravel() for name, values in columns.items()}
+    return Table(names | flat, title, heading, notes, len(names), event(fit))
+
+
+def event(fit: "LogitResult") -> dict[str, Any]:
+    """An exported table loses its heading, so this says how its signs are to be read."""
+    labels = class_labels(fit)
+    return {"reference": labels[0]} if len(labels) > 2 else {"event": labels[-1] if labels else fit._response.name}
 
 
 def row_names(terms: list[str], classes: Any) -> dict[str, Any]:
@@ -104,7 +89,7 @@ def row_names(terms: list[str], classes: Any) -> dict[str, Any]:
     return {"class": np.repeat(classes, len(terms)), "term": np.tile(names, len(classes))}
 
 
-def _labels(fit: "LogitResult") -> list[Any]:
+def class_labels(fit: "LogitResult") -> list[Any]:
     if fit.classes.dtype.kind in "mM":  # as a list, nanoseconds would be plain numbers
         return list(map(str, fit.classes))
     return [int(label) if isinstance(label, float) and label.is_integer() else label for label in fit.classes.tolist()]
@@ -112,14 +97,14 @@ def _labels(fit: "LogitResult") -> list[Any]:
 
 def event_name(fit: "LogitResult") -> str:
     """What a two-class fit models, such as "status = 'ill'", or else the class that the others are compared with."""
-    name, labels = fit._response.name, _labels(fit)
+    name, labels = fit._response.name, class_labels(fit)
     if not labels:
         return name if fit._response.fractional else f"a success in {name}"
     return f"{name} = {labels[1 if len(labels) == 2 else 0]!r}"
 
 
-def _event_line(fit: "LogitResult") -> str:
-    response, labels = fit._response, _labels(fit)
+def event_line(fit: "LogitResult") -> str:
+    response, labels = fit._response, class_labels(fit)
     if len(labels) > 2:
         return f"Each of {len(labels) - 1} classes against {event_name(fit)}"
     events, total = response.totals[1], response.totals.sum()
@@ -131,12 +116,26 @@ def _event_line(fit: "LogitResult") -> str:
     return f"Event: {event_name(fit)} ({share})" + (f", against {labels[0]!r}" if labels else "")
 
 
+def _overdispersion(fit: "LogitResult") -> list[str]:
+    """A note if counts vary more than the model's errors assume, by more than chance and enough to matter."""
+    if (ratio := fit._dispersion) is None or ratio < _OVERDISPERSED:
+        return []
+    from scipy.special import chdtrc
+
+    if chdtrc(fit.df_resid, ratio * fit.df_resid) > 0.01:
+        return []
+    return [
+        f"The counts are overdispersed: Pearson's statistic is {ratio:.3g} times its degrees of freedom, so these "
+        "errors are too small. Use cov='quasi'."
+    ]
+
+
 def _observations(fit: "LogitResult") -> str:
     dropped = f", after dropping {fit.n_dropped:,} incomplete row{'s' * (fit.n_dropped != 1)}" * bool(fit.n_dropped)
     return f"{fit.n_obs:,.10g} observations{dropped}{WEIGHTS.get(fit.weight_type, '')}"
 
 
-def _errors(fit: "LogitResult") -> str:
+def errors_line(fit: "LogitResult") -> str:
     response, cov, groups = fit._response, fit.cov_type, f"{fit._response.n_groups:,} groups"
     strata = f" in {response.n_strata:,} strata" * bool(response.n_strata)
     if cov == "cluster" and response.n_ways > 1:
@@ -151,14 +150,14 @@ def _errors(fit: "LogitResult") -> str:
     return f"Errors are robust ({cov})."
 
 
-def _notes(fit: "LogitResult", level: float, method: str) -> list[str]:
+def notes(fit: "LogitResult", level: float, method: str) -> list[str]:
     kind = "Wald's" if method == "wald" else f"from the {'penalised ' * fit.firth}profile likelihood"
     kind += f", from Student's t on {fit.df_t:,.10g} degrees of freedom" * (fit.df_t < math.inf)
     notes = [f"{100 * level:.10g}% intervals and p-values are {kind}."]
     if fit.firth and fit._rows is None and method == "wald":
         notes.append("Profiles need the data, which a loaded fit does not hold.")
     if fit.cov_type != "model":
-        notes.append(_errors(fit))
+        notes.append(errors_line(fit))
     if references := [
         f"{each.name} = {each.levels[each.reference]!r}"
         for v, each in enumerate(fit._coding.variables)

@@ -1,12 +1,18 @@
 """Tables of results, for a terminal, a notebook or a data frame."""
 
 import math
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from html import escape
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+_MARKDOWN = re.compile(r"[\\`*<>|$~&]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[])")  # what would not be read as text
+_LATEX = {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
+_LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_LATEX |= {character: "\\" + character for character in "&%$#_{}"}
 
 
 class Table:
@@ -25,6 +31,8 @@ class Table:
         The number of leading columns that name the rows.
     constants : dict
         What a data frame must keep of the heading, such as the event. Each becomes one of its last columns.
+    most_printed : int or None
+        The number of rows that a long table prints. Its exports have them all.
     """
 
     def __init__(
@@ -35,10 +43,11 @@ class Table:
         notes: Sequence[str] = (),
         labels: int = 1,
         constants: Mapping[str, Any] | None = None,
+        most_printed: int | None = None,
     ) -> None:
         self.columns = {name: np.array(values) for name, values in columns.items()}
         self.title, self.heading, self.notes, self.labels = title, list(heading), list(notes), labels
-        self.constants = dict(constants or {})
+        self.constants, self.most_printed = dict(constants or {}), most_printed
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         if name not in self.columns:
@@ -53,13 +62,38 @@ class Table:
         repeated = {name: np.full(len(self), value, object) for name, value in self.constants.items()}
         return frame(self.columns | repeated, backend, list(self.columns)[: self.labels])
 
+    def to_markdown(self, columns: Sequence[str] | None = None) -> str:
+        """The rows as a Markdown table, with the printed digits. `columns` picks some after the rows' names."""
+        cells, sides = self._for_export(columns, lambda text: _MARKDOWN.sub(r"\\\g<0>", text))
+        return str(cells.to_markdown(index=False, disable_numparse=True, colalign=sides if len(self) else None))
+
+    def to_latex(self, columns: Sequence[str] | None = None, **options: Any) -> str:
+        """The rows as a LaTeX table for the booktabs package, with the digits that are printed.
+
+        `columns` picks some after the rows' names. The `options`, such as `caption`, go to pandas' `to_latex`.
+        """
+        cells, sides = self._for_export(columns, lambda text: text.translate(str.maketrans(_LATEX)))
+        return str(cells.to_latex(**{"index": False, "column_format": "".join(side[0] for side in sides)} | options))
+
+    def _for_export(self, columns: Sequence[str] | None, escaped: Callable[[str], str]) -> tuple[Any, list[str]]:
+        """The cells as a pandas frame of text, and each column's alignment."""
+        import pandas
+
+        shown = {name: cells for name, *cells in self._cells(None)}
+        chosen = list(shown) if columns is None else [columns] if isinstance(columns, str) else list(columns)
+        if unknown := [name for name in chosen if name not in shown]:
+            raise KeyError(f"The table prints no column {unknown[0]!r}. It has {', '.join(shown)}.")
+        names = list(dict.fromkeys([*list(shown)[: self.labels], *chosen]))
+        text = {escaped(name): [escaped(" ".join(cell.splitlines())) for cell in shown[name]] for name in names}
+        return pandas.DataFrame(text), ["left"] * self.labels + ["right"] * (len(names) - self.labels)
+
     def __repr__(self) -> str:
         padded = []
-        for j, cells in enumerate(self._cells()):
+        for j, cells in enumerate(self._cells(self.most_printed)):
             width = max(map(len, cells))
             padded.append([cell.ljust(width) if j < self.labels else cell.rjust(width) for cell in cells])
         header, *body = ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
-        parts = [[self.title, *self.heading], [header, "-" * len(header), *body], self.notes]
+        parts = [[self.title, *self.heading], [header, "-" * len(header), *body], self._footer()]
         return "\n\n".join(filter(None, ("\n".join(filter(None, lines)) for lines in parts)))
 
     def _repr_html_(self) -> str:
@@ -68,21 +102,27 @@ class Table:
             pairs = zip(sides, cells, strict=False)
             return "<tr>" + "".join(f'<{tag} style="text-align: {s}">{escape(c)}</{tag}>' for s, c in pairs) + "</tr>"
 
-        header, *body = zip(*self._cells(), strict=True)
+        header, *body = zip(*self._cells(self.most_printed), strict=True)
         above = "<br>".join([f"<strong>{escape(self.title)}</strong>", *map(escape, self.heading)])
         # The classes keep a notebook from reading text between dollar signs as mathematics.
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><p>{above}</p><table><thead>{row(header, "th")}</thead>'
             f"<tbody>{''.join(row(cells, 'td') for cells in body)}</tbody></table>"
-            f"<p>{'<br>'.join(map(escape, self.notes))}</p></div>"
+            f"<p>{'<br>'.join(map(escape, self._footer()))}</p></div>"
         )
 
-    def _cells(self) -> list[list[str]]:
-        """The text of each column, under its name."""
-        shown = []
-        for name, values in self.columns.items():
-            if name == "p_value":
-                logs = self.columns.get("log_p_value", np.full(values.shape, np.nan))
+    def _footer(self) -> list[str]:
+        hidden = len(self) - (self.most_printed or len(self))
+        return [f"And {hidden:,} more rows: see to_frame()."] * (hidden > 0) + self.notes
+
+    def _cells(self, rows: int | None) -> list[list[str]]:
+        """The text of each column's first rows, under its name."""
+        shown, columns = [], {name: values[:rows] for name, values in self.columns.items()}
+        for j, (name, values) in enumerate(columns.items()):
+            if j < self.labels and values.dtype.kind == "f":
+                shown.append([name, *(f"{value:.8g}" for value in values.tolist())])
+            elif name == "p_value":
+                logs = columns.get("log_p_value", np.full(values.shape, np.nan))
                 shown.append([name, *map(_p_text, values.tolist(), logs.tolist())])
             elif values.dtype.kind != "f":
                 shown.append([name, *map(str, values.tolist())])

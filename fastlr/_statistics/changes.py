@@ -2,22 +2,30 @@
 
 import warnings
 from collections import Counter
-from copy import deepcopy
+from copy import copy, deepcopy
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from fastlr._data import Indices
 from fastlr._inputs import columns
-from fastlr._inputs.coding import MOST_PARAMETERS, Coding, Values
+from fastlr._inputs.coding import MOST_PARAMETERS, Coding, Slots, Values
 from fastlr._inputs.columns import Categories, Frame, UnknownLevelError
 from fastlr._kernels import Floats
 from fastlr._statistics import derivatives
-from fastlr._statistics.counterfactuals import Change
+from fastlr._statistics.terms import with_variables
 
 if TYPE_CHECKING:
     from fastlr._inputs.formula.design import ModelFrame
 
 Setting = dict[int, Any]  # new values for some of the variables, by number. One value stands for every row's.
+
+
+class Change(NamedTuple):
+    """New values for some of the design's columns and an addition to the offset, or the derivatives of both."""
+
+    slots: Slots
+    offset: Any = 0.0
 
 
 class Variables(NamedTuple):
@@ -35,6 +43,7 @@ def kept_variables(model_frame: "ModelFrame") -> Variables | None:
     reads = [coding.expressions[each.name].sources if each.column is None else [each.column] for each in variables]
     uses = Counter(name for names in reads for name in names)
     joint = {v for term in coding.terms if len(term) > 1 for v, _ in term}
+    joint.update(range(len(coding.variables), len(variables)))  # the design does not hold the offsets
     alone = [each.column is not None and uses[each.column] == 1 and v not in joint for v, each in enumerate(variables)]
     if all(alone):
         return None
@@ -44,12 +53,18 @@ def kept_variables(model_frame: "ModelFrame") -> Variables | None:
 
 
 class Changes:
-    """A fit's formula and the columns that it read. Without those, each variable stands for itself."""
+    """A fit's formula and the columns that it read. Without those, each variable stands for itself.
+
+    Its copies may have fewer rows or other values than the fit had, and remember those that were `fitted`.
+    """
 
     def __init__(self, coding: Coding, kept: Variables | None) -> None:
-        self.coding, count = coding, len(coding.variables)
+        self.coding = coding = with_variables(coding)
+        count = len(coding.variables)
         self.variables = coding.variables + coding.named_offsets(False)
         self.values, self.reads, self.columns = kept or Variables([None] * count, [[]] * count, {})
+        self.fitted = Variables(self.values, self.reads, self.columns)
+        self.shares: Floats | None = None  # if the rows are pooled into one, each one's part in it
         self.users: dict[Any, list[int]] = {}  # the variables and offsets that read each column
         for v, names in enumerate(self.reads):
             for name in names:
@@ -58,6 +73,32 @@ class Changes:
         for term, span in zip(coding.terms, coding.spans(), strict=True):
             for v, _ in term:
                 self.terms[v].append((term, span))
+
+    def among(self, rows: Indices) -> "Changes":
+        """The same for some of the fitted rows."""
+        other = copy(self)
+        other.values = [None if own is None else _taken(own, rows) for own in self.values]
+        other.columns = {name: getattr(column, "iloc", column)[rows] for name, column in self.columns.items()}
+        return other
+
+    def with_values(self, new: Setting, columns: dict[Any, Any] | None = None) -> "Changes":
+        """The same once some variables, and the columns behind them, have new values."""
+        other = copy(self)
+        other.values, other.columns = self._with(new), self.columns | (columns or {})
+        return other
+
+    def pooled(self, shares: Floats) -> "Changes":
+        """The same, but each change is given as its mean over the rows."""
+        other = copy(self)
+        other.shares = shares
+        return other
+
+    def require_changeable(self, name: Any, remedy: str = "") -> None:
+        if not self.can_change(name):
+            raise ValueError(
+                f"The effect of {name!r} cannot be found, since a term that uses it holds only for the fitted rows as "
+                f"they were, like a rank or a lag. Make it a column of the frame and fit again{remedy}."
+            )
 
     def can_change(self, name: Any) -> bool:
         """Whether the formula can be run on other values of a column, and there are few enough to list."""
@@ -71,39 +112,63 @@ class Changes:
         return len(values.levels) <= MOST_PARAMETERS if isinstance(values, Categories) else values.ndim == 1
 
     def read(self, name: Any) -> tuple[Values, int]:
-        """A column's values, as categories if any term takes it so, and its reference level."""
+        """A column's fitted values, as categories if any term takes it so, and its reference level."""
         direct = [v for v in self.users[name] if self.variables[v].column is not None]
         if direct := sorted(direct, key=lambda v: self.variables[v].levels is None):
-            return self.values[direct[0]], self.variables[direct[0]].reference
-        return columns.read(self.columns[name], name, booleans_as_levels=True), 0
+            return self.fitted.values[direct[0]], self.variables[direct[0]].reference
+        return columns.read(self.fitted.columns[name], name, booleans_as_levels=True), 0
 
-    def as_in_row(self, name: Any, row: Any) -> Setting | None:
-        """The variables that change if every row has this one's value in a column, or None if the fit has no such."""
+    def as_in_row(self, name: Any, row: Any, number: float | None = None) -> Setting | None:
+        """The variables that change if every row has a fitted one's value in a column, or else this `number`.
+
+        It is None if the fit has no such values.
+        """
         changed: Setting = {}
         for v in self.users[name]:
-            own = self.values[v]
-            if self.reads[v] == [name]:
-                changed[v] = own._replace(codes=own.codes[[row]]) if isinstance(own, Categories) else own[[row]]
-                continue
-            column = self.columns[name]
-            try:
-                changed[v] = self._run(v, name, column.iloc[np.full(len(column), row)].set_axis(column.index))
-            except UnknownLevelError:
-                return None
-            if columns.missing(changed[v]).any():
-                return None
+            if self.reads[v] == [name] and number is None:
+                changed[v] = _taken(self.fitted.values[v], [row])
+            elif self.variables[v].column is not None:
+                changed[v] = np.array([number])
+            else:
+                column = (
+                    self._one(name, row, number) if self.reads[v] == [name] else self.filled(name, row, number)[name]
+                )
+                try:
+                    changed[v] = own = self._run(v, name, column)
+                except UnknownLevelError:
+                    return None
+                if columns.missing(own).any() or not (isinstance(own, Categories) or np.isfinite(own).all()):
+                    return None
         return changed
 
-    def slopes(self, v: int, name: Any, x: Floats) -> Floats:
-        """A numeric variable's derivatives by a column, whose values are x."""
+    def filled(self, name: Any, row: Any, number: float | None) -> dict[Any, Any]:
+        """That column itself, by its name, if any expression reads it."""
+        if name not in self.columns:
+            return {}
+        index = self.columns[name].index
+        return {name: self._one(name, row, number).repeat(len(index)).set_axis(index)}
+
+    def _one(self, name: Any, row: Any, number: float | None) -> Any:
+        from fastlr._inputs import series
+
+        one = self.fitted.columns[name].iloc[[row]]
+        return one if number is None else series.moved(one, np.asarray(columns.read(one, name)), np.array([number]))
+
+    def slopes(self, v: int, name: Any, fitted: Floats) -> Floats:
+        """A numeric variable's derivatives by a column, whose values on the fitted rows are given."""
         from fastlr._inputs import series
 
         if self.variables[v].column is not None:
             return np.ones(1)
         column = self.columns[name]
+        x = np.asarray(columns.read(column, name))
         # Whole dates move by a day, since a formula may well count whole days.
-        whole = column.dtype.kind in "mM" and not (x % 1 > 0).any()
-        return derivatives.slopes(lambda at: np.asarray(self._run(v, name, series.moved(column, x, at))), x, whole)
+        whole = column.dtype.kind in "mM" and not (fitted % 1 > 0).any()
+
+        def function(at: Floats) -> Floats:
+            return np.asarray(self._run(v, name, series.moved(column, x, at)))
+
+        return derivatives.slopes(function, x, fitted, whole)
 
     def _run(self, v: int, name: Any, column: Any) -> Values:
         with warnings.catch_warnings(action="ignore"):  # such as of a spline just beyond its bounds
@@ -117,12 +182,34 @@ class Changes:
         """The new values of the design's columns, when some variables take new values."""
         terms = {span: (term, span) for v in new for term, span in self.terms[v]}.values()
         offset = sum(new[v] - self.values[v] for v in new if not self.terms[v])
-        return Change(self.coding.slots(self._with(new), terms), offset)
+        return self._change(self.coding.slots(self._with(new), terms), offset)
 
     def of_slopes(self, slopes: Setting) -> Change:
         """The design's derivative, by the product rule, from those of some variables."""
         slots = [slot for v in slopes for slot in self.coding.slots(self._with({v: slopes[v]}), self.terms[v])]
-        return Change(slots, sum(slopes[v] for v in slopes if not self.terms[v]))
+        return self._change(slots, sum(slopes[v] for v in slopes if not self.terms[v]))
+
+    def _change(self, slots: Slots, offset: Any) -> Change:
+        if (shares := self.shares) is None:
+            return Change(slots, offset)
+        means = np.zeros(len(self.coding.names))
+        for at, value in slots:
+            means += np.bincount(np.broadcast_to(at, shares.shape), shares * value, means.size)
+        mean_offset = (np.transpose(offset) * shares).sum(axis=-1, keepdims=True).T
+        return Change([(j, means[j]) for j in np.flatnonzero(means).tolist()], mean_offset)
 
     def _with(self, new: Setting) -> list[Any]:
         return [new.get(v, own) for v, own in enumerate(self.values)]
+
+
+def is_dummy(x: Any) -> bool:
+    """Whether it holds both 0 and 1, and no other number."""
+    return np.ndim(x) == 1 and (x == 0).any() and (x == 1).any() and bool(((x == 0) | (x == 1) | np.isnan(x)).all())
+
+
+def reference_first(count: int, reference: int) -> list[int]:
+    return [reference, *(k for k in range(count) if k != reference)]
+
+
+def _taken(values: Values, rows: Any) -> Values:
+    return values._replace(codes=values.codes[rows]) if isinstance(values, Categories) else values[rows]

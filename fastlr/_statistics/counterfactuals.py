@@ -1,4 +1,4 @@
-"""The mean probabilities of the fitted rows, if some columns of their design were different.
+"""The mean probabilities of a population's rows, if some columns of their design were different.
 
 Each result has a row for the event, or for each of several classes: the weighted sum over the rows, and then its
 gradient by the flattened parameters, for centred columns. It is NaN if the data do not determine it.
@@ -7,37 +7,32 @@ A *slot* is a column's number with a value for it. `by_margin` is a result's wei
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
 from fastlr._data import Indices
-from fastlr._inputs.coding import Slots, assembled
+from fastlr._inputs.coding import Slots
 from fastlr._kernels import Floats
-from fastlr._statistics.estimability import Estimability
+from fastlr._solvers.shifts import shifted_root
+from fastlr._statistics.changes import Change, Setting
+from fastlr._statistics.covariance import Covariance
+from fastlr._statistics.populations import Population, replaced
 from fastlr._statistics.probabilities import margins_of, rate_sensitivities, rates, ruled_out, sensitivities
-from fastlr._statistics.rows import FittedRows
 
 _SLOPE_SLACK = 1e-3  # numerical slopes keep the design's relations less closely than its values do
 
 _Find = Callable[[Floats], Iterable[tuple[Floats, Floats]]]
 
 
-class Change(NamedTuple):
-    """New values for some of the design's columns and an addition to the offset, or the derivatives of both."""
-
-    slots: Slots
-    offset: Any = 0.0
-
-
 class Counterfactuals:
     """Once the other columns are summed, a change costs a few passes over the rows, however wide the design is."""
 
-    def __init__(self, fitted: FittedRows, estimability: Estimability | None) -> None:
-        data = fitted.problem.local
-        self.estimate, self.estimability, self.shift = fitted.estimate, estimability, fitted.data.shift
-        self.family, self.theta = data.family, fitted.estimate.theta
+    def __init__(self, population: Population) -> None:
+        data, self.changes, self.estimate = population.local, population.changes, population.fitted.estimate
+        self.estimability, self.shift = population.estimability, population.centred.shift
+        self.family, self.theta = data.family, self.estimate.theta
         rows = np.flatnonzero(data.weights) if data.weights.size and not data.weights.all() else slice(None)
         self.X = data.design.X if isinstance(rows, slice) else data.design.X[rows]
         self.weights = data.row_weights(slice(0, data.n_rows))[rows]
@@ -48,11 +43,33 @@ class Counterfactuals:
         self, columns: list[int], reference: Change | None, others: Iterable[Change | None]
     ) -> Iterator[Floats]:
         """The change from the `reference` to each of the others. All replace these columns. None is one that failed."""
+        found = self._totals(columns, reference, others)
+        first = next(found)
+        return (each - first for each in found)
+
+    def totals(self, columns: list[int], settings: list[Setting]) -> Floats:
+        """The result under each setting. All give new values to these columns."""
+        found, pending = np.empty((len(settings), *self.unknown.shape)), list(range(len(settings)))
+        while pending:  # each round settles those that differ from its first by something that has an estimate
+            first, rest = self.changes.of_setting(settings[pending[0]]), pending[1:]
+            apart = [] if self.estimability is None else [k for k in rest if self._differs(settings[k], first)]
+            alike = sorted(set(rest).difference(apart))
+            others = (self.changes.of_setting(settings[k]) for k in alike)
+            found[[pending[0], *alike]], pending = list(self._totals(columns, first, others)), apart
+        return found
+
+    def _differs(self, setting: Setting, reference: Change) -> bool:
+        return self._is_open(self.changes.of_setting(setting).slots, reference.slots, 1)
+
+    def _totals(
+        self, columns: list[int], reference: Change | None, others: Iterable[Change | None]
+    ) -> Iterator[Floats]:
+        """The result for the `reference`, and then for each of the others, if it differs by what has an estimate."""
         kept = np.setdiff1d(np.arange(self.theta.shape[1]), columns)
         rest = self.X[:, kept[kept < self.X.shape[1]]]
         base = margins_of(rest, self.theta[:, kept]) + self.offset
         if reference is not None and self.estimability is not None:
-            whole = self._replaced(columns, reference.slots)
+            whole = replaced(self.X, columns, reference.slots)
             base += ruled_out(self.estimate, whole)
             reference = None if self.estimability.undetermined(whole, self.estimate).any() else reference
 
@@ -71,12 +88,12 @@ class Counterfactuals:
         if reference is not None and self._moves(reference).size == 1:
             others = list(others)
             find = _interpolated(find, [self._moves(each).item() for each in [reference, *others] if each is not None])
-        first = self.unknown if reference is None else total(reference)
+        yield self.unknown if reference is None else total(reference)
         for change in others:
             if change is None or reference is None or self._is_open(change.slots, reference.slots, 1):
                 yield self.unknown
             else:
-                yield total(change) - first
+                yield total(change)
 
     def derivative(self, slopes: Change, spread: float) -> Floats:
         """The derivative by a quantity, given the design's `slopes` by it. `spread` is a large change in it."""
@@ -119,18 +136,19 @@ class Counterfactuals:
             gradient[:, :-1] -= gradient[:, -1:] * self.shift
         return np.append(values @ self.weights, whole)
 
-    def _replaced(self, columns: list[int], slots: Slots) -> Any:
-        from scipy.sparse import diags_array
-
-        rows, width = self.X.shape
-        return self.X @ diags_array(1.0 - np.isin(np.arange(width), columns)) + assembled(slots, rows, width)
-
     def _is_open(self, slots: Slots, less: Slots, scale: float) -> bool:
         """Whether the difference between two sets of slots acts through parameters that have no estimate."""
         if self.estimability is None:
             return False
         probes = self.estimability.probes()
         return bool((scale * np.abs(_products(slots, probes) - _products(less, probes)) > 1).any())
+
+
+def delta_method(means: Floats, population: Population, covariance: Covariance) -> tuple[Floats, Floats]:
+    """The values of some results, and their errors, with a row for each class and a column for each result."""
+    gradients, shift = means[..., 1:], population.centred.shift
+    std_err = covariance.errors(lambda root: np.linalg.norm(gradients @ shifted_root(root, shift), axis=-1))
+    return means[..., 0].T, std_err.T
 
 
 def _interpolated(find: _Find, moves: list[float]) -> _Find:

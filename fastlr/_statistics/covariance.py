@@ -35,7 +35,7 @@ class Covariance(NamedTuple):
         if kind in ("cluster", "survey"):
             df = (response.n_groups or response.n_obs) - (response.n_strata or 1)
         elif kind == "quasi":
-            df = _residual_df(estimate, response)
+            df = residual_df(estimate, response)
         return cls(kind, response.n_obs, df, estimate.root, *roots)
 
     @property
@@ -46,6 +46,17 @@ class Covariance(NamedTuple):
     @property
     def root(self) -> Floats:
         return self.model if self.robust is None else self.robust
+
+    @property
+    def is_design_based(self) -> bool:
+        """Whether it comes from the spread between clusters, or between a survey's rows, whose number sets `df`."""
+        return self.kind in ("cluster", "survey")
+
+    def of_combinations(self, matrix: Floats) -> Floats:
+        """The covariance of some combinations of the parameters, one in each row."""
+        spread = matrix @ self.root
+        excess = matrix[:, :0] if self.excess is None else matrix @ self.excess
+        return spread @ spread.T - excess @ excess.T
 
     def std_err(self) -> Floats:
         """The errors of the parameters themselves."""
@@ -83,7 +94,7 @@ def _roots(cov: str, estimate: Estimate, rows: Problem, remaining: Data) -> sand
         return middle.clustered(rows.groups, rows.group_numbers, layout.ways, layout.strata)
     if layout:
         return middle.stratified(rows.groups, rows.group_numbers, layout.sizes)
-    spare = _residual_df(estimate, response) if cov == "quasi" else spare_rows(cov, n, k)
+    spare = residual_df(estimate, response) if cov == "quasi" else spare_rows(cov, n, k)
     if spare <= 0:
         message = f"cov={cov!r} needs more observations than parameters, but has {n:g} and {k}. Use cov='HC0'."
         raise TooFewUnitsError(message)
@@ -97,6 +108,6 @@ def spare_rows(cov: str, n: Any, parameters: int) -> Any:
     return n - {"HC1": parameters, "survey": 1}.get(cov, 0)
 
 
-def _residual_df(estimate: Estimate, response: Response) -> float:
+def residual_df(estimate: Estimate, response: Response) -> float:
     """Each observation has a free residual for every class after the first."""
     return response.n_obs * (estimate.family.classes - 1) - estimate.rank

@@ -1,25 +1,24 @@
 """Average marginal effects. Each belongs to a column of the user's data: it is changed, and the formula run again."""
 
-from collections.abc import Iterator
-from functools import cached_property, partial
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlr._data import Block, Data
 from fastlr._data.local.data import LocalData
-from fastlr._inputs.coding import Coding
 from fastlr._inputs.columns import Categories
 from fastlr._kernels import Floats
-from fastlr._solvers.shifts import shifted_root
 from fastlr._statistics import derivatives, probabilities
-from fastlr._statistics.changes import Changes, Setting
-from fastlr._statistics.counterfactuals import Change, Counterfactuals
+from fastlr._statistics.changes import Change, Setting, is_dummy, reference_first
+from fastlr._statistics.counterfactuals import Counterfactuals, delta_method
 from fastlr._statistics.covariance import Covariance
-from fastlr._statistics.estimability import Estimability
+from fastlr._statistics.populations import Population
 from fastlr._statistics.rows import FittedRows
 
 DIFFERENCE, DERIVATIVE = "difference", "derivative"
+_GLIMPSE = 64  # rows
 
 
 class Effect(NamedTuple):
@@ -28,21 +27,37 @@ class Effect(NamedTuple):
     sums: Floats  # for each output, the effect's weighted sum over the rows and then its gradient by the parameters
 
 
-def marginal_effects(
-    fitted: FittedRows, coding: Coding, covariance: Covariance, estimability: Estimability | None, discrete: bool
-) -> tuple[list[Effect], Floats, Floats]:
-    """The effects, their means and the errors of those by the delta method. The arrays have a row for each output."""
-    data = fitted.data
-    if discrete and coding.variables:
-        found = list(_FrameEffects(fitted, coding, estimability).effects())
-    else:
-        dummies = _dummies(fitted.problem.data) if discrete else []
-        by_column = _by_design_column(fitted, coding, list(range(data.n_columns)), dummies)
-        found = [by_column[j] for j in sorted(by_column)]
-    means = np.reshape([each.sums for each in found], (-1, data.outputs, 1 + fitted.estimate.theta.size))
-    values, gradients = means[..., 0] / data.totals.weight, means[..., 1:] / data.totals.weight
-    std_err = covariance.errors(lambda root: np.linalg.norm(gradients @ shifted_root(root, data.shift), axis=-1))
-    return found, values.T, std_err.T
+class Effects:
+    """Finds a fit's effects in any population. Which kind each one is depends on the fitted rows alone."""
+
+    def __init__(self, covariance: Covariance, discrete: bool) -> None:
+        self.covariance, self.discrete, self.dummies = covariance, discrete, cache(_dummies_among)
+
+    def of(self, population: Population) -> tuple[list[Effect], Floats, Floats]:
+        """The effects, their means and the errors of those. The arrays have a row for each output."""
+        fitted, data = population.fitted, population.data
+        dummies = partial(self.dummies, fitted)
+        if self.discrete and fitted.problem.coding and fitted.problem.coding.variables:
+            found = list(_FrameEffects(population, dummies).effects())
+        else:
+            columns = list(range(data.n_columns))
+            by_column = _by_design_column(population, columns, dummies(tuple(columns)) if self.discrete else [])
+            found = [by_column[j] for j in sorted(by_column)]
+        sums = np.reshape([each.sums for each in found], (-1, data.outputs, 1 + fitted.estimate.theta.size))
+        means = sums / (data.totals.weight if population.is_determined() else np.nan)
+        return found, *delta_method(means, population, self.covariance)
+
+
+def _dummies_among(fitted: FittedRows, columns: tuple[int, ...]) -> list[int]:
+    data = fitted.problem.data
+    if isinstance(data, LocalData):
+        if data.design.sparse and len(columns) < data.n_columns:
+            return [columns[k] for k in _dummies(data.subset(np.array(columns)))]
+        # A few rows rule out most columns of numbers, and then no pass is needed.
+        others = data.take(np.arange(min(data.n_rows, _GLIMPSE))).sum_blocks(_others_and_ones)[0]
+        if others[list(columns)].all():
+            return []
+    return sorted(set(_dummies(data)).intersection(columns))
 
 
 def _dummies(data: Data) -> list[int]:
@@ -51,9 +66,10 @@ def _dummies(data: Data) -> list[int]:
     return np.flatnonzero((others == 0) & (ones > 0) & (ones < data.totals.rows)).tolist()
 
 
-def _by_design_column(fitted: FittedRows, coding: Coding, columns: list[int], dummies: list[int]) -> dict[int, Effect]:
+def _by_design_column(population: Population, columns: list[int], dummies: list[int]) -> dict[int, Effect]:
     """The effects of columns of the design that each change on their own, from one pass over the rows."""
-    data, estimate, numbers = fitted.data, fitted.estimate, sorted(set(columns).difference(dummies))
+    data, estimate, coding = population.centred, population.fitted.estimate, population.changes.coding
+    numbers = sorted(set(columns).difference(dummies))
     if not columns:
         return {}
     # A derivative is linear in its column's coefficients, so those for a basis of them give all the others.
@@ -78,13 +94,13 @@ def _by_design_column(fitted: FittedRows, coding: Coding, columns: list[int], du
 class _FrameEffects:
     """Decides which effects a fit to a frame has, and finds them."""
 
-    def __init__(self, fitted: FittedRows, coding: Coding, estimability: Estimability | None) -> None:
-        self.fitted, self.coding, self.estimability = fitted, coding, estimability
-        self.changes = Changes(coding, fitted.variables)
+    def __init__(self, population: Population, dummies: Callable[[tuple[int, ...]], list[int]]) -> None:
+        self.population, self.dummies = population, dummies
+        self.changes, self.coding = population.changes, population.changes.coding
 
     @cached_property
     def counterfactuals(self) -> Counterfactuals:
-        return Counterfactuals(self.fitted, self.estimability)
+        return Counterfactuals(self.population)
 
     def effects(self) -> Iterator[Effect]:
         """The effects, in the order in which the formula first uses each column."""
@@ -109,17 +125,16 @@ class _FrameEffects:
     def _single_column(self, v: int) -> range | None:
         """The design's column that is all there is to a column of the frame: its number, or a dummy for its level."""
         span = self.changes.terms[v][0][1]
-        simple = self.changes.values[v] is None and self.coding.variables[v].contrasts is None
+        simple = self.changes.fitted.values[v] is None and self.coding.variables[v].contrasts is None
         return span if simple and len(span) == 1 else None
 
     def _of_plain(self, columns: list[int]) -> dict[int, Effect]:
         """The effects of columns of the design that are columns of the frame."""
-        data = self.fitted.problem.data
+        data, dummies = self.population.data, self.dummies(tuple(columns))
         if not (isinstance(data, LocalData) and data.design.sparse):
-            return _by_design_column(self.fitted, self.coding, columns, [j for j in _dummies(data) if j in columns])
+            return _by_design_column(self.population, columns, dummies)
         # Categories of many levels make a pass over dense rows slow, so it is spent only on derivatives.
-        dummies = [columns[k] for k in _dummies(data.subset(np.array(columns)))]
-        found = _by_design_column(self.fitted, self.coding, [j for j in columns if j not in dummies], [])
+        found = _by_design_column(self.population, [j for j in columns if j not in dummies], [])
         for j in dummies:
             (sums,) = self.counterfactuals.differences([j], Change([(j, 0.0)]), [Change([(j, 1.0)])])
             found[j] = Effect(self.coding.names[j], DIFFERENCE, sums)
@@ -127,11 +142,13 @@ class _FrameEffects:
 
     def _of_variable(self, v: int) -> Iterator[Effect]:
         """The effects of a variable that is changed itself, and not through the columns that it is made from."""
-        variable, values = self.coding.variables[v], self.changes.values[v]
+        variable, values = self.coding.variables[v], self.changes.fitted.values[v]
         if (levels := variable.levels) is not None:
-            settings = ({v: Categories(levels, np.array([k]))} for k in _ordered(len(levels), variable.reference))
+            settings = (
+                {v: Categories(levels, np.array([k]))} for k in reference_first(len(levels), variable.reference)
+            )
             yield from self._differences(_labels(variable.name, levels, variable.reference), [v], settings)
-        elif _is_dummy(values):
+        elif is_dummy(values):
             yield from self._differences([variable.name], [v], ({v: np.array([x])} for x in (0.0, 1.0)))
         else:
             for label, unit in zip(labels := variable.labels(False), np.eye(len(labels)), strict=True):
@@ -140,18 +157,14 @@ class _FrameEffects:
     def _of_column(self, name: Any) -> Iterator[Effect]:
         """The effects of a column of the frame, through every variable that reads it."""
         users = self.changes.users[name]
-        if not self.changes.can_change(name):
-            raise ValueError(
-                f"The effect of {name!r} cannot be found, since a term that uses it holds only for the fitted rows as "
-                "they were, like a rank or a lag. Make it a column of the frame and fit again, or pass discrete=False."
-            )
+        self.changes.require_changeable(name, ", or pass discrete=False")
         x, reference = self.changes.read(name)
         if isinstance(x, Categories):
             codes, rows = np.unique(x.codes, return_index=True)
             levels, rows = [x.levels[k] for k in codes[codes >= 0]], rows[codes >= 0]
-            settings = (self.changes.as_in_row(name, rows[k]) for k in _ordered(len(levels), reference))
+            settings = (self.changes.as_in_row(name, rows[k]) for k in reference_first(len(levels), reference))
             yield from self._differences(_labels(name, levels, reference), users, settings)
-        elif _is_dummy(x):
+        elif is_dummy(x):
             settings = (self.changes.as_in_row(name, (x == value).argmax()) for value in (0, 1))
             yield from self._differences([str(name)], users, settings)
         else:
@@ -174,14 +187,5 @@ def _others_and_ones(block: Block) -> Floats:
     return np.array([np.count_nonzero(block.columns != 0, axis=1) - ones, ones], np.float64)
 
 
-def _is_dummy(x: Any) -> bool:
-    """Whether it holds both 0 and 1, and no other number."""
-    return np.ndim(x) == 1 and (x == 0).any() and (x == 1).any() and bool(((x == 0) | (x == 1) | np.isnan(x)).all())
-
-
-def _ordered(count: int, reference: int) -> list[int]:
-    return [reference, *(k for k in range(count) if k != reference)]
-
-
 def _labels(name: Any, levels: list[Any], reference: int) -> list[str]:
-    return [f"{name}[{levels[k]}]" for k in _ordered(len(levels), reference)[1:]]
+    return [f"{name}[{levels[k]}]" for k in reference_first(len(levels), reference)[1:]]

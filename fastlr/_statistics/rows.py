@@ -2,9 +2,10 @@
 
 import math
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastlr._data import Data
 from fastlr._data.local.data import LocalData
@@ -28,12 +29,30 @@ class FittedRows:
         self.problem, self.estimate, self.borrowed = problem, estimate, problem.borrowed
         self.remaining = remaining  # the rows that are not separated
         self.variables: Variables | None = None  # for a formula whose columns cannot change one at a time
+        self.kept: NDArray[np.bool_] | None = None  # which of its frame's rows a formula kept, if not all
+        self.index: Any = None  # that frame's index, if it has one, as a frame without columns
         self._loss = self._current_loss() if self.borrowed and estimate.direction is not None else estimate.loss
 
     @cached_property
     def data(self) -> Data:
         """All the rows, centred."""
         return self.problem.data.centred()
+
+    @property
+    def used(self) -> NDArray[np.bool_]:
+        """A mask of the user's rows that were fitted. They must be in memory."""
+        data = self.problem.local
+        used = data.weights > 0 if data.weights.size else np.ones(data.n_rows, bool)
+        if self.kept is None:
+            return used
+        whole = self.kept.copy()
+        whole[self.kept] = used
+        return whole
+
+    def weighted(self) -> LocalData:
+        """The rows that have weight. They must be in memory."""
+        data = self.problem.local
+        return data.take(np.flatnonzero(data.weights)) if data.weights.size and not data.weights.all() else data
 
     def in_memory(self) -> bool:
         """Whether the rows are in this process's memory, as they were fitted."""

@@ -52,19 +52,36 @@ def score_products(block: Block, *, theta: Floats, root: Floats, whole_rows: boo
     residuals = _residuals(block, chances)
     if leveraged:
         moves = by_estimated_output(block, root).mT @ block.columns * np.sqrt(sizes)
-        residuals = _left_out(block, residuals, chances, moves)
+        residuals = _left_out(block, residuals, chances, moves)[0]
     whitened = _whitened(block, residuals * np.sqrt(block.weights * sizes), root)
     return whitened @ whitened.T
 
 
-def _left_out(block: Block, residuals: Floats, chances: Floats, moves: Floats) -> Floats:
-    """The residuals over 1 less the leverage, which with three or more classes is a matrix for each row."""
+def _left_out(block: Block, residuals: Floats, chances: Floats, moves: Floats) -> tuple[Floats, Floats]:
+    """The residuals over 1 less the leverage, and that leverage. They are zero for a row with a parameter to itself.
+
+    With three or more classes the leverage is a matrix for each row, whose trace is returned.
+    """
     if block.family == BINARY:
         leverage = chances.prod(axis=0) * np.einsum("ji,ji->i", moves[0], moves[0])
-        return residuals / np.where(leverage < _FULL_LEVERAGE, 1 - leverage, np.inf)
+        return residuals / np.where(leverage < _FULL_LEVERAGE, 1 - leverage, np.inf), leverage
     spread, own = np.einsum("aji,bji->iab", moves, moves), chances[block.family.estimated].T[:, :, None]
     leverage = own * (spread - own.mT @ spread)
-    return np.linalg.solve(np.eye(len(residuals)) - leverage, residuals.T[:, :, None])[:, :, 0].T
+    rest, traces = np.eye(len(residuals)) - leverage, np.einsum("iaa->i", leverage)
+    if (full := np.flatnonzero(traces >= _FULL_LEVERAGE)).size:
+        full = full[np.abs(np.linalg.eigvals(leverage[full])).max(axis=1) >= _FULL_LEVERAGE]
+        rest[full], residuals[:, full] = np.eye(len(residuals)), 0
+    return np.linalg.solve(rest, residuals.T[:, :, None])[:, :, 0].T, traces
+
+
+def influence(block: Block, *, theta: Floats, root: Floats) -> Floats:
+    """Each row's leverage, and the squared length of the whitened step that leaving it out would cause."""
+    chances, sizes = _chances(block, theta), np.sqrt(block.weights)
+    moves = by_estimated_output(block, root).mT @ block.columns * sizes
+    residuals, leverage = _left_out(block, _residuals(block, chances), chances, moves)
+    steps = np.einsum("ai,aji->ji", residuals * sizes, moves)
+    squares = np.einsum("ji,ji->i", steps, steps)
+    return np.array([leverage, np.where((squares == 0) & (leverage >= _FULL_LEVERAGE), np.nan, squares)])
 
 
 def pearson(block: Block, *, theta: Floats) -> Floats:

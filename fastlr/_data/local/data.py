@@ -197,6 +197,11 @@ class LocalData:
         y, _, offset = self.vectors_of(chosen)
         return self._like(self.design.rows(chosen), y, weights, offset.ravel(), self.shift)
 
+    def take(self, rows: Indices) -> "LocalData":
+        """A copy of some rows."""
+        y, weights, offset = self.vectors_of(rows)
+        return self._like(self.design.rows(rows), y, weights, offset.ravel(), self.shift)
+
     def subset(self, columns: Indices) -> "LocalData":
         shift = None if self.shift is None else self.shift[columns]
         return self.on(take_columns(self.design, columns), shift)

@@ -1,0 +1,135 @@
+"""The user's terms and constraints, such as "race" or "a = b, c = 0", as a matrix. formulaic does the algebra."""
+
+import re
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlr._inputs import numbers
+from fastlr._inputs.errors import listed
+from fastlr._kernels import Floats
+from fastlr._statistics.terms import Term
+
+_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+
+
+class Constraint(NamedTuple):
+    """Some rows, with a column for each coefficient in flattened order, that are to equal the `target`."""
+
+    text: str
+    rows: Floats
+    target: float = 0.0
+    term: Term | None = None  # if the text is the name of a term, whose rows are left to the caller
+
+
+class Reader:
+    """Reads constraints on coefficients with these `names`. If there are `classes`, each has all of them."""
+
+    def __init__(self, names: list[str], terms: list[Term], classes: list[Any]) -> None:
+        self.names, self.terms, self.classes, self.sets = names, terms, classes, max(len(classes), 1)
+        self.counts = Counter(names)
+
+    def read(self, given: Any) -> list[Constraint]:
+        """`given` is text, a list of texts, or a matrix."""
+        texts = [given] if isinstance(given, str) else given
+        if isinstance(texts, list | tuple) and texts and all(isinstance(each, str) for each in texts):
+            return [found for text in texts for found in self._from_text(text)]
+        matrix, size = np.atleast_2d(numbers.real_array(given, "The matrix")).astype(np.float64), len(self.names)
+        if matrix.ndim != 2 or matrix.shape[1] not in (size, size * self.sets) or not matrix.size:
+            raise ValueError(
+                f"The matrix has shape {matrix.shape}, but needs a row for each constraint, and a column for each of "
+                f"the {size * self.sets:,} coefficients: {listed(self.names)}{', class by class' * (self.sets > 1)}."
+            )
+        if not numbers.require_finite(matrix, "The matrix").any(axis=1).all():
+            raise ValueError("A row of the matrix is all zero, so it says nothing. Drop it.")
+        return [Constraint(str(k), self._for_each_class(row)) for k, row in enumerate(matrix)]
+
+    def term(self, text: str) -> Term | None:
+        """The term of this name, with or without `C()`, and with the parts of an interaction in any order."""
+        exact = [each for each in self.terms if each.name == text]
+        found = exact or [each for each in self.terms if _plain(each.name) == _plain(text)]
+        return found[0] if len(found) == 1 else None
+
+    def columns_of(self, term: Term) -> list[Constraint]:
+        """A constraint for each of a term's columns."""
+        first, places = len(self.names) - self.terms[-1].columns.stop, np.arange(len(self.names))
+        return [
+            Constraint(self.names[first + j], self._for_each_class(1.0 * (places == first + j))) for j in term.columns
+        ]
+
+    def _from_text(self, text: str) -> list[Constraint]:
+        """Names are found first, since they may hold anything: commas, brackets and operators too."""
+        if term := self.term(text):
+            return [Constraint(text, np.empty(0), term=term)]
+        known = sorted({*self.names, *(each.name for each in self.terms)}, key=len, reverse=True)
+        names = "|".join(re.escape(name) for name in known if name in text) or "(?!)"
+        classes = "|".join(re.escape(str(label)) for label in self.classes) or "(?!)"
+        pattern = rf"(?:\[(?P<label>{classes})\]\s*)?`?(?P<name>{names})`?(?![\w.])|(?P<number>{_NUMBER})|\w+|\S"
+        pieces: list[list[re.Match[str]]] = [[]]
+        for token in re.finditer(pattern, text):
+            pieces.append([]) if token[0] == "," else pieces[-1].append(token)
+        if not all(pieces):
+            raise self._unreadable(text, "a constraint is empty")
+        return [self._constraint(text[tokens[0].start() : tokens[-1].end()], tokens) for tokens in pieces]
+
+    def _constraint(self, text: str, tokens: list[re.Match[str]]) -> Constraint:
+        if term := self.term(text):
+            return Constraint(text, np.empty(0), term=term)
+        if sum(token[0] == "=" for token in tokens) > 1:
+            raise self._unreadable(text, "it has more than one =, where 'a = b, b = c' is needed")
+        own, labels = any(token["label"] is not None for token in tokens), list(map(str, self.classes))
+        places: dict[str, int] = {}
+        words = []
+        for token in tokens:
+            if (name := token["name"]) is not None:
+                if self.counts[name] != 1:
+                    raise self._unreadable(text, f"{name} has several coefficients")
+                if own and token["label"] is None:
+                    raise self._unreadable(text, f"{name} needs its class too, as in [{labels[0]}]{name}")
+                place = self.names.index(name) + (labels.index(token["label"]) * len(self.names) if own else 0)
+                places[f"b{place}"] = place
+                words.append(f"b{place}")
+            elif token["number"]:
+                words.append(np.format_float_positional(float(token[0]), trim="0"))
+            elif token[0] in set("+-*/()="):
+                words.append(token[0])
+            else:
+                raise self._unreadable(text, f"the model has no {token[0]!r}")
+        row = np.zeros(len(self.names) * (self.sets if own else 1))
+        try:
+            row[list(places.values())], target = _linear(words, list(places))
+        except Exception:  # formulaic has no one class for what it cannot read
+            raise self._unreadable(text, "it is not a sum of coefficients times numbers") from None
+        if not (row.any() and np.isfinite([*row, target]).all()):
+            raise self._unreadable(text, "it does not constrain any coefficient")
+        return Constraint(text, self._for_each_class(row), target)
+
+    def _for_each_class(self, row: Floats) -> Floats:
+        return np.kron(np.eye(self.sets * len(self.names) // row.size), row).astype(np.float64)
+
+    def _unreadable(self, text: str, cause: str) -> ValueError:
+        wide = [each.name for each in self.terms if each.name not in self.counts]
+        terms = f" Whole terms are {listed(list(map(repr, wide)))}." * bool(wide)
+        classes = f" The classes are {listed([f'[{label}]' for label in self.classes])}." * bool(self.classes)
+        coefficients = listed(list(map(repr, self.names)))
+        return ValueError(f"Cannot read {text!r}: {cause}. The coefficients are {coefficients}.{terms}{classes}")
+
+
+def _linear(words: list[str], names: list[str]) -> tuple[Floats, float]:
+    """The factor of each name on the left of an equation, and the number on its right."""
+    from formulaic.utils.constraints import LinearConstraints
+
+    sides = []
+    for side in " ".join(words).split("="):
+        # formulaic reads a minus sign only at the start, so any other that has no left side becomes a factor.
+        side = re.sub(r"([-+*/(]) - ", r"\1 ( 0 - 1 ) * " if "/ -" not in side else "?", side)
+        found = LinearConstraints.from_spec(side, names)
+        ((row,), (constant,)) = found.constraint_matrix, found.constraint_values
+        sides.append(np.append(row, constant))
+    whole = sides[0] - sum(sides[1:])
+    return whole[:-1], float(whole[-1])
+
+
+def _plain(name: str) -> list[str]:
+    return sorted(re.sub(r"\bC\(([^(),]*)\)", r"\1", re.sub(r"[\s`]", "", name)).split(":"))
