@@ -7,7 +7,11 @@ from fastlr._format import files
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a fitted model to ``path`` as JSON. The file is replaced whole or, on any failure, not at all."""
+    """Write a fitted model to ``path`` as JSON. The file is replaced whole or, on any failure, not at all.
+
+    If a formula calls something that a file cannot hold, such as a function of your own, there is a warning, and the
+    loaded fit predicts only from a design matrix.
+    """
     files.write(model, path)
 
 

@@ -87,6 +87,12 @@ def logit(fit: Any) -> None:
             raise ValueError("the separated terms are not the model's")
 
 
+def recipes(coding: Any) -> None:
+    """They are called to predict, so a file must not put anything else that can be called in their place."""
+    if any(type(each).__name__ != "Recipe" for each in coding.recipes.values()):
+        raise ValueError("a term's recipe is something else")
+
+
 def many(result: Any, each: tuple[int, ...] | None = None) -> None:
     """`each` is the shape of one fit's coefficients, unless the terms give it."""
     from fastlr._results.many import Status

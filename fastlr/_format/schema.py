@@ -51,6 +51,15 @@ def _build_logit(cls: Any, estimate: Any, coding: Any, response: Any, cov_type: 
     return fit
 
 
+def _read_coding(coding: Any) -> dict[str, Any]:
+    if not coding.expressions:
+        return {}
+    from fastlr._inputs.formula.translation import recipes
+
+    used = [each.name for each in coding.variables + coding.offsets if each.column is None]
+    return {"recipes": recipes({name: coding.expressions[name] for name in used})}
+
+
 def _read_many(many: Any) -> dict[str, Any]:
     many._keep_profiles()
     return {"profile_statistics": many._profile_statistics, "profile_limits": many._profile_limits}
@@ -110,8 +119,12 @@ _PARTS = {
         "classes totals n_obs saturated_loss log_choices n_groups name dropped weight_type fractional n_strata n_ways",
     ),
     "Coding": Kind(
-        "fastlr._inputs.coding:Coding", "names intercept variables terms offsets formula offset_column needs_offset"
+        "fastlr._inputs.coding:Coding",
+        "names intercept variables terms offsets formula offset_column needs_offset recipes",
+        checks.recipes,
+        _read_coding,
     ),
+    "Recipe": Kind("fastlr._inputs.formula.recipes:Recipe", "text steps needed parts"),
     "Variable": Kind("fastlr._inputs.coding:Variable", "name column levels reference contrasts suffixes"),
     "Estimability": Kind("fastlr._statistics.estimability:Estimability", "aliases columns free edges clear"),
 }

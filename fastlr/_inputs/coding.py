@@ -70,6 +70,7 @@ class Coding:
     formula: str | None = None
     offset_column: str | None = None  # the one that `offset=` named
     needs_offset: bool = False  # whether `offset=` was an array or a number, so that predictions need one too
+    recipes: dict[str, Any] = field(default_factory=dict)  # what a loaded fit has in place of its `expressions`
 
     def __post_init__(self) -> None:
         # Only the fit that read a formula can run its expressions. This is no field, so it is never saved or loaded.
@@ -190,8 +191,8 @@ class Coding:
         name = repr(variable.name) if variable.column is None else f"Column {variable.column!r}"
         if variable.column is not None:
             column = frame.column(variable.column)
-        elif self.expressions:
-            column = self.expressions[variable.name](frame)
+        elif variable.name in (computed := self.expressions or self.recipes):
+            column = computed[variable.name](frame)
             column = np.full(len(frame[frame.names[0]]), column) if np.isscalar(column) else column  # as in offset(1)
         else:
             raise ValueError(

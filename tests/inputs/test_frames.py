@@ -247,11 +247,9 @@ def test_saved_fits(frame, tmp_path, formula, options):
         assert_array_equal(loaded.predict_interval(frame), fit.predict_interval(frame))
 
 
-def test_a_loaded_fit_runs_no_code_and_has_no_data(frame, tmp_path):
+def test_a_loaded_fit_takes_a_design_and_has_no_data(frame, tmp_path):
     fit = fastlr.logit("y ~ np.log(age)", data=frame, firth=True)
     loaded = reloaded(fit, tmp_path)
-    with pytest.raises(ValueError, match=r"np.log\(age\) is code.*design matrix"):
-        loaded.predict(frame)
     assert_allclose(loaded.predict(np.log(frame[["age"]].to_numpy())), fit.predict(frame))
     assert "penalised profile likelihood" in str(loaded.summary())
     for call in (loaded.marginal_effects, lambda: loaded.conf_int(0.9, "profile")):

@@ -3,6 +3,7 @@
 import ast
 import copy
 import importlib
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -33,7 +34,7 @@ class Evaluated(NamedTuple):
     mark: Category | Offset | Counts | None = None  # if it was inside C(), offset() or cbind()
 
 
-class _Columns(Frame):
+class Columns(Frame):
     """Some rows of a frame, as pandas series. It notes which columns are `used`."""
 
     def __init__(self, frame: Frame, rows: Any = ALL) -> None:
@@ -59,7 +60,79 @@ class _Remembering(ast.NodeTransformer):
         return ast.Call(ast.Name("_remembered"), [ast.Constant(self.count), node], [])
 
 
-class Expression:
+class Computed(ABC):
+    """A variable that is computed from columns: by an `Expression` in a fit, and by a `Recipe` once that is loaded."""
+
+    text: str
+    code: Any  # as `_run` takes it
+    sources: list[Any]  # the columns that it reads
+    gaps: Gaps
+
+    def __call__(self, frame: Frame) -> Any:
+        """The value on new rows, which is missing for those that are incomplete."""
+        for name in self.sources:
+            frame.column(name)
+        given = self._complete(frame, ALL)
+        if given.rows is not ALL and not given.rows.any():
+            return np.full(given.rows.size, np.nan)
+        if not self._holds_on(given):
+            raise ValueError(
+                f"The term {self.text} depends on more than its own row, like a rank, a lag or a group's mean, so it "
+                "holds only for the fitted rows as they were. Make it a column of the frame, and fit again."
+            )
+        return self._with_gaps(self._find(given), given).data
+
+    def _complete(self, frame: Frame, rows: Any) -> Columns:
+        """The columns, on those of the rows that have every value that the expression needs."""
+        absent = np.any([columns.absent(frame[name], name) for name in self.gaps.columns], axis=0)
+        return Columns(frame, (~absent if rows is ALL else rows & ~absent) if absent.any() else rows)
+
+    def _with_gaps(self, found: Evaluated, given: Columns) -> Evaluated:
+        """Extend a value on the given rows to all the frame's. It is missing wherever one of its inputs is."""
+        if found.column is not None:
+            return found._replace(data=given.frame[found.column])
+        shape = np.shape(found.data)[:1]
+        known = np.ones(shape, bool)
+        for code in self.gaps.parts:
+            part = self._run(code, given)
+            if isinstance(part, pd.Series | np.ndarray) and shape and part.shape[:1] == shape:
+                known &= ~columns.absent(part, self.text)
+        if not shape or (given.rows is ALL and known.all()):
+            return found
+        places = np.where(known, np.arange(shape[0]), -1)
+        if given.rows is not ALL:
+            if shape[0] != given.rows.sum():
+                raise ValueError(f"{self.text} does not have one value for each row.")
+            places = np.where(given.rows, places[np.cumsum(given.rows) - 1], -1)
+        mark = Counts(*(_taken(part, places) for part in found.mark)) if type(found.mark) is Counts else found.mark
+        return found._replace(data=_taken(found.data, places), mark=mark)
+
+    def _find(self, given: Columns) -> Evaluated:
+        """Run it, and note whether its value is marked, or is simply one of the frame's columns."""
+        for name in set(self.sources) & MARKS.keys():
+            if f"{name}({name})" == self.text:
+                return Evaluated(given.frame[name], name, mark=MARKS[name](None))
+        data = self._run(self.code, given)
+        self.sources = list(given.used)
+        if getattr(getattr(data, "__formulaic_metadata__", None), "kind", None) is Factor.Kind.CATEGORICAL:
+            data = Category(data.__wrapped__)
+        mark = data if isinstance(data, Category | Offset | Counts) else None
+        data = data if mark is None else mark[0]
+        for name, column in given.used.items():
+            if data is column and not isinstance(mark, Counts):
+                return Evaluated(given.frame[name], name, mark=mark)
+        return Evaluated(*_unpacked(data), mark=mark)
+
+    def _holds_on(self, given: Columns) -> bool:
+        """Whether it means the same on these rows as it did in the fit."""
+        return True
+
+    @abstractmethod
+    def _run(self, code: Any, given: Columns) -> Any:
+        """The value of its code, or of a part of it."""
+
+
+class Expression(Computed):
     """One expression, with what it learns from the fitted rows. The terms of a formula share formulaic's `state`."""
 
     def __init__(self, text: str, frame: Frame, caller: Mapping[str, Any], state: dict[str, Any]) -> None:
@@ -91,6 +164,7 @@ class Expression:
         self.gaps = gaps.find(tree, column_of, {k: x for k, x in self.context.items() if not ismodule(x)})
         self.summaries: dict[int, Any] = {}  # their values on the fitted rows
         self.fitted: dict[Any, Any] | None = None  # copies of the columns that it was fitted on
+        self.value: Any = None  # its value on those
 
     def __getstate__(self) -> tuple[dict[str, Any], dict[str, str]]:
         """A module, such as the caller's `np`, cannot be pickled, so it goes by name."""
@@ -133,60 +207,21 @@ class Expression:
             # One column's mean must not depend on the gaps in another. A summary that gaps spoil is not remembered.
             state, self.state = self.state, {}
             with suppress(ValueError):
-                self._find(_Columns(frame, rows))
+                self._find(Columns(frame, rows))
             self.state = state
         found = self._find(given)
+        self.value = found.data if found.column is None else None
         if found.column is not None or np.isscalar(found.data):
             return found
         self.fitted = {name: column.copy() for name, column in given.used.items()}
         return self._with_gaps(found, given)
-
-    def __call__(self, frame: Frame) -> Any:
-        """The value on new rows, which is missing for those that are incomplete."""
-        for name in self.sources:
-            frame.column(name)
-        given = self._complete(frame, ALL)
-        if given.rows is not ALL and not given.rows.any():
-            return np.full(given.rows.size, np.nan)
-        if not self._holds_on(given):
-            raise ValueError(
-                f"The term {self.text} depends on more than its own row, like a rank, a lag or a group's mean, so it "
-                "holds only for the fitted rows as they were. Make it a column of the frame, and fit again."
-            )
-        return self._with_gaps(self._find(given), given).data
 
     @cached_property
     def is_dependent(self) -> bool:
         """Whether a row's value depends on the other rows."""
         return self.fitted is not None and self._depends_on_others(self.fitted)
 
-    def _complete(self, frame: Frame, rows: Any) -> _Columns:
-        """The columns, on those of the rows that have every value that the expression needs."""
-        absent = np.any([columns.absent(frame[name], name) for name in self.gaps.columns], axis=0)
-        return _Columns(frame, (~absent if rows is ALL else rows & ~absent) if absent.any() else rows)
-
-    def _with_gaps(self, found: Evaluated, given: _Columns) -> Evaluated:
-        """Extend a value on the given rows to all the frame's. It is missing wherever one of its inputs is."""
-        if found.column is not None:
-            return found._replace(data=given.frame[found.column])
-        shape = np.shape(found.data)[:1]
-        known = np.ones(shape, bool)
-        for code in self.gaps.parts:
-            part = self._run(code, given)
-            if isinstance(part, pd.Series | np.ndarray) and shape and part.shape[:1] == shape:
-                known &= ~columns.absent(part, code)
-        if not shape or (given.rows is ALL and known.all()):
-            return found
-        places = np.where(known, np.arange(shape[0]), -1)
-        if given.rows is not ALL:
-            if shape[0] != given.rows.sum():
-                raise ValueError(f"{self.text} does not have one value for each row.")
-            places = np.where(given.rows, places[np.cumsum(given.rows) - 1], -1)
-        mark = Counts(*(_taken(part, places) for part in found.mark)) if type(found.mark) is Counts else found.mark
-        return found._replace(data=_taken(found.data, places), mark=mark)
-
-    def _holds_on(self, given: _Columns) -> bool:
-        """Whether the expression means the same on these rows as it did in the fit."""
+    def _holds_on(self, given: Columns) -> bool:
         if self.is_dependent:
             return all(
                 name in given and probing.same(given[name], column) for name, column in (self.fitted or {}).items()
@@ -197,26 +232,9 @@ class Expression:
 
     def _depends_on_others(self, sources: dict[Any, Any]) -> bool:
         frame = Frame(sources)
-        return probing.depends_on_others(lambda rows: self._find(_Columns(frame, rows)).data, frame)
+        return probing.depends_on_others(lambda rows: self._find(Columns(frame, rows)).data, frame)
 
-    def _find(self, given: _Columns) -> Evaluated:
-        """Run it, and note whether its value is marked, or is simply one of the frame's columns."""
-        for name in set(self.sources) & MARKS.keys():
-            if f"{name}({name})" == self.text:
-                return Evaluated(given.frame[name], name, mark=MARKS[name](None))
-        data = self._run(self.code, given)
-        self.sources = list(given.used)
-        if getattr(getattr(data, "__formulaic_metadata__", None), "kind", None) is Factor.Kind.CATEGORICAL:
-            data = Category(data.__wrapped__)
-        mark = data if isinstance(data, Category | Offset | Counts) else None
-        data = data if mark is None else mark[0]
-        for name, column in given.used.items():
-            if data is column and not isinstance(mark, Counts):
-                return Evaluated(given.frame[name], name, mark=mark)
-        return Evaluated(*_unpacked(data), mark=mark)
-
-    def _run(self, code: str, given: _Columns) -> Any:
-        """The value of the expression's code, or of a part of it."""
+    def _run(self, code: str, given: Columns) -> Any:
         sources, quoting = self.sources, Quoting(self.text, given)
         # A column of dates is read as timestamps, which no date equals, unless the code turns them back.
         dates = (lambda value: value) if ".dt.date" in self.text else series.as_timestamps

@@ -21,7 +21,7 @@ class Gaps(NamedTuple):
     """A row's value is missing if that of any of these is."""
 
     columns: list[Any]  # rows that lack one of these are set aside before the expression is run
-    parts: list[str]  # code, which is run to find out
+    parts: list[Any]  # code, which is run to find out
 
 
 def find(tree: ast.AST, column_of: Callable[[ast.AST], Any], caller: Mapping[str, Any]) -> Gaps:

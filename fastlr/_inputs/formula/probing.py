@@ -32,9 +32,9 @@ def depends_on_others(evaluate: Callable[[Any], Any], sources: Frame) -> bool:
         return True
 
 
-def same(one: Any, other: Any) -> bool:
+def same(one: Any, other: Any, rounding: float = 0.0) -> bool:
     """Whether two columns hold the same values, whatever their types."""
-    return _agree(_table(one), _table(other), 0, 0)
+    return _agree(_table(one), _table(other), rounding, rounding)
 
 
 def _parts(whole: NDArray[Any], sources: Iterable[NDArray[Any]]) -> Iterator[Indices]:

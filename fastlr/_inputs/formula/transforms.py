@@ -135,6 +135,7 @@ FUNCTIONS: dict[str, Any] = {
     "relevel": relevel,
     "log": log,
     "sqrt": np.sqrt,
+    "exp10": lambda x: 10.0**x,  # formulaic's is x**10
     "c": lambda *values: list(values),
     **MARKS,
 }
