@@ -12,11 +12,13 @@ from scipy import sparse
 import fastlr
 from fastlr._batches.columns import READ_IN_PLACE
 from fastlr._data import Curvature
+from fastlr._data.local.coded import CodedColumns
 from fastlr._data.local.compress import compressed
 from fastlr._data.local.data import LocalData
 from fastlr._data.local.design import Design
 from fastlr._data.local.forms import FrameColumns
 from fastlr._data.local.gradients import gradients
+from fastlr._data.local.one_hot import as_categories
 from fastlr._data.local.prediction import MARGINS, predictions
 from fastlr._inputs import matrices, numbers
 from fastlr._kernels import ABSENT, Floats
@@ -24,7 +26,8 @@ from fastlr._models.families import BINARY, family_for
 from fastlr._results import messages
 from fastlr._solvers import plan
 from fastlr._solvers.copies import centred_for
-from fastlr._solvers.objective import Objective
+from fastlr._solvers.objective import ROUGH, Objective
+from fastlr._solvers.truncated.route import TruncatedNewton
 from fastlr._solvers.truncated.two_classes import TwoClasses
 
 _ROWS = 240
@@ -115,6 +118,11 @@ def _copies(form: Form) -> None:
         compressed(LocalData(_design(tall := np.zeros((2**20, 2)), form), tall[:, 0]), 1)
 
 
+def _one_hot(form: Form) -> None:
+    data = as_categories(LocalData(_design(_coded().X.toarray(), form), y))
+    TruncatedNewton(Objective(data, ridge := np.ones(data.width))).minimise(ridge, 0 * ridge[None], ROUGH)
+
+
 def _losses(form: Form) -> None:
     for rows in (np.arange(_ROWS), np.arange(50_000) % _ROWS):  # few, and enough to share between threads
         given = np.zeros(3), form(X[rows]), y[rows]
@@ -124,6 +132,10 @@ def _losses(form: Form) -> None:
 
 
 # The kernels that read only fastlr's own copies. For a new one, add a call that reaches it.
+
+
+def _coded() -> Design:
+    return CodedColumns([groups, groups // 2], [8, 4]).by_rows()
 
 
 def _threads() -> None:
@@ -165,9 +177,15 @@ def _for_each(step: Callable[[Any], None], forms: Sequence[Form | None]) -> list
     return [partial(step, form) for form in forms]
 
 
-_ANY_FIT = [*_for_each(_passes, _FORMS), *_for_each(_copies, _MATRICES), _estimators, _threads]
-_KINDS: dict[str, list[Callable[[], None]]] = {
-    "predict": [*_for_each(_predictions, _FORMS), _threads],
+_ANY_FIT: list[Callable[[], object]] = [
+    *_for_each(_passes, _FORMS),
+    *_for_each(_copies, _MATRICES),
+    *_for_each(_one_hot, _SPARSE),
+    _estimators,
+    _threads,
+]
+_KINDS: dict[str, list[Callable[[], object]]] = {
+    "predict": [*_for_each(_predictions, _FORMS), _coded, _threads],
     "fit": _ANY_FIT,
     "logit": [_logit, *_ANY_FIT],
     "many": [_many, _logit, *_ANY_FIT],

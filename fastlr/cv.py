@@ -52,7 +52,7 @@ class LogisticRegressionCV(LinearClassifier):
     ----------
     C_, alpha_, l1_ratio_ : float
         The choice, or with `refit=False` the mean of the folds' choices.
-    coef_, intercept_, classes_, n_iter_, converged_, has_offset_, n_features_in_, feature_names_in_
+    coef_, intercept_, terms_, levels_, classes_, n_iter_, converged_, has_offset_, n_features_in_, feature_names_in_
         As for `LogisticRegression`, fitted to all rows at that choice.
     l1_ratios_ : array of shape (ratios,)
     Cs_, alphas_ : arrays of shape (ratios, k)
@@ -180,7 +180,7 @@ class LogisticRegressionCV(LinearClassifier):
         names = self._checked_names(X)
         pairing.warn_of_order({"X": X, "y": y, "sample_weight": sample_weight, "offset": offset})
         offset = np.asarray(offset) if hasattr(offset, "iloc") else offset  # its index must not warn a second time
-        model = Candidate(self._offset(offset)).given(self.classes_, self.coef_, self.intercept_, names)
+        model = Candidate(self._offset(offset)).given(self.classes_, self.coef_, self.intercept_, names, self.levels_)
         with self._threads():
             return float(general_scorer(scoring, for_scorer)(model, X, y, **for_scorer))
 

@@ -18,7 +18,7 @@ class LogisticRegression(LinearClassifier):
     """Logistic regression for two classes, and softmax for more, fitted to the optimum on the columns as given.
 
     It minimises `sum(w * loss) + (r * |coef|_1 + (1 - r) * |coef|_2^2 / 2) / C`, where `r` is `l1_ratio`. The
-    intercept is never penalised.
+    intercept is never penalised. A frame's text and categorical columns get a coefficient for each level.
 
     Parameters
     ----------
@@ -48,7 +48,8 @@ class LogisticRegression(LinearClassifier):
     penalty : str or None
         `"l2"`, `"l1"` and `None` override `l1_ratio` or `C`. `"elasticnet"` and `"auto"` leave them as they are.
     penalty_factor : array of shape (p,) or None
-        Multiplies each column's penalty, as given. 0 leaves a column unpenalised, and `np.inf` leaves it out.
+        Multiplies each column's penalty, as given. 0 leaves a column unpenalised, and `np.inf` leaves it out. With
+        categories, it has a value for each column of X or for each of `terms_`, as do the bounds.
     bounds : (lower, upper) or None
         Limits on `coef_`. Each is None, a number, one number for each column, or an array shaped like `coef_`.
     n_jobs : int or None
@@ -62,6 +63,10 @@ class LogisticRegression(LinearClassifier):
     ----------
     coef_, intercept_ : arrays of shape (k, p) and (k,)
         `k` is 1 for two classes, and otherwise their number.
+    terms_ : array of shape (p,)
+        A name for each column of `coef_`, such as `age` or `city[Oslo]`.
+    levels_ : list or None
+        If X had categories, each column's sorted levels, with None last for a missing value. It is None for numbers.
     classes_ : array
         The sorted labels.
     n_iter_ : array of shape (1,)
@@ -73,7 +78,7 @@ class LogisticRegression(LinearClassifier):
     loss_curve_ : array
         The objective over `sum(w)`, after each step.
     n_features_in_ : int
-        The number of columns.
+        The number of columns of X, in which a category counts once.
     feature_names_in_ : array
         Present if X was a frame with text labels.
     """

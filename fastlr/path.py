@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastlr._estimators.paths import Paths, checked_Cs, checked_min_ratio
-from fastlr._inputs import features, matrices, numbers, pairing, penalties, reader
+from fastlr._inputs import features, numbers, pairing, penalties, reader
+from fastlr._inputs import levels as categories
 from fastlr._inputs.arguments import Options, Vectors
 from fastlr._kernels import Floats
 from fastlr._models.families import family_for
@@ -37,6 +38,8 @@ class LogisticPath:
         Present if X was a frame with text labels.
     has_offset : bool
         Whether the fits had an offset. If so, `predict_proba` needs one too, or `offset=0` if none is meant.
+    levels : list or None
+        As `LogisticRegression.levels_`.
     """
 
     Cs: Floats
@@ -48,6 +51,12 @@ class LogisticPath:
     n_iter: NDArray[np.int32]
     feature_names: list[str] | None
     has_offset: bool = False
+    levels: categories.Levels | None = None
+
+    @property
+    def terms(self) -> list[str]:
+        """A name for each of the `p` coefficients, such as `age` or `city[Oslo]`."""
+        return categories.terms(self.feature_names, self.levels or [None] * self.coef.shape[-1])
 
     @property
     def n_nonzero(self) -> NDArray[np.intp]:
@@ -60,11 +69,13 @@ class LogisticPath:
             raise ValueError(NEEDS_OFFSET)
         features.require_same_names(features.feature_names(X), self.feature_names, "the path")
         pairing.require_same_order({"X": X, "offset": offset})
-        family, design = family_for(self.classes.size), matrices.design(X)
+        family, design = family_for(self.classes.size), categories.design(X, self.levels, "the path")
         coef = self.coef.reshape(len(self.coef), family.outputs, -1)
         intercept = self.intercept.reshape(coef.shape[:2])
         offset = numbers.row_offsets(offset, design.n, family.outputs)
-        return predict(family, coef, intercept, design, offset, PROBABILITIES, self.feature_names, "the path")
+        return predict(
+            family, coef, intercept, design, offset, PROBABILITIES, self.feature_names, "the path", self.levels
+        )
 
     def __repr__(self) -> str:
         return (

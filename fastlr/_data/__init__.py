@@ -9,7 +9,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -97,6 +97,7 @@ class Block(NamedTuple):
     family: Family
 
 
+Result = TypeVar("Result")
 Measure = Callable[[Block], Floats]  # see `measures`
 
 
@@ -117,9 +118,15 @@ class Data(Values, Protocol):
     intercept: bool
     width: int
     shift: Floats | None
+    categorical: bool  # whether X is held as codes, so that it is known which columns are the levels of a category
 
     @property
     def totals(self) -> Totals: ...
+
+    def reduce(
+        self, ask: Callable[..., Result], merge: Callable[[Sequence[Result]], Result], floats: int = 0
+    ) -> Result:
+        """`ask(chunk)` for each chunk as a `LocalData`, merged in order. An answer holds about that many `floats`."""
 
     def evaluate(
         self,

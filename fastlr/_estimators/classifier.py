@@ -13,8 +13,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from fastlr import exceptions
-from fastlr._inputs import caller, features, labels, matrices, numbers, pairing, reader
+from fastlr._inputs import caller, features, labels, levels, numbers, pairing, reader
 from fastlr._inputs.arguments import Options, Vectors
+from fastlr._inputs.levels import Levels
 from fastlr._inputs.problem import Problem
 from fastlr._kernels import ABSENT, Floats
 from fastlr._machine import threads
@@ -23,6 +24,7 @@ from fastlr._results.predictor import LIKELIEST, LOG_PROBABILITIES, MARGINS, NEE
 
 if TYPE_CHECKING:
     from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import Pipeline
 
 _ALL_THREADS = nullcontext()
 _WITH_OFFSET = {"offset": True}
@@ -45,6 +47,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     n_jobs: int | None
     # A pickle from before these existed falls back on the values here.
     has_offset_ = False
+    levels_: Levels | None = None
     dual = False
     intercept_scaling = 1.0
 
@@ -52,6 +55,13 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     __metadata_request__fit = __metadata_request__score = __metadata_request__decision_function = _WITH_OFFSET
     __metadata_request__predict = __metadata_request__predict_proba = _WITH_OFFSET
     __metadata_request__predict_log_proba = _WITH_OFFSET
+
+    @property
+    def terms_(self) -> NDArray[np.object_]:
+        """A name for each column of `coef_`, such as `age` or `city[Oslo]`."""
+        check_is_fitted(self)
+        names = getattr(self, "feature_names_in_", None)
+        return np.array(levels.terms(names, self.levels_ or [None] * self.coef_.shape[-1]), object)
 
     def decision_function(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """The log-odds of the second class, with shape `(n,)`, or for more classes a score for each: `(n, classes)`."""
@@ -85,10 +95,11 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         """The (weighted) mean log loss, without the penalty."""
         return -self._mean(LinearClassifier._log_likelihoods, X, y, sample_weight, offset)
 
-    def to_sklearn(self) -> "LogisticRegression":
+    def to_sklearn(self) -> "LogisticRegression | Pipeline":
         """This fit as scikit-learn's own `LogisticRegression`, which predicts the same and needs no fastlr.
 
-        Use it to export the model to ONNX, MLflow or SQL. A fit with an offset is refused.
+        Use it to export the model to ONNX, MLflow or SQL. A fit with an offset is refused. One with categories gives a
+        `Pipeline` that begins with their `OneHotEncoder`.
         """
         from fastlr._results import export
 
@@ -96,6 +107,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         export.require_no_offset(self.has_offset_)
         model = export.unfitted(*self._penalty(), self.fit_intercept, self.class_weight)
         names = getattr(self, "feature_names_in_", None)
+        if self.levels_ is not None:
+            return export.pipeline(model, self.classes_, self._dense_coef(), self.intercept_, names, self.levels_)
         return export.fitted(model, self.classes_, self._dense_coef(), self.intercept_, names)
 
     def _penalty(self) -> tuple[float, float]:
@@ -141,7 +154,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         """A copy for Dask's workers, which a later fit will not change. It takes X's names without a second warning."""
         names, twin = self._checked_names(X), object.__new__(type(self))
         twin.coef_, twin.intercept_, twin.classes_ = map(np.array, (self._dense_coef(), self.intercept_, self.classes_))
-        twin.n_jobs = None
+        twin.n_jobs, twin.levels_ = None, self.levels_
         if names is not None:
             twin.feature_names_in_ = np.array(names, object)
         return twin
@@ -168,14 +181,15 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             return self._local_predictions(X, names, offset, kind)
 
     def _local_predictions(self, X: Any, names: list[str] | None, offset: Any, kind: int) -> Floats:
-        family, design, coef = family_for(len(self.classes_)), matrices.design(X), self.coef_
+        family, coef, known = family_for(len(self.classes_)), self.coef_, self.levels_
+        design = levels.design(X, known, type(self).__name__)
         coef = coef if type(coef) is np.ndarray else self._dense_coef()
         if coef.ndim != 2:
             raise ValueError(f"coef_ has shape {coef.shape}, but needs two dimensions: ({family.outputs}, p).")
         if offset is not None:
             pairing.warn_of_order({"X": X, "offset": offset})
         offset = ABSENT if offset is None else numbers.row_offsets(offset, design.n, family.outputs)
-        return predict(family, coef, self.intercept_, design, offset, kind, names, type(self).__name__)
+        return predict(family, coef, self.intercept_, design, offset, kind, names, type(self).__name__, known)
 
     def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any = None) -> Problem:
         """Read the arguments of `fit`."""
@@ -199,11 +213,12 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     def _adopt(self, problem: Problem, coef: Floats, intercept: Floats) -> None:
         """Become the model with these coefficients. Call it last, so that a failed fit changes nothing."""
         self.coef_, self.intercept_, self.has_offset_ = coef, intercept, problem.has_offset
-        self.classes_, self.n_features_in_ = problem.response.classes, problem.data.n_columns
-        if problem.names is None:
+        self.classes_, (names, self.levels_) = problem.response.classes, problem.features
+        self.n_features_in_ = problem.data.n_columns if self.levels_ is None else len(self.levels_)
+        if names is None:
             self.__dict__.pop("feature_names_in_", None)
         else:
-            self.feature_names_in_ = np.array(problem.names, object)
+            self.feature_names_in_ = np.array(names, object)
 
     def _threads(self) -> AbstractContextManager[None]:
         """Limit the threads to `n_jobs`, as joblib reads it: -1 is every thread, and -2 all but one."""

@@ -16,6 +16,7 @@ from fastlr._data.local.design import Design
 from fastlr._estimators.classifier import LinearClassifier
 from fastlr._estimators.folds import Rows
 from fastlr._inputs import numbers
+from fastlr._inputs.levels import Levels
 from fastlr._kernels import ABSENT, Floats
 from fastlr._models.families import family_for
 from fastlr._results.predictor import LIKELIEST, LOG_PROBABILITIES, predict
@@ -129,8 +130,11 @@ class Candidate(LinearClassifier):
     def __init__(self, offset: Any = None) -> None:
         self.offset = offset
 
-    def given(self, classes: NDArray[Any], coef: Floats, intercept: Floats, names: Any = None) -> "Candidate":
-        self.classes_, self.coef_, self.intercept_, self.n_features_in_ = classes, coef, intercept, coef.shape[1]
+    def given(
+        self, classes: NDArray[Any], coef: Floats, intercept: Floats, names: Any = None, levels: Levels | None = None
+    ) -> "Candidate":
+        self.classes_, self.coef_, self.intercept_, self.levels_ = classes, coef, intercept, levels
+        self.n_features_in_ = coef.shape[1] if levels is None else len(levels)
         if names is not None:
             self.feature_names_in_ = np.array(names, object)
         return self

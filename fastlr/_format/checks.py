@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastlr._inputs.levels import sizes
 from fastlr._models.families import family_for
 
 
@@ -31,6 +32,17 @@ def _profiles(result: Any, *shape: int) -> None:
         _array("profile_limits", limits, *shape, 2)
 
 
+def _columns(levels: Any, features: int) -> int:
+    """How many coefficients so many features have, given their levels."""
+    if levels is None:
+        return features
+    if len(levels) != features or not all(
+        own is None or _array("levels", own, None, floats=False)[0] for own in levels
+    ):
+        raise ValueError("the levels do not suit the features")
+    return sum(sizes(levels))
+
+
 def classifier(model: Any) -> None:
     if not hasattr(model, "coef_"):
         raise ValueError("the model is not fitted")
@@ -38,7 +50,7 @@ def classifier(model: Any) -> None:
     if classes < 2 or not isinstance(features, int | np.integer):
         raise ValueError(f"the model has {classes} classes and {features!r} features")
     coef = model.coef_.toarray() if hasattr(model.coef_, "toarray") else model.coef_  # after `sparsify`
-    outputs, _ = _array("coef_", coef, family_for(classes).outputs, int(features))
+    outputs, _ = _array("coef_", coef, family_for(classes).outputs, _columns(model.levels_, int(features)))
     _attribute(model, "intercept_", outputs)
     _optional(model, "feature_names_in_", int(features), floats=False)
 
@@ -50,8 +62,9 @@ def path(fits: Any) -> None:
     _attribute(fits, "intercept", *leading)
     _attribute(fits, "converged", count, floats=False)
     _attribute(fits, "n_iter", count, floats=False)
-    if fits.feature_names is not None and len(fits.feature_names) != columns:
-        raise ValueError(f"the path has {len(fits.feature_names)} names for {columns} columns")
+    named = fits.levels if fits.feature_names is None else fits.feature_names
+    if named is not None and _columns(fits.levels, len(named)) != columns:
+        raise ValueError(f"the path has {len(named)} names for {columns} columns")
 
 
 def cross_validated(model: Any) -> None:

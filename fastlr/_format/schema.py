@@ -89,7 +89,7 @@ MODELS = {
     ),
     "LogisticPath": Kind(
         "fastlr:LogisticPath",
-        "Cs coef intercept classes l1_ratio converged n_iter feature_names has_offset",
+        "Cs coef intercept classes l1_ratio converged n_iter feature_names has_offset levels",
         checks.path,
     ),
     "LogitResult": Kind(

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlr._data.local.coded import CodedColumns
 from fastlr._data.local.design import Design
+from fastlr._data.local.forms import TABLE_ELEMENTS
 from fastlr._inputs import columns, matrices
 from fastlr._inputs.columns import Categories, Frame
 from fastlr._kernels import ABSENT, Floats
@@ -125,9 +127,19 @@ class Coding:
         sizes = [math.prod(self.variables[v].size(reduced) for v, reduced in term) for term in self.terms]
         return list(itertools.starmap(range, itertools.pairwise(itertools.accumulate(sizes, initial=0))))
 
-    def matrix(self, values: Sequence[Values], rows: int) -> Any:
-        """The design, dense or CSR, for each variable's values."""
-        return assembled(self.slots(values, zip(self.terms, self.spans(), strict=True)), rows, len(self.names))
+    def layout(self, values: Sequence[Values], rows: int) -> Design:
+        """The design for each variable's values. A large, sparse one is held as codes, unless a level has a slope."""
+        by_term = [(self.slots(values, [term]), term[1]) for term in zip(self.terms, self.spans(), strict=True)]
+        slots = [slot for own, _ in by_term for slot in own]
+        is_large = len(self.names) > _SPARSE_FROM * len(slots) and rows * len(slots) > TABLE_ELEMENTS
+        if not (is_large and all(_has_codes(own) for own, _ in by_term)):
+            return Design(assembled(slots, rows, len(self.names)))
+        variables = [
+            (np.array(x), 0) if isinstance(at, int) else (np.where(x, at - span.start, -1), len(span))
+            for own, span in by_term
+            for at, x in own
+        ]
+        return CodedColumns(*zip(*variables, strict=True))
 
     def slots(self, values: Sequence[Values], terms: Iterable[tuple[list[tuple[int, bool]], range]]) -> Slots:
         """What each row holds in the columns of some terms, which come with their spans."""
@@ -171,7 +183,7 @@ class Coding:
             values = list(map(_with_stand_ins, values))
         parts = values[len(self.variables) :]
         offset = np.sum(parts, axis=0) if parts else ABSENT
-        return Design(self.matrix(values, rows)), offset, incomplete if incomplete.any() else None
+        return self.layout(values, rows), offset, incomplete if incomplete.any() else None
 
     def _as_given(self, X: Any) -> Design:
         """The design of an X that has a column for each of the model's, so that nothing needs coding."""
@@ -228,6 +240,12 @@ def assembled(slots: Slots, rows: int, n_columns: int) -> Any:
     stored = sparse.csr_array(parts, (rows, n_columns))
     stored.eliminate_zeros()
     return stored
+
+
+def _has_codes(slots: Slots) -> bool:
+    """Whether a term's slots are plain columns, or else one slot that holds a 1 or nothing."""
+    (at, value), *others = slots
+    return isinstance(at, int) or (not others and bool(np.all((value == 0) | (value == 1))))
 
 
 def _with_stand_ins(values: Values) -> Values:

@@ -141,40 +141,83 @@ def is_dated(column: Any, name: str) -> bool:
     return isinstance(first, datetime.date | datetime.timedelta | np.datetime64 | np.timedelta64)
 
 
+def labelled(X: Any) -> list[tuple[Any, Any]]:
+    """The label and the values of each column of a frame or an array. The labels need not differ."""
+    pairs = enumerate(X.T) if isinstance(X, np.ndarray) else X.items() if hasattr(X, "iloc") else Frame(X).items()
+    return [(label, _series(column, f"Column {label!r} of X")) for label, column in pairs]
+
+
+def is_category(column: Any) -> bool:
+    """Whether a `labelled` column holds text or has a categorical type. Objects that convert to floats are numbers."""
+    if _is_narwhals(column):
+        return column.dtype in (_narwhals().String, _narwhals().Categorical, _narwhals().Enum)
+    if column.dtype != object:
+        return has_order(column) or column.dtype.type is str
+    values = np.asarray(column)
+    try:
+        for some in (values[:100], values):
+            numbers.real_array(some, "X")
+    except (TypeError, ValueError):
+        return any(isinstance(value, str) for value in values)
+    return False
+
+
 def categories(column: Any, name: str) -> Categories:
     """Any column's distinct values: in its own order if it has one, and otherwise sorted."""
     column = _series(column, name)
-    ordered = has_order(column)
-    if isinstance(column, np.ndarray) or (_kind(column) in "fM" if _is_narwhals(column) else _holds_integers(column)):
+    levels, codes = factorized(column, name)
+    if not (has_order(column) or _sorts_as_array(column)):
+        levels, ranks = labels.distinct(np.fromiter(levels.tolist(), object), name)
+        codes = np.append(ranks, -1)[codes]
+    values = levels.tolist() if levels.dtype.kind in "biu" else list(map(_plain, levels.tolist()))
+    return Categories(values, codes.astype(np.intp, copy=False))
+
+
+def factorized(column: Any, name: str) -> tuple[Any, NDArray[Any]]:
+    """A series' or an array's distinct values, and each row's number among them or -1 if it is missing.
+
+    The values are an array or a pandas index, and include all that an ordered type lists. The numbers come from the
+    column's own library, which holds them already or hashes text quickly.
+    """
+    if _sorts_as_array(column):
         if (column := np.asarray(column)).ndim != 1:
             raise ValueError(f"{name} must have one value for each row, but has shape {column.shape}.")
         levels, codes = labels.distinct(column, name)
         if levels.size and labels.is_missing(levels[-1]):
-            levels, codes = levels[:-1], np.where(codes == levels.size - 1, -1, codes)
-        return Categories(levels.tolist() if column.dtype.kind in "biuU" else list(map(_plain, levels.tolist())), codes)
-    levels, codes = _factorized(column, ordered)
-    if not ordered:
-        levels, ranks = labels.distinct(np.fromiter(levels, object), name)
-        codes = np.append(ranks, -1)[codes]
-    return Categories(list(map(_plain, levels)), codes)
-
-
-def _holds_integers(column: Any) -> bool:
-    return isinstance(column.dtype, np.dtype) and column.dtype.kind in "biu"
-
-
-def _factorized(column: Any, ordered: bool) -> tuple[Any, Indices]:
-    """A series' distinct values and each row's number among them, from its own library, which hashes text quickly."""
+            return levels[:-1], np.where(codes == levels.size - 1, -1, codes)
+        return levels, codes
     if _is_narwhals(column):
-        levels = list(column.dtype.categories) if ordered else column.drop_nulls().unique().to_list()
-        column = column.cast(_narwhals().String) if levels and isinstance(levels[0], str) else column
-        codes = column.replace_strict(levels, range(len(levels)), return_dtype=_narwhals().Int64).fill_null(-1)
-    elif ordered:
-        levels, codes = column.array.categories.tolist(), column.array.codes
+        return _narwhals_factorized(column)
+    return (column.array.categories, column.array.codes) if has_order(column) else column.factorize()[::-1]
+
+
+def _sorts_as_array(column: Any) -> bool:
+    if _is_narwhals(column):
+        return _kind(column) in "fM"
+    return isinstance(column, np.ndarray) or (isinstance(column.dtype, np.dtype) and column.dtype.kind in "biu")
+
+
+def _narwhals_factorized(column: Any) -> tuple[NDArray[Any], NDArray[Any]]:
+    narwhals, native = _narwhals(), column.to_native()
+    if column.null_count() == len(column) and not has_order(column):
+        return np.empty(0, object), np.full(len(column), -1, np.int8)
+    if has_order(column) and hasattr(native, "to_physical"):
+        levels, codes = list(column.dtype.categories), _physical(native)
+    elif column.dtype == narwhals.Categorical and hasattr(native, "to_physical"):  # its codes are shared with others
+        found = native.drop_nulls().unique()
+        places = np.full(_physical(found).max(initial=0) + 2, -1, np.int32)
+        places[_physical(found)] = np.arange(len(found))
+        levels, codes = found.to_list(), places[_physical(native)]
     else:
-        codes, found = column.factorize()
-        levels = found.tolist()
-    return levels, np.asarray(codes, np.intp)
+        levels = list(column.dtype.categories) if has_order(column) else column.drop_nulls().unique().to_list()
+        column = column.cast(narwhals.String) if levels and isinstance(levels[0], str) else column
+        codes = column.replace_strict(levels, range(len(levels)), return_dtype=narwhals.Int32).fill_null(-1)
+    return np.fromiter(levels, object), np.asarray(codes)
+
+
+def _physical(column: Any) -> NDArray[np.int32]:
+    """The codes of a Polars categorical, with -1 where it is null."""
+    return np.asarray(column.to_physical().cast(int).fill_null(-1), np.int32)
 
 
 def as_levels(y: Any) -> Any:

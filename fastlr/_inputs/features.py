@@ -1,9 +1,17 @@
-"""Whether X at prediction has the columns that a model was fitted on. The wording is scikit-learn's."""
+"""The columns that a classifier was fitted on, and whether new rows have them. The wording is scikit-learn's."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastlr._inputs import caller
+from fastlr._inputs.levels import Levels
 from fastlr._inputs.matrices import column_names
+
+
+class Features(NamedTuple):
+    """The columns of X as the user gave it, before any category became a column for each of its levels."""
+
+    names: list[Any] | None
+    levels: Levels | None = None
 
 
 def feature_names(X: Any) -> list[str] | None:

@@ -1,4 +1,4 @@
-"""Data frames whose columns are all numbers."""
+"""Data frames whose columns are all numbers, and such columns of other frames."""
 
 import sys
 from typing import Any
@@ -49,7 +49,7 @@ def _pandas_values(frame: Any, name: str) -> Any:
         return frame.to_numpy(None if len(kinds) == 1 else np.float64)
     if len(frame) < _LONG and all(dtype.kind in "biuf" for dtype in kinds):
         return frame.to_numpy(np.float64, na_value=np.nan)
-    return [_pandas_column(column, label, name) for label, column in frame.items()]
+    return [numeric_column(column, label, name) for label, column in frame.items()]
 
 
 def _is_one_block(frame: Any) -> bool:
@@ -58,7 +58,15 @@ def _is_one_block(frame: Any) -> bool:
     return bool(np.may_share_memory(first.to_numpy(), first.to_numpy()))
 
 
-def _pandas_column(column: Any, label: Any, name: str) -> NDArray[Any]:
+def numeric_column(column: Any, label: Any, name: str) -> NDArray[Any]:
+    """A pandas series, a narwhals one or an array as an array of numbers, which is a view if it can be."""
+    if hasattr(column, "to_native"):
+        import narwhals
+
+        if not (column.dtype.is_numeric() or column.dtype == narwhals.Boolean):
+            raise _not_numeric(name, label, column.dtype)
+        beyond_numpy = column.dtype in (narwhals.Decimal, narwhals.Int128, narwhals.UInt128)
+        return real_array((column.cast(narwhals.Float64) if beyond_numpy else column).to_numpy(), name)
     dtype = column.dtype
     if dtype.kind in "biuf":
         return np.asarray(column) if isinstance(dtype, np.dtype) else column.to_numpy(np.float64, na_value=np.nan)
@@ -72,13 +80,7 @@ def _other_values(frame: Any, name: str) -> Any:
     alike = len(kinds) == 1 and hasattr(frame, "to_numpy") and "Int128" not in str(kinds)
     if alike and len(frame) < _LONG and (array := frame.to_numpy()).dtype.kind in "biuf":
         return array  # even reading the schema takes longer than a small fit
-    import narwhals
-
-    if stray := _first_stray(frame):
-        raise _not_numeric(name, *stray)
-    columns = as_narwhals(frame).iter_columns()
-    beyond_numpy = (narwhals.Decimal, narwhals.Int128, narwhals.UInt128)
-    found = [real_array((x.cast(narwhals.Float64) if x.dtype in beyond_numpy else x).to_numpy(), name) for x in columns]
+    found = [numeric_column(column, column.name, name) for column in as_narwhals(frame).iter_columns()]
     return found or np.empty((len(frame), 0))
 
 

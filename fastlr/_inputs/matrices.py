@@ -7,13 +7,11 @@ import numpy as np
 
 from fastlr._data import Values
 from fastlr._data.local.design import Design
-from fastlr._data.local.forms import FrameColumns
+from fastlr._data.local.forms import TABLE_ELEMENTS, FrameColumns
 from fastlr._inputs import frames
 from fastlr._inputs.compressed import sparse_design
 from fastlr._inputs.errors import RowError
 from fastlr._inputs.numbers import is_sparse, real_array, require_in_memory, spelled
-
-_TABLE_ELEMENTS = 2**17  # fewer are gathered into an array, which spares compiling kernels for a frame's columns
 
 
 def design(X: Any, name: str = "X") -> Design:
@@ -23,7 +21,7 @@ def design(X: Any, name: str = "X") -> Design:
         frames.require_eager(X)
         if hasattr(X, "columns") and isinstance(X := frames.values(X, name), list):
             require_matrix((len(X[0]), len(X)), name)
-            return FrameColumns(X) if len(X) * len(X[0]) > _TABLE_ELEMENTS else Design(np.array(X, np.float64).T)
+            return FrameColumns(X) if len(X) * len(X[0]) > TABLE_ELEMENTS else Design(np.array(X, np.float64).T)
         if is_sparse(X):
             require_matrix(X.shape, name)
             return sparse_design(X, name)

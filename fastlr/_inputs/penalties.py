@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fastlr._data import Data, NotFiniteError
 from fastlr._data.local.data import LocalData
-from fastlr._inputs import numbers
+from fastlr._inputs import levels, numbers
 from fastlr._inputs.problem import Problem
 from fastlr._kernels import Floats
 from fastlr._models.families import family_for
@@ -74,7 +74,9 @@ def read(problem: Problem, penalty_factor: Any, bounds: Any) -> Regulariser:
     limits: Any = (-math.inf, math.inf) if bounds is None else _bounds(problem, bounds)
     if penalty_factor is None:
         return Regulariser(1.0, *limits)
-    factors = numbers.vector(_by_name(penalty_factor, problem), "penalty_factor", problem.data.n_columns, "column of X")
+    factors = numbers.vector(
+        _by_term(penalty_factor, problem), "penalty_factor", problem.data.n_columns, _each(problem)
+    )
     advice, kept = "Penalty factors must not be negative: use 0 to leave a column unpenalised.", factors != math.inf
     numbers.require_within(np.where(kept, factors, 0), "penalty_factor", math.inf, advice)
     if kept.all():
@@ -96,9 +98,23 @@ def _name(problem: Problem, column: int) -> str:
     return str(column) if problem.names is None else repr(problem.names[column])
 
 
-def _by_name(value: Any, problem: Problem) -> Any:
-    """A series that is indexed by the columns' names, in their order. Anything else is returned as it is."""
-    names = problem.names
+def _each(problem: Problem) -> str:
+    """What an argument needs one value for, in an error."""
+    known = problem.features.levels
+    return "column of X" if known is None else f"term, or else {len(known)}, one for each column of X"
+
+
+def _by_term(value: Any, problem: Problem) -> Any:
+    """Values in the order of the coefficients. One for a category serves all its levels."""
+    names, known = problem.features
+    value = _in_order(_in_order(value, problem.names), None if known is None else names)
+    if known is None or (array := np.asarray(value, object)).shape[-1:] != (len(known),):
+        return value
+    return array.repeat(levels.sizes(known), axis=-1).tolist()
+
+
+def _in_order(value: Any, names: list[Any] | None) -> Any:
+    """A series that is indexed by these names, in their order. Anything else is returned as it is."""
     if names is not None and hasattr(value, "iloc") and value.ndim == 1 and set(value.index) == set(names):
         return value.loc[names] if value.index.is_unique else value
     return value
@@ -118,8 +134,9 @@ def _bounds(problem: Problem, bounds: Any) -> tuple[Floats, Floats]:
             "for each column, pass tuple(zip(*pairs))."
         )
     coef_shape = (family_for(problem.response.classes.size).outputs, problem.data.n_columns)
-    lower, upper = (_by_name(side, problem) for side in bounds)
-    lower, upper = _side(lower, "lower", -math.inf, coef_shape), _side(upper, "upper", math.inf, coef_shape)
+    lower, upper = (_by_term(side, problem) for side in bounds)
+    lower = _side(lower, "lower", -math.inf, coef_shape, _each(problem))
+    upper = _side(upper, "upper", math.inf, coef_shape, _each(problem))
     for row, column in np.argwhere((lower > upper) | (lower == math.inf) | (upper == -math.inf))[:1]:
         name = _name(problem, column)
         raise ValueError(
@@ -129,14 +146,14 @@ def _bounds(problem: Problem, bounds: Any) -> tuple[Floats, Floats]:
     return lower[problem.fitted_classes], upper[problem.fitted_classes]
 
 
-def _side(value: Any, side: str, open_end: float, coef_shape: tuple[int, int]) -> Floats:
+def _side(value: Any, side: str, open_end: float, coef_shape: tuple[int, int], each: str) -> Floats:
     if value is None or isinstance(value, list | tuple):
         value = open_end if value is None else [open_end if item is None else item for item in value]
     array = numbers.real_array(value, f"The {side} side of bounds").astype(np.float64)
     if array.shape not in ((), (1,), coef_shape[1:], coef_shape):
         raise ValueError(
             f"The {side} side of bounds has shape {array.shape}, but needs one number, {coef_shape[1]} (one for each "
-            f"column of X), or the shape of coef_, {coef_shape}. The intercept has no bounds."
+            f"{each}), or the shape of coef_, {coef_shape}. The intercept has no bounds."
         )
     if np.isnan(array).any():
         raise ValueError(f"The {side} side of bounds contains NaN. Use {open_end} for no bound.")

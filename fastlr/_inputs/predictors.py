@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from fastlr._data.local.design import Design
 from fastlr._data.local.forms import FrameColumns, SparseColumns
-from fastlr._inputs import columns, features, matrices, numbers
+from fastlr._inputs import columns, features, levels, matrices, numbers
 from fastlr._inputs.arguments import Options, Vectors
 from fastlr._inputs.coding import Coding, Variable, same_length
 from fastlr._inputs.columns import Categories, Frame
+from fastlr._inputs.features import Features
 
 _COPIED_ELEMENTS = 2**17  # so few take a small share of the fit to copy
 
@@ -23,9 +24,12 @@ class Predictors(NamedTuple):
     names: list[str] | None = None
     coding: Coding | None = None
     borrowed: bool = False
+    with_levels: Features | None = None
 
     def copied_if_small(self) -> "Predictors":
         """These predictors with their own copy of X if that is cheap, since a result may read it again later."""
+        if self.design.categorical:  # a coding gives it arrays of its own
+            return self._replace(borrowed=False)
         design, X = self.design, self.design.X
         if not isinstance(design, FrameColumns | SparseColumns):  # their X is a copy already
             if design.stored > _COPIED_ELEMENTS:
@@ -35,10 +39,15 @@ class Predictors(NamedTuple):
 
 
 def read(X: Any, given: Vectors, options: Options) -> Predictors:
-    """Read an X that is in memory. Except in a classifier, a vector is one column, and a frame may hold categories."""
+    """Read an X that is in memory. A frame may hold categories. Except in a classifier, a vector is one column."""
     plain = type(X) is np.ndarray
     if options.classifier:
-        return Predictors(matrices.design(X), None if plain else features.feature_names(X), None, True)
+        if plain:
+            return Predictors(matrices.design(X), None, None, True)
+        (design, found), names = levels.read(X), features.feature_names(X)
+        if found is None:
+            return Predictors(design, names, None, True)
+        return Predictors(design, levels.terms(names, found), None, True, Features(names, found))
     if not plain and columns.is_frame(X := X.to_frame() if hasattr(X, "to_frame") else X):
         design, coding = _from_frame(Frame(X), given, options.intercept)
         return Predictors(design, coding.names if coding.variables else None, coding, True)
@@ -71,7 +80,7 @@ def _from_frame(frame: Frame, given: Vectors, intercept: bool) -> tuple[Design, 
             raise ValueError(f"Column {name!r} of X must have one value for each row, but has shape {own.shape}.")
         variables.append(Variable(str(name), name, own.levels if isinstance(own, Categories) else None))
     coding = Coding.of(variables, [[v] for v in range(len(frame))], intercept)
-    return Design(coding.matrix(values, rows)), coding
+    return coding.layout(values, rows), coding
 
 
 def weightless(weights: Any, trials: Any) -> NDArray[np.bool_] | None:

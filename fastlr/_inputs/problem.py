@@ -7,6 +7,7 @@ from fastlr._data import Data
 from fastlr._data.local.data import LocalData
 from fastlr._inputs.clusters import Clusters
 from fastlr._inputs.coding import Coding
+from fastlr._inputs.features import Features
 from fastlr._inputs.labels import Labels
 from fastlr._kernels import ABSENT, Floats
 
@@ -45,7 +46,7 @@ class Problem:
     data: Data
     response: Response
     names: list[Any] | None = None  # of the columns, if the user gave them any
-    coding: Coding | None = None  # how to code new rows. A classifier has none, as it takes only numbers.
+    coding: Coding | None = None  # how to code new rows. A classifier has `features` instead.
     has_offset: bool = False
     trials: Any = field(default_factory=lambda: ABSENT)  # each row's, held where the rows are
     present: Any = None  # a mask of the classes that are in the fit, if some were left out for having no weight
@@ -53,6 +54,12 @@ class Problem:
     clusters: Clusters | None = None
     groups: Any = None  # each row's cell (see `clusters.py`), as `Data.sum_groups` takes it
     group_numbers: Any = None  # and as `Data.sum_blocks` does, which differs on Dask
+    with_levels: Features | None = None  # a classifier's, if some are categories. The `names` are then its terms.
+
+    @property
+    def features(self) -> Features:
+        """The columns of a classifier's X."""
+        return self.with_levels or Features(self.names)
 
     @property
     def local(self) -> LocalData:

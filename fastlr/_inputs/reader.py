@@ -85,6 +85,7 @@ def with_vectors(X: Predictors, given: Vectors, options: Options, groups_name: s
     if not has_offset and options.class_weight is None:  # then the tally saves summing the rows again
         data.totals = Totals(tally.rows, response.totals, np.zeros(recode.family.outputs))
     problem = Problem(data, response, X.names, X.coding, has_offset, outcome.trials, recode.present, X.borrowed)
+    problem.with_levels = X.with_levels
     if given.groups is not None or given.strata is not None:
         found = clusters.read(clusters.named(given.groups, given.strata, groups_name), n)
         strata = None if given.strata is None else np.array(found[-1].levels, object)

@@ -25,8 +25,11 @@ class Csr(NamedTuple):
 
 
 class Frame(NamedTuple):
-    addresses: NDArray[np.int64]  # of the columns, each of which has its own memory
+    """Variables that each have their own memory. One of numbers is a column of X, and a category is one a level."""
+
+    addresses: NDArray[np.int64]
     kinds: NDArray[np.int64]  # the places of their dtypes in `tables.TYPES`
+    levels: NDArray[np.int64]  # 0 for numbers. A category holds each row's level as a code, or -1 for none.
     n_columns: int
 
 

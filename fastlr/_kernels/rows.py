@@ -1,7 +1,8 @@
 """All that differs between row-major, column-major, sparse and data frame X, so that each loss is written once.
 
 Each operation takes a block of `count` rows from `start`, and sees `X - shift`; a shift of `None` is no shift. Sparse
-X subtracts it from stored entries only. Vectors over the block's rows are padded to whole lanes.
+X subtracts it from stored entries only, and a category's levels have none. Vectors over the block's rows are padded to
+whole lanes.
 
 The dense loops leave a short end to a statement of its own. A branch within the loop would make it spill registers.
 """
@@ -12,7 +13,7 @@ from typing import Any
 from numba import types, uint64
 
 from fastlr._kernels import Csr, Floats, Frame, Matrix
-from fastlr._kernels.tables import address_of, float_address
+from fastlr._kernels.tables import add_to_levels, address_of, float_address, look_up_levels
 from fastlr._machine.addresses import floats_at
 from fastlr._machine.jit import Function, chosen_by_type, inner
 from fastlr._machine.lanes import (
@@ -293,37 +294,52 @@ def _sparse_pack(X: Matrix, shift: Floats, start: int, count: int, factors: Floa
             tile[indices[k], at + i] += (data[k] - item(shift, indices[k])) * factors[i]
 
 
-# A frame: a column at a time, each of which has its own memory.
+# A frame: a variable at a time, each of which has its own memory. Variable `v` begins at column `j`.
 
 
 def _frame_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, last_use: bool, out: Floats) -> None:
-    buffer, p = scratch(), X.n_columns
-    for j in range(p):
-        x = floats_at(float_address(X, j, start, buffer[:count]))
-        ahead = floats_at(address_of(X, (j + 3) % p, start + (j + 3) // p * count))
-        centre, factor = item(shift, j), item(coef, j)
-        for i in range(0, count, WIDTH):
-            prefetch(ahead, i)
-            store(out, i, WIDTH, load(out, i, WIDTH) + (load(x, i, count - i) - centre) * factor)
+    buffer, variables, j = scratch(), X.levels.size, 0
+    for v in range(variables):
+        if X.levels[v]:
+            look_up_levels(X, v, start, count, j, coef, out)
+        else:
+            x = floats_at(float_address(X, v, start, buffer[:count]))
+            ahead = floats_at(address_of(X, (v + 3) % variables, start + (v + 3) // variables * count))
+            centre, factor = item(shift, j), item(coef, j)
+            for i in range(0, count, WIDTH):
+                prefetch(ahead, i)
+                store(out, i, WIDTH, load(out, i, WIDTH) + (load(x, i, count - i) - centre) * factor)
+        j += max(X.levels[v], 1)
 
 
 def _frame_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, form: int, out: Floats) -> None:
-    buffer = scratch()
-    for j in range(X.n_columns):
-        x, even, odd = floats_at(float_address(X, j, start, buffer[:count])), splat(0.0), splat(0.0)
-        for i in range(0, count, WIDTH):
-            value, factor = load(x, i, count - i) - item(shift, j), load(factors, i, WIDTH)
-            even, odd = odd, even + _term(value, factor, form)
-        out[j] += total(even + odd)
+    buffer, j = scratch(), 0
+    for v in range(X.levels.size):
+        if X.levels[v]:  # a one is the same in every form
+            add_to_levels(X, v, start, count, j, factors, out)
+        else:
+            x, even, odd = floats_at(float_address(X, v, start, buffer[:count])), splat(0.0), splat(0.0)
+            for i in range(0, count, WIDTH):
+                value, factor = load(x, i, count - i) - item(shift, j), load(factors, i, WIDTH)
+                even, odd = odd, even + _term(value, factor, form)
+            out[j] += total(even + odd)
+        j += max(X.levels[v], 1)
 
 
 def _frame_pack(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, tile: Floats, at: int) -> None:
-    buffer = scratch()
-    for j in range(X.n_columns):
-        x = floats_at(float_address(X, j, start, buffer[:count]))
-        for i in range(0, count, WIDTH):
-            value = load(x, i, count - i) - item(shift, j)
-            store(tile, j * tile.shape[1] + at + i, WIDTH, value * load(factors, i, WIDTH))
+    buffer, j = scratch(), 0
+    for v in range(X.levels.size):
+        x = floats_at(float_address(X, v, start, buffer[:count]))
+        if X.levels[v]:
+            for level in range(X.levels[v]):
+                for i in range(0, count, WIDTH):
+                    value = where(load(x, i, count - i) == float(level), load(factors, i, WIDTH), 0.0)
+                    store(tile, (j + level) * tile.shape[1] + at + i, WIDTH, value)
+        else:
+            for i in range(0, count, WIDTH):
+                value = load(x, i, count - i) - item(shift, j)
+                store(tile, j * tile.shape[1] + at + i, WIDTH, value * load(factors, i, WIDTH))
+        j += max(X.levels[v], 1)
 
 
 @by_layout(lambda X: X.shape[1], lambda X: X.shape[1], lambda X: X.n_columns, lambda X: X.n_columns)

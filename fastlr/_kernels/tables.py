@@ -1,13 +1,14 @@
-"""Reading the columns of a `Frame`, each of which has its own memory and its own dtype."""
+"""Reading the variables of a `Frame`, each of which has its own memory and its own dtype."""
 
 from typing import Any
 
 import numpy as np
-from numba import int64
+from numba import int64, uint64
 
 from fastlr._kernels import Floats, Matrix
 from fastlr._machine.addresses import element
 from fastlr._machine.jit import inner, kernel, subroutine
+from fastlr._machine.lanes import item
 
 TYPES = list(map(np.dtype, ("f8", "i8", "f4", "i4", "i2", "i1", "u1", "?")))  # in the order of the branches below
 _SIZES = tuple(each.itemsize for each in TYPES)
@@ -51,6 +52,44 @@ def float_address(X: Matrix, j: int, top: int, buffer: Floats) -> Any:
 @inner
 def address_of(X: Matrix, j: int, row: int) -> int:
     return X.addresses[j] + row * _SIZES[X.kinds[j]]
+
+
+@inner
+def _look_up(address: int, kind: Any, top: int, count: int, first: int, coef: Floats, out: Floats) -> None:
+    for i in range(count):
+        code = element(address, kind, top + i)
+        if code >= 0:
+            out[uint64(i)] += item(coef, first + code)
+
+
+@subroutine
+def look_up_levels(X: Matrix, v: int, top: int, count: int, first: int, coef: Floats, out: Floats) -> None:
+    """Add to `out` the coefficient of each row's level, in a category whose columns begin at `first`."""
+    if X.kinds[v] == 3:
+        _look_up(X.addresses[v], np.int32, top, count, first, coef, out)
+    elif X.kinds[v] == 4:
+        _look_up(X.addresses[v], np.int16, top, count, first, coef, out)
+    else:
+        _look_up(X.addresses[v], np.int8, top, count, first, coef, out)
+
+
+@inner
+def _tally(address: int, kind: Any, top: int, count: int, first: int, factors: Floats, out: Floats) -> None:
+    for i in range(count):
+        code = element(address, kind, top + i)
+        if code >= 0:
+            out[uint64(first + code)] += item(factors, i)
+
+
+@subroutine
+def add_to_levels(X: Matrix, v: int, top: int, count: int, first: int, factors: Floats, out: Floats) -> None:
+    """Add each row's factor to `out` at its level, in a category whose columns begin at `first`."""
+    if X.kinds[v] == 3:
+        _tally(X.addresses[v], np.int32, top, count, first, factors, out)
+    elif X.kinds[v] == 4:
+        _tally(X.addresses[v], np.int16, top, count, first, factors, out)
+    else:
+        _tally(X.addresses[v], np.int8, top, count, first, factors, out)
 
 
 @kernel

@@ -1,16 +1,21 @@
 """A fitted model as scikit-learn's own `LogisticRegression`, which other libraries know how to export."""
 
+import importlib.util
 from collections.abc import Sequence
 from numbers import Number
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.compose import ColumnTransformer
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 from fastlr._inputs import numbers
 from fastlr._inputs.coding import Coding
 from fastlr._inputs.errors import listed
+from fastlr._inputs.levels import Levels, sizes
 from fastlr._kernels import Floats
 
 if TYPE_CHECKING:
@@ -37,6 +42,37 @@ def fitted(
     if names is not None:
         model.feature_names_in_ = np.array(names, object)
     return model
+
+
+def pipeline(
+    model: LogisticRegression,
+    classes: NDArray[Any],
+    coef: Floats,
+    intercept: Floats,
+    names: Sequence[str] | None,
+    levels: Levels,
+) -> Pipeline:
+    """The `fitted` model behind an encoder of these levels. Its columns are the levels, and then the numbers."""
+    labels, firsts = list(range(len(levels)) if names is None else names), np.cumsum([0, *sizes(levels)])
+    coded = {j: _encoder_levels(own) for j, own in enumerate(levels) if own is not None}
+    numeric = [j for j in range(len(levels)) if j not in coded]
+    encoder = OneHotEncoder(categories=list(coded.values()), handle_unknown="ignore")
+    parts = [("categories", encoder, coded), ("numbers", "passthrough", numeric)]
+    columns = ColumnTransformer([(name, step, [labels[j] for j in own]) for name, step, own in parts if own])
+    # Fitting to any row sets it up, since it is told the levels.
+    library = importlib.import_module("pandas" if importlib.util.find_spec("pandas") else "polars")
+    columns.fit(library.DataFrame({label: coded[j][:1] if j in coded else [0.0] for j, label in enumerate(labels)}))
+    order = [np.minimum(firsts[j] + np.arange(own.size), firsts[j + 1] - 1) for j, own in coded.items()]
+    model = fitted(model, classes, coef[:, np.concatenate([*order, firsts[numeric]])], intercept, None)
+    return Pipeline([("columns", columns), ("model", model)])
+
+
+def _encoder_levels(levels: NDArray[Any]) -> NDArray[Any]:
+    """Levels as `OneHotEncoder` takes them. Among objects it tells None from NaN, so a missing value is both."""
+    known, lacking = (levels[:-1], [np.nan]) if levels[-1] is None else (levels, [])
+    if known.size and all(isinstance(level, int | float) for level in known):
+        return np.array([*known, *lacking])
+    return np.fromiter([*levels, *lacking], object)
 
 
 def require_no_offset(has_offset: bool) -> None:

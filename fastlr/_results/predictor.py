@@ -5,7 +5,7 @@ import numpy as np
 from fastlr._data import NotFiniteError
 from fastlr._data.local.design import Design
 from fastlr._data.local.prediction import LIKELIEST, LOG_PROBABILITIES, MARGINS, PROBABILITIES, predictions
-from fastlr._inputs import numbers
+from fastlr._inputs import levels, numbers
 from fastlr._kernels import Floats
 from fastlr._models.families import Family
 from fastlr._results import messages
@@ -27,11 +27,12 @@ def predict(
     kind: int,
     names: messages.Names = None,
     model: str = "the model",
+    known: levels.Levels | None = None,
 ) -> Floats:
     """For each row of the design, its margins, its likeliest class, or its classes' probabilities or their logs.
 
     `coef` has shape `(outputs, columns)`. For several models it has a leading axis, and so has the result. `offset` is
-    as `numbers.row_offsets` gives it. The columns' `names` and that of the `model` are for errors.
+    as `numbers.row_offsets` gives it. The features' `names`, their `known` levels and the `model` are for errors.
     """
     # Users can set the coefficients by hand, and the kernels trust their shapes.
     coef, intercept = np.ascontiguousarray(coef, np.float64), np.ascontiguousarray(intercept, np.float64)
@@ -50,4 +51,4 @@ def predict(
         return predictions(family, design, coef, intercept, offset, kind)
     except NotFiniteError:
         numbers.require_finite(np.append(coef, intercept), "coef_ or intercept_")
-        messages.raise_not_finite(design, names)
+        messages.raise_not_finite(design, names if known is None else levels.terms(names, known))

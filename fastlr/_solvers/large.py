@@ -4,6 +4,7 @@ import numpy as np
 
 from fastlr._data import Data
 from fastlr._data.local.data import LocalData
+from fastlr._data.local.one_hot import as_categories
 from fastlr._kernels import Floats, gram, rules
 from fastlr._machine.threads import serial_blas
 from fastlr._solvers import blame, diagnose, lbfgs, newton, plan, small, suspects, wide
@@ -63,6 +64,8 @@ class RidgeFits:
 
     def __init__(self, weakest: Objective) -> None:
         data = weakest.data
+        if isinstance(data, LocalData) and plan.seeks_categories(data):
+            weakest = Objective(data := as_categories(data), weakest.ridge)
         self.merger = Merger(weakest, data) if isinstance(data, LocalData) and plan.merges_rare_columns(data) else None
         self.weakest = self.merger.objective if self.merger else weakest
         self.truncated = TruncatedNewton(self.weakest) if plan.starts_truncated(self.weakest.data) else None

@@ -254,6 +254,9 @@ def secants(size: int, pass_work: float = math.inf) -> int:
 
 # Truncated Newton.
 
+NESTED_PRODUCTS = 8  # that a step takes anyway where categories are known. Only more call for an exact block.
+_REMOTE_COLUMNS = 300  # in that block, whose Hessian every chunk on Dask sends back
+
 
 def starts_truncated(data: Data) -> bool:
     """Whether a ridge fit should begin with truncated Newton, and not turn to it only if L-BFGS is slow."""
@@ -261,6 +264,8 @@ def starts_truncated(data: Data) -> bool:
         return False
     if not _allows(Route.LBFGS):
         return True
+    if data.categorical:
+        return _hessian_is_dear(data)
     # With rows to spare, a sample gives L-BFGS a good start and a good Hessian, and its passes suit few classes.
     suits_lbfgs = data.outputs < 16 and starting_rows(data) > 0
     return data.family != BINARY and not suits_lbfgs and _work(data, Curvature.FULL) > 1e7
@@ -270,7 +275,16 @@ def turns_to_truncated(data: Data) -> bool:
     """Whether a ridge fit on which L-BFGS's diagonal is slow should go on by truncated Newton, and not by Hessians."""
     if not (may_truncate(data) and isinstance(data, LocalData)):
         return False
-    return not hessian_fits(data) or (data.design.sparse and _work(data, Curvature.FULL) > 40 * _step_work(data))
+    return _hessian_is_dear(data) if data.design.sparse else not hessian_fits(data)
+
+
+def _hessian_is_dear(data: Data) -> bool:
+    return not hessian_fits(data) or _work(data, Curvature.FULL) > 40 * _step_work(data)
+
+
+def seeks_categories(data: LocalData) -> bool:
+    """Whether to look for categories among the columns of a ridge fit, since truncated Newton gains from them."""
+    return data.family == BINARY and data.design.sparse and not data.categorical and turns_to_truncated(data)
 
 
 def truncated_steps(data: Data) -> int:
@@ -280,10 +294,10 @@ def truncated_steps(data: Data) -> int:
 
 def may_truncate(data: Data) -> bool:
     """Whether the arrays of truncated Newton are of a size with X and the parameters, and worth making."""
-    if not (isinstance(data, LocalData) and _allows(Route.TRUNCATED_NEWTON)):
+    if not _allows(Route.TRUNCATED_NEWTON):
         return False
-    if not isinstance(data.family, Softmax):
-        return data.family == BINARY
+    if not (isinstance(data, LocalData) and isinstance(data.family, Softmax)):
+        return data.family == BINARY and (isinstance(data, LocalData) or data.categorical)
     if data.design.sparse:  # it keeps every row's probabilities
         return data.n_rows * data.outputs < 8 * (data.design.stored + data.width * data.outputs) + 2**24
     return data.n_columns <= min(300 * data.outputs, 4096)  # it finds the columns' principal axes
@@ -294,6 +308,7 @@ def merges_rare_columns(data: Data) -> bool:
     return (
         isinstance(data, LocalData)
         and data.design.sparse
+        and not data.categorical
         and 40 * data.outputs * data.width > max(data.cost(Curvature.NONE), 2e6)
     )
 
@@ -311,8 +326,10 @@ def _power_of_two(most: float) -> int:
     return int(2 ** int(math.log2(max(most, 1))))
 
 
-def heavy_columns(data: LocalData, candidates: int, products: int) -> tuple[int, float]:
+def heavy_columns(data: Data, candidates: int, products: int) -> tuple[int, float]:
     """How many columns the exact block should have after so many Hessian products, and its cost, in products."""
+    if not isinstance(data, LocalData):  # a round costs about the same whatever it finds
+        return min(candidates, _REMOTE_COLUMNS) * (products > 0), 2.0
     outputs, count = data.outputs, min(candidates, MOST_PARAMETERS)
     product = data.design.work * (1 + outputs / 8) + 14 * outputs * data.width + _STEP_WORK
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastlr._data.local.coded import CodedColumns
 from fastlr._data.local.design import Design
 from fastlr._kernels import ABSENT, Floats
 from fastlr._kernels.centring import PROBES, centre
@@ -26,10 +27,12 @@ def centring(design: Design, weights: Floats) -> tuple[Design, Floats | None]:
     far, shift = stored[counts >= rows.size], np.zeros(design.p)
     shift[far], deviations = _middles(probes[:, far].toarray())
     far = far[np.abs(shift[far]) > 10 * np.abs(deviations).max(axis=1)]
-    if far.size:
-        X = design.canonical().X
-        stored = X[:, far] if counted is None else X[:, far][counted]
+    if not far.size:
+        return design, None
+    if isinstance(whole := design.canonical(), CodedColumns):
+        numbers, kept = whole.numbers, slice(None) if counted is None else counted
+        far = far[[j in numbers and bool(numbers[j][kept].all()) for j in far.tolist()]]
+    else:
+        stored = whole.X[:, far] if counted is None else whole.X[:, far][counted]
         far = far[np.bincount(stored.indices, minlength=far.size) == stored.shape[0]]
-        if far.size:
-            return Design(X), shift * np.isin(np.arange(design.p), far)
-    return design, None
+    return (whole, shift * np.isin(np.arange(design.p), far)) if far.size else (design, None)

@@ -1,7 +1,7 @@
 """Labelled rows in this process's memory."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from fastlr._data import Curvature, Evaluation, Indices, Magnitudes, Measure, Totals, stacked_triangle
 from fastlr._data.local import blocks
 from fastlr._data.local.centring import centring
-from fastlr._data.local.design import ROW_WORK, Design, Piece, read_only
+from fastlr._data.local.design import ROW_WORK, Design, Piece, Result, read_only
 from fastlr._data.local.hessians import Hessian
 from fastlr._data.local.sampling import sample_rows
 from fastlr._data.local.subsets import take_columns
@@ -44,7 +44,7 @@ class LocalData:
         self.offset = read_only(offset) if offset.size else offset
         self.family, self.outputs, self.intercept, self.shift = family, family.outputs, intercept, shift
         self.n_rows, self.n_columns = design.n, design.p
-        self.width = design.p + intercept
+        self.width, self.categorical = design.p + intercept, self.design.categorical
 
     @cached_property
     def _pass_work(self) -> float:
@@ -61,6 +61,11 @@ class LocalData:
 
     def row_weights(self, rows: slice) -> Floats:
         return self.weights[rows] if self.weights.size else np.ones(rows.stop - rows.start)
+
+    def reduce(
+        self, ask: Callable[..., Result], merge: Callable[[Sequence[Result]], Result], floats: int = 0
+    ) -> Result:
+        return ask(self)
 
     def cost(self, curvature: Curvature, every: int = 1) -> float:
         design, outputs = self.design, self.outputs

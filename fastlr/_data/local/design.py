@@ -98,6 +98,8 @@ def on_or_below(width: int) -> Any:
 class Design:
     """A dense array of any real type and layout, or a CSR matrix of floats whose indices have been checked."""
 
+    categorical = False  # whether it knows which columns are the levels of a category
+
     def __init__(self, X: Any) -> None:
         self.n, self.p = X.shape
         self.sparse = not isinstance(X, np.ndarray)

@@ -13,6 +13,8 @@ from fastlr._data.local.design import ROW_WORK, SPARSE_WORK, Design, read_only
 from fastlr._kernels import Floats, Frame, aligned, tables
 from fastlr._machine.threads import parallel_map
 
+TABLE_ELEMENTS = 2**17  # fewer are gathered into an array, which spares compiling kernels for a frame's columns
+
 
 class FrameColumns(Design):
     """A frame's numeric columns. Kernels read them `in_place`, or else in converted pieces."""
@@ -22,7 +24,7 @@ class FrameColumns(Design):
         self.n, self.p, self.sparse = len(columns[0]), len(columns), False
         self.stored, self.work = self.n * self.p, self.n * (self.p + ROW_WORK)
         places = np.array([(each.ctypes.data, tables.TYPES.index(each.dtype)) for each in self.columns], np.int64)
-        self._table = Frame(places[:, 0].copy(), places[:, 1].copy(), self.p)
+        self._table = Frame(places[:, 0].copy(), places[:, 1].copy(), np.zeros(self.p, np.int64), self.p)
         self.matrix = self._table if in_place else None
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastlr._data import Indices
+from fastlr._data.local.coded import CodedColumns
 from fastlr._data.local.design import Design, Piece
 from fastlr._data.local.forms import FrameColumns
 from fastlr._kernels import columns
@@ -14,7 +15,9 @@ _GATHER_WORK = 8  # for an element, which is a cache line of its own
 
 def take_columns(design: Design, chosen: Indices) -> Design:
     """A copy in the same layout, so that the same machine code reads it."""
-    if isinstance(design, FrameColumns) and chosen.size:
+    if isinstance(design, CodedColumns) and chosen.size and (np.diff(chosen) > 0).all():
+        return design.take(chosen)
+    if isinstance(design, FrameColumns) and chosen.size and not design.sparse:
         return Design(FrameColumns([design.columns[j] for j in chosen]).X)
     X = design.X
     if design.sparse and (np.diff(chosen) > 0).all():

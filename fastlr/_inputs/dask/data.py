@@ -40,6 +40,7 @@ class DaskData:
     local_sample: LocalData  # some rows that stand for all, of a bounded size
     shiftable: Floats  # 1 for each column that may be shifted in every chunk, and otherwise 0
     held: bool  # whether X is in the workers' memory, or must be made again for each round
+    categorical: bool = False
     steps: tuple[Step, ...] = ()  # what is then done to each chunk, and has been done to the sample
 
     def __post_init__(self) -> None:
@@ -130,7 +131,8 @@ class DaskData:
         return self.local_sample.sample(rows)
 
     def subset(self, columns: Indices) -> "DaskData":
-        return dataclasses.replace(self._then(methodcaller("subset", columns)), shiftable=self.shiftable[columns])
+        part = self._then(methodcaller("subset", columns))  # a chunk may hold its part as CSR
+        return dataclasses.replace(part, shiftable=self.shiftable[columns], categorical=False)
 
     def _then(self, step: Step) -> "DaskData":
         """The data that results from one more step on each chunk."""

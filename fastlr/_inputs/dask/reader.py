@@ -1,5 +1,6 @@
 """The reader's steps for Dask input."""
 
+import copy
 from functools import partial
 from typing import Any
 
@@ -7,51 +8,57 @@ import numpy as np
 
 from fastlr._data import Totals
 from fastlr._data.local.data import LocalData
-from fastlr._inputs import clusters, columns, features, labels, matrices, numbers, predictors, recoding
+from fastlr._data.local.design import Design
+from fastlr._inputs import clusters, columns, features, labels, levels, matrices, numbers, predictors, recoding
 from fastlr._inputs.arguments import Options, Vectors
-from fastlr._inputs.dask import cells
+from fastlr._inputs.dask import categories, cells
 from fastlr._inputs.dask.data import DaskData
 from fastlr._inputs.dask.summary import Summary, read_outcome, renumbered, summarise
 from fastlr._inputs.dask.table import Table, as_matrix, made_up_row, native
 from fastlr._inputs.labels import Labels
+from fastlr._inputs.levels import Levels
 from fastlr._inputs.outcomes import Outcome, Tally
 from fastlr._inputs.problem import Problem
 from fastlr._inputs.recoding import Recoding
 from fastlr._kernels import Floats
 from fastlr._models.families import Family
 
-Coded = tuple[Floats, Floats, Floats]  # the y, weights and offset of a `LocalData`
+Coded = tuple[Floats, Floats, Floats, Design | None]  # a `LocalData`'s vectors, and its design if that has codes
 
 
 def read(X: Any, given: Vectors, options: Options) -> Problem:
-    """Read a Dask array or frame in one round. The vectors may be on Dask too, or in memory."""
+    """Read a Dask array or frame in one round, after one for any levels. The vectors may also be in memory."""
     X, named = X if options.classifier else as_matrix(X), clusters.named(given.groups, given.strata)
     vectors = {"y": given.y, options.weights_name: given.weights, "trials": given.trials, "offset": given.offset}
     table = Table(X, **vectors, **named)
     if options.classifier:
-        names, coding = features.feature_names(X), None
+        names, coding, known = features.feature_names(X), None, categories.find(X, table)
     else:
         matrices.design(row := made_up_row(X))  # every column must be numeric
-        _, names, coding, _ = predictors.read(row, Vectors(None), options)
+        (_, names, coding, *_), known = predictors.read(row, Vectors(None), options), None
+    n_columns = table.n_columns if known is None else sum(levels.sizes(known))
     try:
-        summary = summarise(table, options, False, list(named))
+        summary = summarise(table, known, options, False, list(named))
     except labels.ProportionsError:
         if options.classifier:
             raise
-        summary = summarise(table, options, True, list(named))
+        summary = summarise(table, known, options, True, list(named))
     tally, class_numbers = _in_own_order(summary.tally, None if options.classifier else given.y)
-    recode, response = recoding.choose(tally, (table.n_rows, table.n_columns), options)
+    recode, response = recoding.choose(tally, (table.n_rows, n_columns), options)
     totals = _totals(summary, recode, response.totals, table.n_rows)
 
-    code = partial(_code, options, tally.form == "proportions", summary.tally.classes, class_numbers, recode)
-    build = partial(_build, table.n_columns, recode.family, options.intercept)
+    code = partial(_code, known, options, tally.form == "proportions", summary.tally.classes, class_numbers, recode)
+    build = partial(_build, n_columns, recode.family, options.intercept)
     X, y, weights, offset = summary.sample
     outcome = Outcome(tally.form, tally.classes, renumbered(tally.form, y, class_numbers), weights)
-    sample = build(X, recode.apply(outcome, offset if offset.size else None))
+    sample = build(X, (*recode.apply(outcome, offset if offset.size else None), None))
     chunks, lengths = table.chunks().coded(code, table.held), tuple(filter(None, table.lengths or ()))
-    data = DaskData(chunks, build, lengths, totals, sample, summary.shiftable, table.held)
+    categorical = known is not None and recode.family.outputs == 1  # softmax reads them as CSR
+    data = DaskData(chunks, build, lengths, totals, sample, summary.shiftable, table.held, categorical)
 
     problem = Problem(data, response, names, coding, given.offset is not None, present=recode.present, borrowed=True)
+    if known is not None:
+        problem.names, problem.with_levels = levels.terms(names, known), features.Features(names, known)
     if given.trials is not None:
         problem.trials = table.chunks().coded(_trials, keep=False)
     if named:
@@ -81,12 +88,19 @@ def _totals(summary: Summary, recode: Recoding, class_weights: Floats, n_rows: i
 
 
 def _code(
-    options: Options, proportions: bool, classes: Labels, class_numbers: Floats, recode: Recoding, *blocks: Any
+    known: Levels | None,
+    options: Options,
+    proportions: bool,
+    classes: Labels,
+    class_numbers: Floats,
+    recode: Recoding,
+    *blocks: Any,
 ) -> Coded:
     """A chunk's vectors. `classes` are those of all chunks, sorted, and the recoding knows them by their numbers."""
     outcome = read_outcome(options, proportions, *blocks[:4])
     own_numbers = class_numbers[labels.positions(outcome.classes, classes).astype(np.intp)]
-    return recode.apply(outcome._replace(y=renumbered(outcome.form, outcome.y, own_numbers)), blocks[4])
+    vectors = recode.apply(outcome._replace(y=renumbered(outcome.form, outcome.y, own_numbers)), blocks[4])
+    return *vectors, None if known is None else levels.coded(blocks[0], known)
 
 
 def _trials(X: Any, y: Any, weights: Any, trials: Any, *others: Any) -> Floats:
@@ -94,10 +108,11 @@ def _trials(X: Any, y: Any, weights: Any, trials: Any, *others: Any) -> Floats:
 
 
 def _build(n_columns: int, family: Family, intercept: bool, X: Any, vectors: Coded) -> LocalData:
-    design = matrices.design(native(X))
+    # The copy shares the codes, and keeps a worker from holding on to any CSR matrix that it makes.
+    design = matrices.design(native(X)) if vectors[3] is None else copy.copy(vectors[3])
     if (design.n, design.p) != (vectors[0].size, n_columns):
         raise ValueError(
             f"A chunk of X has shape {(design.n, design.p)}, where {(vectors[0].size, n_columns)} was expected. "
             "Give Dask the chunks' true shapes."
         )
-    return LocalData(design, *vectors, family=family, intercept=intercept)
+    return LocalData(design, *vectors[:3], family=family, intercept=intercept)

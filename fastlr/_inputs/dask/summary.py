@@ -11,10 +11,12 @@ from fastlr._data import Totals
 from fastlr._data.local.centring import centring
 from fastlr._data.local.design import Design
 from fastlr._data.local.sampling import sample_rows
-from fastlr._inputs import labels, matrices, numbers, outcomes
+from fastlr._inputs import labels, numbers, outcomes
 from fastlr._inputs.arguments import Options, Vectors
 from fastlr._inputs.dask import cells
-from fastlr._inputs.dask.table import Table, native
+from fastlr._inputs.dask.categories import design_of
+from fastlr._inputs.dask.table import Table
+from fastlr._inputs.levels import Levels
 from fastlr._inputs.outcomes import Form, Outcome, Tally
 from fastlr._kernels import ABSENT, Floats
 
@@ -58,10 +60,10 @@ class Summary(NamedTuple):
     sample: Sample
 
 
-def summarise(table: Table, options: Options, proportions: bool, groupings: list[str]) -> Summary:
-    """The table's blocks are X, y, the weights, the trials and the offset, and then the `groupings`."""
+def summarise(table: Table, known: Levels | None, options: Options, proportions: bool, groupings: list[str]) -> Summary:
+    """The table's blocks are X, with its `known` levels, y, the weights, the trials, the offset and the `groupings`."""
     share = 1 / len(table.chunks(keep_empty=True).blocks)
-    visit = functools.partial(_visit, options, proportions, groupings, table.n_rows, share)
+    visit = functools.partial(_visit, known, options, proportions, groupings, table.n_rows, share)
     return table.reduce(visit, _merged, int(SAMPLE_VALUES * share))
 
 
@@ -78,10 +80,17 @@ def renumbered(form: Form, y: Floats, class_numbers: Floats) -> Floats:
 
 
 def _visit(
-    options: Options, proportions: bool, groupings: list[str], n_rows: int, share: float, X: Any, *blocks: Any
+    known: Levels | None,
+    options: Options,
+    proportions: bool,
+    groupings: list[str],
+    n_rows: int,
+    share: float,
+    X: Any,
+    *blocks: Any,
 ) -> Summary:
     """A chunk's `share` of the sample goes by its length instead, if `n_rows` is known."""
-    design, offset = matrices.design(native(X)), blocks[3]
+    design, offset = design_of(known, X), blocks[3]
     outcome, n = read_outcome(options, proportions, design.X, *blocks[:3]), design.n
     labels.require_few_classes(outcome.classes.size)  # before their tallies travel
     tally, weights = outcomes.tally(outcome, options), outcome.row_weights

@@ -181,7 +181,11 @@ def as_matrix(X: Any) -> Any:
 
 def made_up_row(X: Any) -> Any:
     """A row in memory with X's columns, for checks that need no values."""
-    return X._meta_nonempty.iloc[:1] if _is_frame(X) else np.zeros((1, X.shape[1]))
+    if not _is_frame(X):
+        return np.zeros((1, X.shape[1]))
+    row = X._meta_nonempty.iloc[:1].copy()
+    row.iloc[0, [str(dtype) == "category" for dtype in row.dtypes]] = None  # Dask's own level may be of another type
+    return row
 
 
 def _is_frame(collection: Any) -> bool:

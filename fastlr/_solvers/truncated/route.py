@@ -11,13 +11,15 @@ from fastlr._solvers.truncated.two_classes import TwoClasses
 
 
 class TruncatedNewton:
-    """For an objective in memory whose every slope has a ridge. Raises `NotFiniteError`."""
+    """For an objective whose every slope has a ridge. Only two classes may be on Dask. Raises `NotFiniteError`."""
 
     def __init__(self, objective: Objective) -> None:
         data = objective.data
-        assert isinstance(data, LocalData)
-        kind = TwoClasses if data.family == BINARY else SparseSoftmax if data.design.sparse else DenseSoftmax
-        self.system: newton.System = kind(objective, data)
+        if data.family == BINARY:
+            self.system: newton.System = TwoClasses(objective, data)
+        else:
+            assert isinstance(data, LocalData)
+            self.system = (SparseSoftmax if data.design.sparse else DenseSoftmax)(objective, data)
 
     def minimise(self, ridge: Floats, theta: Floats, settings: Settings, near: bool = False) -> Solution:
         """Fit under a ridge that is the objective's or a multiple of it, and no weaker."""

@@ -1,0 +1,41 @@
+"""The levels of a Dask frame's categories. Each chunk may list its own in any order, so they are merged by value."""
+
+from collections.abc import Collection, Sequence
+from functools import partial
+from typing import Any
+
+from fastlr._data.local.design import Design
+from fastlr._inputs import frames, levels, matrices
+from fastlr._inputs.dask.table import Table, made_up_row, native
+from fastlr._inputs.levels import Levels
+
+_Found = tuple[Levels, set[int]]  # and the columns that are numbers in some chunk
+
+
+def find(X: Any, table: Table) -> Levels | None:
+    """The levels, if X is a frame that has any. That takes a round."""
+    if not hasattr(X, "columns") or frames.is_numeric(made_up_row(X)):
+        return None
+    merge = partial(_merged, list(X.columns))
+    found, numeric = table.reduce(partial(_visit, ()), merge, 0)
+    if doubtful := {j for j in numeric if found[j] is not None}:  # text that looks like numbers in only some chunks
+        found, _ = table.reduce(partial(_visit, doubtful), merge, 0)
+    levels.require_categories(found, list(X.columns), table.n_rows)
+    return None if all(own is None for own in found) else found
+
+
+def design_of(known: Levels | None, block: Any) -> Design:
+    """A chunk's design, given the levels of the whole."""
+    return matrices.design(native(block)) if known is None else levels.coded(block, known)
+
+
+def _visit(also: Collection[int], X: Any, *others: Any) -> _Found:
+    found = levels.of_chunk(X, also)
+    return found, {j for j, own in enumerate(found) if own is None}
+
+
+def _merged(names: list[Any], parts: Sequence[_Found]) -> _Found:
+    found, numeric = zip(*parts, strict=True)
+    by_column = ([own for own in each if own is not None] for each in zip(*found, strict=True))
+    whole = [levels.merged(own, name) if own else None for own, name in zip(by_column, names, strict=True)]
+    return whole, set().union(*numeric)
