@@ -13,7 +13,7 @@ from fastlr._data import Indices
 from fastlr._kernels import Csr, Floats, Matrix, aligned, columns, gram
 from fastlr._kernels.parts import SHARED_WORK, team_for
 from fastlr._machine.board import PARTS, Team
-from fastlr._machine.lanes import STRIDE, WIDTH
+from fastlr._machine.lanes import HEIGHT, STRIDE, WIDTH
 from fastlr._machine.threads import parallel_map, serial_blas, stop_if_cancelled
 
 Result = TypeVar("Result")
@@ -28,7 +28,8 @@ _HEAD_START = 100_000
 _MOST_CHUNKS = 64
 _PIECE_ELEMENTS = 2**20  # in the last-level cache for a second use
 _CONVERTED_ELEMENTS = 2**17  # in the second-level cache
-_BLAS_WIDTH = 1024  # from here BLAS forms a Gram matrix faster than our kernel, the copy into tiles included
+# From here BLAS forms a Gram matrix faster than our kernel, the copy into tiles included. The kernel suits AVX-512.
+_BLAS_WIDTH = 1024 if HEIGHT == 8 else 256
 _BLAS_TILE_WIDTH = 160  # and from here, if the tile exists
 _TILE_ROWS = 1024  # enough for BLAS to reach its speed
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))

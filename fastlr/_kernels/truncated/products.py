@@ -8,26 +8,22 @@ from fastlr._kernels import Floats, Matrix
 from fastlr._kernels.linear import add_scores, margins, row_weights
 from fastlr._kernels.parts import collect, span
 from fastlr._kernels.rows import block_rows
-from fastlr._kernels.truncated.padded import add_row
+from fastlr._kernels.truncated.padded import add_row, multiply_row
 from fastlr._machine.board import PARTS, Team, own, share
 from fastlr._machine.jit import inner, kernel
 from fastlr._machine.lanes import (
-    SINGLES,
     WIDTH,
     first,
     item,
     largest,
     load,
     maximum,
-    prefetch,
     scratch,
     splat,
     store,
     total,
     where,
 )
-
-_AHEAD = 6  # entries
 
 
 @inner
@@ -71,24 +67,11 @@ def two_class_product(
     return change
 
 
-@inner
-def _multiply_row(X: Matrix, i: int, dense: Floats, out: Floats) -> None:
-    data, indices, indptr, _ = X
-    width = dense.shape[1]
-    for k in range(0, width, WIDTH):
-        store(out, i * width + k, WIDTH, 0.0)
-    for at in range(indptr[i], indptr[i + 1]):
-        later = width * indices[min(at + _AHEAD, indices.size - 1)]
-        for k in range(0, width, SINGLES):
-            prefetch(dense, later + k)
-        add_row(item(data, at), dense, indices[at], out, i)
-
-
 @kernel
 def multiply(X: Matrix, begin: int, end: int, dense: Floats, scales: Floats, addend: Floats, out: Floats) -> None:
     """Set these rows of `out` to `X @ dense`, plus each row of `addend` times its scale, if there are `scales`."""
     for i in range(begin, end):
-        _multiply_row(X, i, dense, out)
+        multiply_row(X, i, dense, out)
         if scales.size:
             add_row(scales[i], addend, i, out, i)
 
@@ -103,7 +86,7 @@ def residual_changes(
     """
     (y, weights, residuals), width, change = rows, out.shape[1], 0.0
     for i in range(begin, end):
-        _multiply_row(X, i, vector, out)
+        multiply_row(X, i, vector, out)
         at, label, sums, most = i * width, int(y[i]), splat(0.0), splat(0.0)
         mine = item(out, at + label)
         for k in range(at, at + width, WIDTH):
