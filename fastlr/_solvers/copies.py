@@ -1,5 +1,7 @@
 """The centred data that a solver reads, on a copy of X in a faster form where the plan finds that worth it."""
 
+import copy
+
 import numpy as np
 
 from fastlr._data import Data
@@ -23,6 +25,14 @@ def centred_for(passes: int, data: Data, may_compress: bool = False) -> Data:
         X = design.X.toarray(order="F") if design.sparse else design.X
         data = data.on(Design(np.asfortranarray(X, np.float64)))
     return with_short_passes(data.centred())
+
+
+def with_rough_hessians(data: Data) -> Data:
+    """The same data with Hessians from float32 products, where those are faster. Its gradients are as exact as ever."""
+    if not (isinstance(data, LocalData) and plan.has_rough_hessians(data)):
+        return data
+    (design := copy.copy(data.design)).gram_type = np.float32
+    return data.on(design, data.shift)
 
 
 def with_short_passes(data: Data) -> Data:

@@ -53,7 +53,11 @@ def _route(objective: Objective, settings: Settings, start: Floats | None) -> So
     """The solution for the shifted columns."""
     data = objective.data
     if plan.reduces_wide(data, objective.ridge) and not settings.precise:
-        return _through_rows(objective, settings)
+        if not (objective.penalised and (passes := plan.passes_before_reducing(data))):
+            return _through_rows(objective, settings)
+        brief = settings._replace(tol=settings.tol / 8, max_iter=min(passes, settings.max_iter // 2))
+        first = lbfgs.minimise(objective, *_prepared(objective, start)[:2], brief, alone=True)
+        return first if first.converged else _through_rows(objective, settings.after(first)).after(first)
     if objective.penalised and not settings.precise:
         return RidgeFits(objective).minimise(1.0, settings, start)
     return _by_passes(objective, settings, None if start is None else data.family.centred(start))

@@ -9,6 +9,7 @@ from scipy.linalg.blas import ddot
 from fastlr._data import Curvature
 from fastlr._kernels import Floats, rules
 from fastlr._solvers import optimality, plan
+from fastlr._solvers.copies import with_rough_hessians
 from fastlr._solvers.diagnose import SeparationTest
 from fastlr._solvers.factors import Blocks, Diagonal, Factor, Heavy, Whole
 from fastlr._solvers.line_search import search
@@ -18,6 +19,7 @@ from fastlr._solvers.secants import Secants
 
 _STALE = 0.5  # a typical margin's drift at which the curvature no longer fits
 _FAST = 0.25  # steps that shrink faster than this need no better Hessian
+_ROUGH_PIVOT = 1e-6  # for each column. A smaller one could be the rounding of float32.
 _PLAIN = Rung(Curvature.NONE, 1, 0.0)
 
 
@@ -130,9 +132,10 @@ def minimise(
     """
     schedule, forecast, separation = _Schedule(ladder), _Forecast(), SeparationTest(objective)
     memory, measured = _Memory(theta.shape, plan.secants(theta.size, objective.data.cost(Curvature.NONE))), False
-    point = objective.start(theta, schedule.rung.curvature, schedule.rung.every)
-    solution = Solution(theta, False, [], route=(Route.LBFGS,))
     data, ridge, tol = objective.data, objective.ridge, settings.tol
+    source = Objective(with_rough_hessians(data), ridge)
+    point = source.start(theta, schedule.rung.curvature, schedule.rung.every)
+    solution = Solution(theta, False, [], route=(Route.LBFGS,))
     heavy = (
         Heavy.find(data, point.hessian, ridge) if schedule.rung.curvature is Curvature.MOMENTS and not enough else None
     )
@@ -145,6 +148,12 @@ def minimise(
     while len(solution.history) < settings.max_iter and (alone or not schedule.exhausted(forecast)):
         if point.hessian.size:
             memory.renew(factorise(point.hessian, schedule.rung.curvature))
+            if source.data is not data and memory.factor.pivot < _ROUGH_PIVOT * data.width:
+                source, point = (
+                    objective,
+                    objective.at(point.theta, None, schedule.rung.curvature, every=schedule.rung.every),
+                )
+                continue
             if memory.factor.pivot <= (0 if alone else rules.TRUSTED_PIVOT):
                 break
         direction = memory.step(point.gradient)
@@ -160,7 +169,7 @@ def minimise(
             tol = forecast.error() / 10
         rung = schedule.next_pass(forecast, tol)
         measured = not enough and forecast.error(1) <= 8 * tol  # it slows a pass, so only near the end
-        found = search(functools.partial(_trial, objective, rung, measured), point, direction)
+        found = search(functools.partial(_trial, source, rung, measured), point, direction)
         if found is None:
             break
         trial, length = found

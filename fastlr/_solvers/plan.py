@@ -125,12 +125,23 @@ def passes_in_one_call(data: LocalData) -> bool:
     return data.family == BINARY and data.width < _MOST_COMPILED_WIDTH and data.cost(Curvature.FULL) < SHARED_WORK
 
 
+def has_rough_hessians(data: LocalData) -> bool:
+    """Whether X is wide enough for float32 BLAS to form L-BFGS's Hessians two or three times as fast."""
+    return not data.design.sparse and data.width >= 128 and data.cost(Curvature.FULL) > SHARED_WORK
+
+
 def reduces_wide(data: Data, ridge: Floats) -> bool:
     """Whether to reduce X to as many columns as it has rows. That needs the same ridge on every column."""
     if not isinstance(data, LocalData) or data.n_rows > 4000 or data.n_columns < max(1.5 * data.n_rows, 100):
         return False
     slopes = ridge[: data.n_columns]
     return not data.design.sparse and slopes.min() == slopes.max() and _allows(Route.WIDE)
+
+
+def passes_before_reducing(data: Data) -> int:
+    """How long L-BFGS may try wide X as it is: as long as the reduction would take, if that is long enough to hope."""
+    passes = int(1.5 * dense_gram_work(data.n_columns, data.n_rows) / data.cost(Curvature.NONE))
+    return passes * (passes >= 60 and _allows(Route.LBFGS))
 
 
 # Hessians.

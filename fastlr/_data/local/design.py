@@ -65,7 +65,7 @@ class Piece(NamedTuple):
 
         Each tile comes with its rows in the piece, and is overwritten by the next.
         """
-        strip = min(_TILE_ROWS, weights.size // WIDTH * WIDTH + WIDTH)
+        strip = min(_TILE_ROWS, weights.size) // WIDTH * WIDTH + WIDTH  # as `pieces` rounds
         tile = aligned(width, strip + WIDTH)
         for top in range(0, weights.size, strip):
             rows = slice(top, min(top + strip, weights.size))
@@ -100,6 +100,7 @@ class Design:
     """A dense array of any real type and layout, or a CSR matrix of floats whose indices have been checked."""
 
     categorical = False  # whether it knows which columns are the levels of a category
+    gram_type: Any = np.float64  # of the products of dense tiles
 
     def __init__(self, X: Any) -> None:
         self.n, self.p = X.shape
@@ -226,18 +227,22 @@ class Design:
         width = len(out)
         if self._by_entries(width):
             gram.sparse_half(piece.team(self.gram_work(width), out.size), piece.X, shift, piece.start, weights, out)
-        elif width < _BLAS_WIDTH:
+        elif not self._by_blas(width):
             _add_upper(piece, shift, weights, self.gram_work(width), out)
         else:
             with serial_blas():
                 for _, tile in piece.tiles(shift, weights, width):
-                    out += tile @ tile.T
+                    product = (low := tile.astype(self.gram_type, copy=False)) @ low.T
+                    out += product if np.isfinite(product.trace()) else tile @ tile.T
 
     def whole_gram(self, halves: Floats) -> Floats:
         width = halves.shape[-1]
         if self._by_entries(width):
             return halves + halves.mT
-        return _mirrored(halves) if width < _BLAS_WIDTH else halves
+        return halves if self._by_blas(width) else _mirrored(halves)
+
+    def _by_blas(self, width: int) -> bool:
+        return width >= _BLAS_WIDTH or self.gram_type == np.float32
 
     def _by_entries(self, width: int) -> bool:
         tiles, entries = self._gram_works(width)
