@@ -19,7 +19,7 @@ from fastlr._solvers.secants import Secants
 
 _STALE = 0.5  # a typical margin's drift at which the curvature no longer fits
 _FAST = 0.25  # steps that shrink faster than this need no better Hessian
-_ROUGH_PIVOT = 1e-6  # for each column. A smaller one could be the rounding of float32.
+_ROUGH_PIVOT = 1e-4  # a smaller one could be the rounding of float32.
 _PLAIN = Rung(Curvature.NONE, 1, 0.0)
 
 
@@ -148,7 +148,7 @@ def minimise(
     while len(solution.history) < settings.max_iter and (alone or not schedule.exhausted(forecast)):
         if point.hessian.size:
             memory.renew(factorise(point.hessian, schedule.rung.curvature))
-            if source.data is not data and memory.factor.pivot < _ROUGH_PIVOT * data.width:
+            if source.data is not data and memory.factor.pivot < _ROUGH_PIVOT:
                 source, point = (
                     objective,
                     objective.at(point.theta, None, schedule.rung.curvature, every=schedule.rung.every),

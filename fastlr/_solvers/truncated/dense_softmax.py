@@ -18,16 +18,24 @@ from fastlr._data.local.data import LocalData
 from fastlr._kernels import Floats, aligned
 from fastlr._kernels.truncated import many_classes
 from fastlr._machine.lanes import SINGLES, WIDTH
-from fastlr._machine.threads import parallel_map, stop_if_cancelled
+from fastlr._machine.threads import get_num_threads, parallel_map, stop_if_cancelled
 from fastlr._solvers import optimality, plan
 from fastlr._solvers.factors import Diagonal
 from fastlr._solvers.objective import Objective
 
 _BLOCK_ROWS = 512
+_HELD_FLOATS = 2**20  # in the sums of chunks that wait to be added
 _DRAWS = 16  # of a row's rival classes, at first
 _MOST_DRAWS = 64
 _MOST_LEVERAGE = 0.05  # that a drawn class may have, since it stands for others that it may be quite unlike
 _LEAST_WEIGHT = 1e-20  # as a share of the mean. The Hessian divides by a row's weight, which float32 must hold.
+
+
+def _blocks(begin: int, end: int) -> Iterator[slice]:
+    count = -(-(end - begin) // _BLOCK_ROWS)
+    for k in range(count):
+        stop_if_cancelled()
+        yield slice(begin + (end - begin) * k // count, begin + (end - begin) * (k + 1) // count)
 
 
 class DenseSoftmax:
@@ -46,16 +54,17 @@ class DenseSoftmax:
         self._find_axes()
         self._copy_rows()
 
-    def _blocks(self, visit: Callable[[Iterator[slice]], Any]) -> list[Any]:
-        """Give `visit` the blocks of rows of each chunk, on the threads."""
+    def _summed(self, visit: Callable[[int, int], tuple[Floats, Any]], size: int) -> tuple[Floats, list[Any]]:
+        """Return the sum of the arrays of this `size` that `visit` finds for the chunks, and its other results.
 
-        def blocks(begin: int, end: int) -> Iterator[slice]:
-            count = -(-(end - begin) // _BLOCK_ROWS)
-            for k in range(count):
-                stop_if_cancelled()
-                yield slice(begin + (end - begin) * k // count, begin + (end - begin) * (k + 1) // count)
-
-        return parallel_map(lambda chunk: visit(blocks(*chunk)), self.chunks)
+        Large arrays are added up as each thread has made one, in the same order however many threads there are.
+        """
+        at_once, arrays, others = max(get_num_threads(), _HELD_FLOATS // size), [], []
+        for first in range(0, len(self.chunks), at_once):
+            for array, other in parallel_map(lambda chunk: visit(*chunk), self.chunks[first : first + at_once]):
+                arrays = [np.add(arrays[0], array, out=arrays[0]) if arrays else array]
+                others.append(other)
+        return arrays[0].astype(np.float64, copy=False), others
 
     def _centred(self, block: slice, dtype: Any) -> Floats:
         """Return a block of X less its means, which are exact to float64 until they have been subtracted."""
@@ -74,11 +83,12 @@ class DenseSoftmax:
         self.precision: Any = np.float32 if total < 1e7 and 1e-20 < squares.max() < 1e20 else np.float64
         roots: Any = np.sqrt(self.weights[:, None]).astype(self.precision)
 
-        def gram(blocks: Iterator[slice]) -> Any:
-            return sum(X.T @ X for X in (self._centred(block, self.precision) * roots[block] for block in blocks))
+        def gram(begin: int, end: int) -> Any:
+            weighted = (self._centred(block, self.precision) * roots[block] for block in _blocks(begin, end))
+            return functools.reduce(operator.iadd, (X.T @ X for X in weighted)), None
 
         scales = self.first_ridge[used] ** -0.5
-        scaled = np.sum(self._blocks(gram), axis=0)[np.ix_(used, used)] * np.outer(scales, scales)
+        scaled = self._summed(gram, p * p)[0][np.ix_(used, used)] * np.outer(scales, scales)
         squares, axes = scipy.linalg.eigh(scaled.astype(self.precision), driver="evd", check_finite=False)
         self.lengths = np.sqrt(np.abs(squares, dtype=np.float64) + 1 + np.finfo(self.precision).eps * total)
         self.basis = np.zeros((p, used.size))
@@ -90,12 +100,12 @@ class DenseSoftmax:
         self.X[:, size:], self.X[:, -1] = 0, self.data.intercept
         self.leverages = np.empty(self.rows.size)  # the most that a unit of each row's curvature could have
 
-        def copy(blocks: Iterator[slice]) -> None:
-            for block in blocks:
+        def copy(chunk: tuple[int, int]) -> None:
+            for block in _blocks(*chunk):
                 self.X[block, :size] = X = self._centred(block, self.precision) @ basis
                 self.leverages[block] = self.weights[block] * ((X * X) @ (self.lengths**2).astype(self.precision))
 
-        self._blocks(copy)
+        parallel_map(copy, self.chunks)
 
     def inward(self, theta: Floats) -> Floats:
         p, size, strength = self.data.n_columns, self.lengths.size, self.objective.ridge[0] / self.first_ridge[0]
@@ -139,30 +149,29 @@ class DenseSoftmax:
         classes, slots = self.classes, (self.rows.size, min(self.draws + 2, self.classes))
         self.kept = np.empty(self.rows.size, np.int32), np.empty(slots, np.int32), np.empty(slots, np.float32)
 
-        def visit(blocks: Iterator[slice]) -> tuple[float, Floats]:
+        def visit(begin: int, end: int) -> tuple[Floats, float]:
             loss, gradient = 0.0, np.zeros(theta.shape, theta.dtype)
             space = np.zeros((_BLOCK_ROWS, classes + -classes % WIDTH), theta.dtype)
-            for block in blocks:
+            for block in _blocks(begin, end):
                 X, z, y, weights = rows(block), space[: block.stop - block.start], self.y[block], self.weights[block]
                 np.matmul(X, theta.T, out=z[:, :classes])
                 loss += many_classes.to_residuals(z, classes, y, weights, self.offset[block].ravel())
                 each = y, np.maximum(weights, _LEAST_WEIGHT * self.objective.mean_weight), self.floors[block]
                 many_classes.sample_classes(z, each, self.draws, boost, block.start, self.kept)
                 gradient += z[:, :classes].T @ X
-            return loss, gradient
+            return gradient, loss
 
-        losses, gradients = zip(*self._blocks(visit), strict=True)
-        return sum(losses), functools.reduce(operator.iadd, gradients[1:], gradients[0].astype(np.float64))
+        gradient, losses = self._summed(visit, theta.size)
+        return sum(losses), gradient
 
-    def _summed(self, kernel: Callable[..., Any], rows: int, *arguments: Any) -> tuple[Floats, list[Any]]:
+    def _by_kernel(self, kernel: Callable[..., Any], rows: int, *arguments: Any) -> tuple[Floats, list[Any]]:
         """The sum over the chunks of what a kernel adds to so many rows, and what each call returns."""
 
-        def visit(chunk: tuple[int, int]) -> tuple[Floats, Any]:
+        def visit(begin: int, end: int) -> tuple[Floats, Any]:
             (out := _aligned_singles(rows, self.X.shape[1])).fill(0)
-            return out, kernel(self.X, self.kept, *chunk, *arguments, out)
+            return out, kernel(self.X, self.kept, begin, end, *arguments, out)
 
-        outs, results = zip(*parallel_map(visit, self.chunks), strict=True)
-        return functools.reduce(operator.iadd, outs).astype(np.float64), list(results)
+        return self._summed(visit, rows * self.X.shape[1])
 
     def prepare(self, products: int, change: float) -> None:
         self.changes.append(change)
@@ -170,8 +179,8 @@ class DenseSoftmax:
             self.draws = min(2 * self.draws, _MOST_DRAWS)
         if change < 0.02:
             return
-        self.moments = self._summed(many_classes.sampled_moments, 2 * self.classes)[0].reshape(self.classes, 2, -1)
-        self.diagonal = Diagonal(self.moments, self.ridge, self.data.intercept)
+        moments = self._by_kernel(many_classes.sampled_moments, 2 * self.classes)[0].reshape(self.classes, 2, -1)
+        self.diagonal, self.curvatures = Diagonal(moments, self.ridge, self.data.intercept), moments[:, 0, -1:].copy()
 
     def precondition(self, residual: Floats) -> Floats:
         return self.diagonal.solve(residual.reshape(self.classes, -1)).ravel()
@@ -179,12 +188,12 @@ class DenseSoftmax:
     def product(self, vector: Floats) -> tuple[Floats, float]:
         shaped = vector.reshape(self.classes, -1)
         (singles := _aligned_singles(*shaped.shape))[:] = shaped
-        product, changes = self._summed(many_classes.sampled_product, self.classes, singles)
+        product, changes = self._by_kernel(many_classes.sampled_product, self.classes, singles)
         product += self.ridge * shaped
         return product.ravel(), max(changes)
 
     def is_optimal(self, tol: float) -> bool:
-        return optimality.holds(self.objective, self.point, tol, self.moments[:, 0, -1:])
+        return optimality.holds(self.objective, self.point, tol, self.curvatures)
 
 
 def _aligned_singles(rows: int, width: int) -> Any:
