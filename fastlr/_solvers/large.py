@@ -73,6 +73,7 @@ class RidgeFits:
         self.merger = Merger(weakest, data) if isinstance(data, LocalData) and plan.merges_rare_columns(data) else None
         self.weakest = self.merger.objective if self.merger else weakest
         self.truncated = TruncatedNewton(self.weakest) if plan.starts_truncated(self.weakest.data) else None
+        self.hessians: dict[plan.Rung, Floats] = {}
 
     def minimise(self, factor: float, settings: Settings, start: Floats | None) -> Solution:
         """Fit with the weakest ridge times this factor."""
@@ -90,7 +91,9 @@ class RidgeFits:
             steps = min(settings.max_iter, plan.truncated_steps(objective.data))
             first = self.truncated.minimise(objective.ridge, start, settings._replace(max_iter=steps), near)
         elif not plan.turns_to_truncated(objective.data):
-            return _by_passes(objective, settings, start)
+            return _by_passes(
+                objective, settings, start, self.hessians if plan.reuses_hessian(objective.data, settings.tol) else None
+            )
         else:  # L-BFGS needs the fewest passes while it does well. Once it has failed, later fits do not try it.
             start, ladder, common = _prepared(objective, start)
             tol = settings.tol if common or not plan.hessian_fits(objective.data) else settings.tol / 8
@@ -105,7 +108,9 @@ class RidgeFits:
         return _by_passes(objective, settings.after(first), first.theta if first.history else None).after(first)
 
 
-def _by_passes(objective: Objective, settings: Settings, start: Floats | None) -> Solution:
+def _by_passes(
+    objective: Objective, settings: Settings, start: Floats | None, saved: dict[plan.Rung, Floats] | None = None
+) -> Solution:
     data = objective.data
     if plan.is_small(data):
         return newton.minimise(objective, objective.null() if start is None else start, settings)
@@ -118,7 +123,9 @@ def _by_passes(objective: Objective, settings: Settings, start: Floats | None) -
         return newton.minimise(objective, start, settings)
     tol = 1e-7 if settings.precise else settings.tol ** (1 / 3) / 30 if checked else settings.tol
     # A rare column's curvature changes unnoticed, and its error can then hide from the forecast.
-    first = lbfgs.minimise(objective, start, ladder, settings._replace(tol=tol if common else tol / 8), alone=False)
+    first = lbfgs.minimise(
+        objective, start, ladder, settings._replace(tol=tol if common else tol / 8), alone=False, saved=saved
+    )
     if first.converged and not checked:
         return first
     return newton.minimise(objective, first.theta, settings.after(first), near=first.converged).after(first)

@@ -124,17 +124,27 @@ class _Schedule:
 
 
 def minimise(
-    objective: Objective, theta: Floats, ladder: list[Rung], settings: Settings, alone: bool, enough: float = 0.0
+    objective: Objective,
+    theta: Floats,
+    ladder: list[Rung],
+    settings: Settings,
+    alone: bool,
+    enough: float = 0.0,
+    saved: dict[Rung, Floats] | None = None,
 ) -> Solution:
     """Run from `theta`, climbing the ladder as needed. Unless `alone`, give up where Newton's would do better.
 
-    A fall of `enough` in the objective is not worth another pass.
+    A fall of `enough` in the objective is not worth another pass. The last real Hessian is `saved`, for the next
+    fit on these rows to start with.
     """
     schedule, forecast, separation = _Schedule(ladder), _Forecast(), SeparationTest(objective)
     memory, measured = _Memory(theta.shape, plan.secants(theta.size, objective.data.cost(Curvature.NONE))), False
     data, ridge, tol = objective.data, objective.ridge, settings.tol
     source = Objective(with_rough_hessians(data), ridge)
-    point = source.start(theta, schedule.rung.curvature, schedule.rung.every)
+    if saved and (rung := next(iter(saved))) in ladder:
+        schedule.level, point = ladder.index(rung), source.start(theta, Curvature.NONE)._replace(hessian=saved[rung])
+    else:
+        point = source.start(theta, schedule.rung.curvature, schedule.rung.every)
     solution = Solution(theta, False, [], route=(Route.LBFGS,))
     heavy = (
         Heavy.find(data, point.hessian, ridge) if schedule.rung.curvature is Curvature.MOMENTS and not enough else None
@@ -149,13 +159,14 @@ def minimise(
         if point.hessian.size:
             memory.renew(factorise(point.hessian, schedule.rung.curvature))
             if source.data is not data and memory.factor.pivot < _ROUGH_PIVOT:
-                source, point = (
-                    objective,
-                    objective.at(point.theta, None, schedule.rung.curvature, every=schedule.rung.every),
-                )
+                source, rung = objective, schedule.rung
+                point = objective.at(point.theta, None, rung.curvature, every=rung.every)
                 continue
             if memory.factor.pivot <= (0 if alone else rules.TRUSTED_PIVOT):
                 break
+            if saved is not None and schedule.rung.curvature is not Curvature.MOMENTS:
+                saved.clear()
+                saved[schedule.rung] = point.hessian
         direction = memory.step(point.gradient)
         decrement = max(0.0, -ddot(point.gradient.ravel(), direction.ravel()))
         forecast.sizes.append(size := math.sqrt(decrement / max(point.value, 1e-300)))

@@ -184,6 +184,11 @@ def hessian_passes(data: Data) -> float:
     return _work(data, Curvature.FULL) / _step_work(data) if possible else math.inf
 
 
+def reuses_hessian(data: Data, tol: float) -> bool:
+    """Whether a fit is rough enough to start on the last fit's Hessian, and that is small enough to keep."""
+    return tol >= 1e-4 and data.outputs * data.width <= MOST_PARAMETERS / 2
+
+
 def is_small(data: Data) -> bool:
     """Whether an exact Hessian costs little beside Python's share of a step."""
     return _work(data, Curvature.FULL) < 2 * _STEP_WORK and _allows(Route.NEWTON)
