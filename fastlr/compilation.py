@@ -161,6 +161,7 @@ def _estimators() -> None:
 
 def _logit() -> None:
     fastlr.logit(X, y, cov="cluster", groups=groups).summary()
+    fastlr.logit(X, y, cov="HC3").influence()
     fastlr.logit(X, y, firth=True).conf_int(method="profile")
     fastlr.logit(np.tile(X, (3000, 1)), np.tile(y, 3000), firth=True)
 

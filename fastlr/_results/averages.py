@@ -1,6 +1,5 @@
 """The tables of averages over the fitted rows: adjusted risks and marginal effects."""
 
-import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -124,7 +123,5 @@ class _Rows:
 
 def _array(labels: list[Any]) -> Any:
     """Numbers as numbers, and anything else as it is."""
-    numeric = labels and all(
-        isinstance(each, int | float | np.number | np.bool_) and abs(each) < math.inf for each in labels
-    )
+    numeric = labels and all(isinstance(each, int | float | np.number | np.bool_) for each in labels)
     return np.array(labels, None if numeric else object)

@@ -50,7 +50,7 @@ def diagnostics(fit: "LogitResult") -> Table:
     statistic, df = goodness.hosmer_lemeshow(*observed)
     trusted = fit.cov_type == "model" and fit.weight_type != "sampling" and not fit._response.fractional
     found |= {"dispersion": goodness.dispersion(rows), "hosmer_lemeshow": statistic, "hosmer_lemeshow_df": df}
-    found["hosmer_lemeshow_p_value"] = chdtrc(df, statistic) if trusted else math.nan
+    found["hosmer_lemeshow_p_value"] = float(chdtrc(df, statistic)) if trusted else math.nan
     notes = ["These describe the rows that were fitted, so they flatter the model's predictions for new ones."]
     if math.isnan(found["dispersion"]):
         notes.append("The fit leaves no residual to estimate the dispersion from.")

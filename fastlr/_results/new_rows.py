@@ -20,7 +20,8 @@ from fastlr._solvers.estimate import Estimate
 from fastlr._statistics import wald
 from fastlr._statistics.covariance import Covariance
 from fastlr._statistics.estimability import Estimability
-from fastlr._statistics.probabilities import log_odds, ruled_out
+from fastlr._statistics.log_odds import LogOdds
+from fastlr._statistics.probabilities import ruled_out
 
 Mask = NDArray[np.bool_]
 
@@ -76,7 +77,7 @@ class Model(NamedTuple):
         rows = LocalData(design, np.zeros(design.n), offset=offset, family=family, intercept=self.coding.intercept)
 
         def under(root: Floats) -> Floats:
-            return blocks.by_row(rows, partial(log_odds, estimate=self.estimate, root=root))
+            return blocks.by_row(rows, LogOdds(self.estimate, root))
 
         with blas.one_thread(self.estimate.theta.size, design.n):
             unknown = np.isnan(self._judging(X)._predicted(PROBABILITIES, design, offset, incomplete)[:, 0])

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from fastlr._data import Indices
 from fastlr._inputs.coding import Slots
 from fastlr._kernels import Floats
 from fastlr._solvers.shifts import shifted_root
@@ -65,9 +64,8 @@ class Counterfactuals:
         self, columns: list[int], reference: Change | None, others: Iterable[Change | None]
     ) -> Iterator[Floats]:
         """The result for the `reference`, and then for each of the others, if it differs by what has an estimate."""
-        kept = np.setdiff1d(np.arange(self.theta.shape[1]), columns)
-        rest = self.X[:, kept[kept < self.X.shape[1]]]
-        base = margins_of(rest, self.theta[:, kept]) + self.offset
+        kept = ~np.isin(np.arange(self.theta.shape[1]), columns)
+        base = margins_of(self.X, self.theta * kept) + self.offset
         if reference is not None and self.estimability is not None:
             whole = replaced(self.X, columns, reference.slots)
             base += ruled_out(self.estimate, whole)
@@ -78,7 +76,7 @@ class Counterfactuals:
             chances = self.family.probabilities(base + moves)
             for k in range(len(chances)):
                 by_margin = sensitivities(self.family, chances, slice(k, k + 1))[0] * self.weights
-                yield self._summed(chances[k], by_margin, rest, kept), by_margin
+                yield self._summed(chances[k], by_margin, kept), by_margin
 
         def total(change: Change) -> Floats:
             parts = find(self._moves(change))
@@ -106,7 +104,7 @@ class Counterfactuals:
             own = slice(k, k + 1)
             direct = self._through(slopes.slots, sensitivities(self.family, chances, own)[0] * self.weights)
             by_margin = rate_sensitivities(self.family, chances, rate, own)[0] * self.weights
-            found[k] = self._summed(rate[k], by_margin, self.X, np.arange(self.theta.shape[1])) + direct
+            found[k] = self._summed(rate[k], by_margin) + direct
         return found
 
     def _moves(self, change: Change) -> Floats:
@@ -126,12 +124,13 @@ class Counterfactuals:
                 )
         return np.append(0, whole)
 
-    def _summed(self, values: Floats, by_margin: Floats, X: Any, columns: Indices) -> Floats:
-        """A class's result, with its gradient through these `columns`, all of which but the intercept X holds."""
+    def _summed(self, values: Floats, by_margin: Floats, kept: Any = True) -> Floats:
+        """A class's result, with its gradient through the columns that the mask has `kept`."""
         whole = np.zeros(self.theta.shape)
         gradient = whole[self.family.estimated]
-        gradient[:, columns[: X.shape[1]]] += (X.T @ by_margin.T).T
-        gradient[:, columns[X.shape[1] :]] += by_margin.sum(axis=1, keepdims=True)
+        gradient[:, : self.X.shape[1]] = (self.X.T @ by_margin.T).T
+        gradient[:, self.X.shape[1] :] = by_margin.sum(axis=1, keepdims=True)
+        gradient *= kept
         if self.shift is not None:
             gradient[:, :-1] -= gradient[:, -1:] * self.shift
         return np.append(values @ self.weights, whole)

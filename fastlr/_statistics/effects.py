@@ -133,8 +133,13 @@ class _FrameEffects:
         data, dummies = self.population.data, self.dummies(tuple(columns))
         if not (isinstance(data, LocalData) and data.design.sparse):
             return _by_design_column(self.population, columns, dummies)
-        # Categories of many levels make a pass over dense rows slow, so it is spent only on derivatives.
-        found = _by_design_column(self.population, [j for j in columns if j not in dummies], [])
+        # Categories of many levels make a pass over dense rows slow, so it is spent only if there are many derivatives.
+        numbers = [j for j in columns if j not in dummies]
+        if self.population.estimability is None and len(numbers) * data.design.work < 2 * data.n_rows * data.width:
+            slopes = {j: self.counterfactuals.derivative(Change([(j, 1.0)]), 1.0) for j in numbers}
+            found = {j: Effect(self.coding.names[j], DERIVATIVE, sums) for j, sums in slopes.items()}
+        else:
+            found = _by_design_column(self.population, numbers, [])
         for j in dummies:
             (sums,) = self.counterfactuals.differences([j], Change([(j, 0.0)]), [Change([(j, 1.0)])])
             found[j] = Effect(self.coding.names[j], DIFFERENCE, sums)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlr._data import stacked_triangle
 from fastlr._inputs.clusters import TooFewUnitsError
 from fastlr._kernels import Floats
 from fastlr._solvers.estimate import Estimate, estimated_parameters
@@ -72,7 +73,7 @@ class Hypotheses(NamedTuple):
         if self._undetermined(matrix).any():
             return Test(math.nan, df, OPEN)
         # These combinations have the identity as their covariance under the model, so that no digits cancel.
-        factor = np.linalg.qr((matrix @ covariance.model).T, mode="r").T
+        factor = stacked_triangle([(matrix @ covariance.model).T]).T
         if factor.shape != (df, df) or not factor.diagonal().all():
             return Test(math.nan, df, OPEN)
         gaps = solve_triangular(factor, matrix @ self.estimate.theta.ravel() - targets, lower=True)

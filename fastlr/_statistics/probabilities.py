@@ -11,7 +11,7 @@ import numpy as np
 from fastlr._data import Block
 from fastlr._data.measures import margins
 from fastlr._kernels import Floats
-from fastlr._models.families import BINARY, NEVER, Family
+from fastlr._models.families import NEVER, Family
 from fastlr._solvers.estimate import Estimate
 
 _ALL = slice(None)
@@ -53,7 +53,7 @@ def rate_sensitivities(family: Family, chances: Floats, rates: Floats, outputs: 
     return sensitivities(family, chances, outputs, rates) - chances[outputs, None] * rates[family.estimated]
 
 
-def _limiting_margins(block: Block, estimate: Estimate) -> Floats:
+def limiting_margins(block: Block, estimate: Estimate) -> Floats:
     found = margins(block, estimate.theta)
     if estimate.direction is not None:
         found += ruled_out(estimate, block.columns.T)
@@ -67,7 +67,7 @@ def column_effects(block: Block, *, estimate: Estimate, basis: Floats, dummies: 
     `rates` along each row of the `basis`, and their differences as each of the `dummies` goes from 0 to 1.
     """
     family, (outputs, width), weights, n = estimate.family, estimate.theta.shape, block.weights, block.y.size
-    found = _limiting_margins(block, estimate)
+    found = limiting_margins(block, estimate)
     chances = family.probabilities(found)
     sums = np.zeros((1 + len(basis) + len(dummies), outputs, 1 + outputs * width))
     values, gradients = sums[..., 0], sums[..., 1:].reshape(-1, outputs, outputs, width)[:, :, family.estimated]
@@ -88,21 +88,3 @@ def column_effects(block: Block, *, estimate: Estimate, basis: Floats, dummies: 
         values[own] = ((ends[1] - ends[0]).reshape(outputs, -1, n) @ weights).T
         gradients[own] = gradient.swapaxes(0, 1).reshape(len(part), outputs, -1, width)
     return sums
-
-
-def log_odds(block: Block, *, estimate: Estimate, root: Floats) -> Floats:
-    """Each output's log-odds against the other classes, and their standard errors. Both are NaN if it is certain."""
-    family, found = estimate.family, _limiting_margins(block, estimate)
-    if family == BINARY:
-        spread = root.T @ block.columns
-        out = np.array([found, np.sqrt(np.einsum("ji,ji->i", spread, spread))[None]])
-        return np.where(np.abs(found) > -NEVER / 2, np.nan, out)
-    # Each class's log-odds are its margin less the others', in the shares that those have without it.
-    same = np.eye(family.classes)[..., None]
-    rivals = np.where(same, -np.inf, found[:, None])
-    top = rivals.max(axis=0)
-    totals = (shares := np.exp(rivals - top)).sum(axis=0)
-    gradients = np.ascontiguousarray((same - shares / totals)[family.estimated].T)
-    spread = gradients @ (block.columns.T @ by_estimated_output(block, root)).swapaxes(0, 1)
-    out = np.array([found - top - np.log(totals), np.sqrt(np.vecdot(spread, spread)).T])
-    return np.where((np.abs(out[0]) > -NEVER / 2) | (found < NEVER / 2), np.nan, out)

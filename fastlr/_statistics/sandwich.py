@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from fastlr._data import Data, Indices, Measure
+from fastlr._data import Data, Indices
 from fastlr._kernels import ABSENT, Floats
 from fastlr._solvers.estimate import Estimate
 from fastlr._solvers.shifts import shifted, shifted_root
 from fastlr._statistics import scores
+from fastlr._statistics.leverage import LeftOut
 
 Roots = tuple[Floats, Floats | None, Floats | None]
 
@@ -42,7 +43,12 @@ class Middle:
 
         A row of several trials has no residual if it has a parameter to itself.
         """
-        measure = self._bound(scores.score_products, whole_rows=trials is None, leveraged=leveraged)
+        products = (
+            LeftOut(self.data.family, self.theta, self.root).score_products
+            if leveraged
+            else self._bound(scores.score_products)
+        )
+        measure = partial(products, whole_rows=trials is None)
         return self._of_rows(factor * self.data.sum_blocks(measure, ABSENT if trials is None else trials))
 
     def stratified(self, cells: Any, numbers: Any, sizes: Indices) -> Roots:
@@ -75,7 +81,7 @@ class Middle:
         excess = self._root(-values, vectors) if len(ways) > 1 and values.min(initial=0) < 0 else None
         return self._root(values, vectors), unseen, excess
 
-    def _bound(self, measure: Callable[..., Floats], **options: Any) -> Measure:
+    def _bound(self, measure: Callable[..., Floats], **options: Any) -> Callable[..., Floats]:
         return partial(measure, theta=self.theta, root=self.root, **options)
 
     def _cell_sums(self, cells: Any, count: int) -> Floats:

@@ -89,7 +89,7 @@ def calibration(
     if hasattr(model, "predict_proba"):
         chances, classes = np.asarray(model.predict_proba(X, **given)), np.asarray(model.classes_)
     elif isinstance(model, LogitResult):
-        chances, classes, y = model.predict(X, **given), model.classes, as_levels(y)
+        chances, classes, y = model.predict(X, offset), model.classes, as_levels(y)
     else:
         raise TypeError(f"model must be a result of fastlr.logit or have predict_proba, not {type(model).__name__}.")
     chances = chances.reshape(len(chances), -1)[:, -1 if classes.size <= 2 else 0 :]
