@@ -28,7 +28,8 @@ def weighted(data: "LocalData", factors: Floats) -> Sparse:
 
 def magnitudes(X: Sparse) -> Magnitudes:
     """The tally of all the entries of a CSR matrix that stores no zero."""
-    return Magnitudes(*(np.bincount(X.indices, each, X.shape[1]) for each in (np.log(np.abs(X.data)), None)))
+    logs, counts = (np.bincount(X.indices, each, X.shape[1]) for each in (np.log(np.abs(X.data)), None))
+    return Magnitudes(logs.astype(np.float64), counts.astype(np.float64))
 
 
 def triangle(data: "LocalData", weights: Floats) -> Floats | None:

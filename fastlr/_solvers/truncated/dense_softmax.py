@@ -57,14 +57,15 @@ class DenseSoftmax:
     def _summed(self, visit: Callable[[int, int], tuple[Floats, Any]], size: int) -> tuple[Floats, list[Any]]:
         """Return the sum of the arrays of this `size` that `visit` finds for the chunks, and its other results.
 
-        Large arrays are added up as each thread has made one, in the same order however many threads there are.
+        Each thread holds only one large array at a time. The order of the sum does not depend on the threads.
         """
-        at_once, arrays, others = max(get_num_threads(), _HELD_FLOATS // size), [], []
+        total: Any = None
+        at_once, others = max(get_num_threads(), _HELD_FLOATS // size), []
         for first in range(0, len(self.chunks), at_once):
             for array, other in parallel_map(lambda chunk: visit(*chunk), self.chunks[first : first + at_once]):
-                arrays = [np.add(arrays[0], array, out=arrays[0]) if arrays else array]
+                total = array if total is None else np.add(total, array, out=total)
                 others.append(other)
-        return arrays[0].astype(np.float64, copy=False), others
+        return total.astype(np.float64, copy=False), others
 
     def _centred(self, block: slice, dtype: Any) -> Floats:
         """Return a block of X less its means, which are exact to float64 until they have been subtracted."""
