@@ -92,3 +92,128 @@ def test_firth(enter, rows, columns, contender):
     if contender != OURS:
         entry.result.version = installed_version(contender)
     assert_allclose(entry.time(ours if contender == OURS else theirs), ours(), atol=2e-3)
+
+
+@functools.lru_cache(maxsize=1)
+def wide_category(rows):
+    random = np.random.default_rng(0)
+    x, codes = random.normal(size=rows), random.integers(0, 300, rows)
+    y = x + random.normal(0, 0.5, 300)[codes] > random.logistic(size=rows)
+    return pd.DataFrame({"x": x, "g": pd.Categorical(codes), "y": y})
+
+
+@pytest.mark.parametrize("contender", [OURS])
+@pytest.mark.parametrize("call", ["marginal_effects", "margins"])
+def test_wide_category(enter, call, contender):
+    table = wide_category(300_000)
+    entry = enter(Job(f"`{call}`, {len(table):,} rows with a 300-level category"), contender)
+    fit = fastlr.logit("y ~ x + g", data=table)
+    risks = [fit.predict(table.assign(g=level)).mean() for level in (0, 299)]
+    if call == "margins":
+        assert_allclose(entry.time(fit.margins, "g")["estimate"][[0, -1]], risks)
+    else:
+        assert_allclose(entry.time(fit.marginal_effects)["effect"][-1], risks[1] - risks[0])
+    fitting = best_time(lambda: fastlr.logit("y ~ x + g", data=table))
+    entry.figure("time, in fits", entry.result.seconds / fitting, limit=5)
+
+
+@pytest.mark.parametrize("contender", [OURS])
+def test_intervals_of_many_classes(enter, contender):
+    entry, random = enter(Job("`predict_interval`, 3,000 × 10 with 45 classes"), contender), np.random.default_rng(0)
+    X, y = random.normal(size=(3000, 10)), random.integers(0, 45, 3000)
+    fit = fastlr.logit(X, y)
+    limits, chances = entry.time(fit.predict_interval, X), fit.predict(X)
+    assert_allclose(special.logit(limits).mean(axis=-1), special.logit(chances))
+    entry.figure("time, in fits", entry.result.seconds / best_time(lambda: fastlr.logit(X, y)), limit=5)
+
+
+class Large:
+    """The work after a fit of 1,000,000 × 20, with NumPy's answers to check it by."""
+
+    def __init__(self):
+        data = problem(LARGE, 20, correlation=0.5)
+        self.X, self.y, self.fit = data.X, data.y, fastlr.logit(data.X, data.y)
+        self.design, chances = np.c_[np.ones(LARGE), data.X], self.fit.predict()
+        self.variances, self.residuals = chances * (1 - chances), data.y - chances
+        self.leverage = self.variances * np.vecdot(self.design @ self.fit.cov, self.design)
+
+    @functools.cached_property
+    def theirs(self):
+        return self.statsmodels_fit()
+
+    def statsmodels_fit(self):
+        from statsmodels.discrete.discrete_model import Logit
+
+        return Logit(self.y, self.design).fit(disp=False)
+
+    def time(self, enter, name, contender, calls, results=0):
+        """Time a contender's call. `results` is the size in bytes of what fastlr returns."""
+        entry = enter(Job(f"{name}, {LARGE:,} × 20", [Target(10)]), contender)
+        if contender == OURS:
+            entry.figure("memory beyond the results", (peak_memory(calls[OURS]) - results) / self.X.nbytes, "× X", 0.25)
+            return entry.time(calls[OURS])
+        entry.result.version = installed_version(contender)
+        return entry.time_elsewhere(lambda: timed(calls[contender]), threaded=contender == "statsmodels")
+
+
+@pytest.fixture(scope="module")
+def large():
+    return Large()
+
+
+def marginaleffects_errors(large):
+    """It needs a fit from a formula, which is timed too, but is a small part of its time."""
+    import marginaleffects
+    from statsmodels.formula.api import logit
+
+    table = pd.DataFrame(large.X, columns=[f"x{j:02}" for j in range(20)])
+    fit = logit(f"y ~ {' + '.join(table)}", table.assign(y=large.y)).fit(disp=False)
+    return marginaleffects.avg_slopes(fit).sort("term")["std_error"].to_numpy()
+
+
+@pytest.mark.parametrize("contender", [OURS, "statsmodels", pytest.param("marginaleffects", marks=pytest.mark.slow_peer)])
+def test_marginal_effects(enter, large, contender):
+    theirs = large.theirs if contender == "statsmodels" else None
+    calls = {
+        OURS: lambda: large.fit.marginal_effects()["std_err"],
+        "statsmodels": lambda: theirs.get_margeff().margeff_se,
+        "marginaleffects": lambda: marginaleffects_errors(large),
+    }
+    bends = (large.variances * (1 - 2 * (large.y - large.residuals))) @ large.design / LARGE
+    gradients = np.outer(large.fit.coef[1:], bends) + large.variances.mean() * np.eye(21)[1:]
+    expected = np.sqrt(np.vecdot(gradients @ large.fit.cov, gradients))
+    assert_allclose(large.time(enter, "`marginal_effects`", contender, calls), expected, rtol=1e-2)
+
+
+@pytest.mark.parametrize("contender", [OURS, "statsmodels"])
+def test_influence(enter, large, contender):
+    theirs = large.theirs if contender == "statsmodels" else None
+
+    def ours():
+        table = large.fit.influence()
+        return table["leverage"], table["cooks_distance"]
+
+    def statsmodels():
+        found = theirs.get_influence()
+        return found.hat_matrix_diag, found.cooks_distance[0]
+
+    leverage, distance = large.time(enter, "`influence`", contender, {OURS: ours, "statsmodels": statsmodels}, 24 * LARGE)
+    assert_allclose(leverage, large.leverage, rtol=1e-4)
+    assert_allclose(distance, large.residuals**2 / large.variances * leverage / (1 - leverage) ** 2 / 21, rtol=1e-2)
+
+
+@pytest.mark.parametrize("contender", [OURS, "statsmodels"])
+def test_hc3(enter, large, contender):
+    """statsmodels' own "HC3" is HC0 for this model, so its errors are made from its scores and leverages."""
+
+    def errors(scores, leverage, cov):
+        left_out = scores / (1 - leverage[:, None])
+        return np.sqrt(np.diag(cov @ (left_out.T @ left_out) @ cov))
+
+    def statsmodels():
+        fit = large.statsmodels_fit()
+        return errors(fit.model.score_obs(fit.params), fit.get_influence().hat_matrix_diag, fit.cov_params())
+
+    calls = {OURS: lambda: fastlr.logit(large.X, large.y, cov="HC3").std_err, "statsmodels": statsmodels}
+    expected = errors(large.design * large.residuals[:, None], large.leverage, large.fit.cov)
+    assert_allclose(large.time(enter, "`logit` with HC3 errors", contender, calls), expected, rtol=1e-6)

@@ -142,3 +142,11 @@ def test_association_scan_finds_the_causal_variants(run):
     assert "4 converged" in output
     low, high = map(float, re.search(r"interval (\S+) to (\S+)\)", output).groups())
     assert low < np.exp(0.6) < high
+
+
+def test_paper(run, tmp_path):
+    output = run("examples/paper.py", "--output", tmp_path)
+    assert re.search(r"\| party\[Republican\] +\| +[\d.]+ \([\d.]+ to [\d.]+\) \|", output)
+    assert 0.5 < row(output, "Republican")[0] < 1
+    assert r"high\_income" in (tmp_path / "paper_table.tex").read_text()
+    assert_pictures(tmp_path, 1)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlr._data import Indices
 from fastlr._inputs import matrices, numbers
 from fastlr._inputs.compressed import check_sparse
 from fastlr._kernels import Floats, aligned
@@ -40,6 +41,7 @@ class Columns:
             raise ValueError(f"G has shape {G.shape}, but needs a row for each label and a column for each fit.")
         self.n, self.count = self.G.shape
         self.labels = np.arange(self.count) if names is None else np.fromiter(names, object)
+        self.rows: Indices | None = None  # those to read, if not all
 
     def read(self, which: range) -> tuple[Floats, bool]:
         """These columns as the rows of a new array, and whether they hold NaN."""
@@ -53,10 +55,13 @@ class Columns:
             spread_rows(G.data, G.indices, G.indptr, which.start, block)
         else:
             G[:, which.start : which.stop].astype(np.float64).toarray(out=block.T)
+        if self.rows is not None:
+            block = block.take(self.rows, 1, aligned(len(which), self.rows.size), "clip")
         if G.dtype.kind != "f" or np.isfinite(block).all():
             return block, False
         if (infinite := np.isinf(block)).any():
             column, row = np.argwhere(infinite)[0]
+            row = row if self.rows is None else self.rows[row]
             label = self.labels[which.start + column : which.stop].tolist()[0]
             raise ValueError(f"G contains infinity at row {row}, column {label!r}. Use NaN to leave that value out.")
         return block, True

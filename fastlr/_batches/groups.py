@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlr._batches.formulas import Kept
 from fastlr._batches.shared import Call, warn
 from fastlr._data import Indices
 from fastlr._data.local.data import LocalData
@@ -26,7 +27,7 @@ def fit_groups(X: Any, groups: Any, call: Call) -> ManyFits:
     """Each block copies its own groups' rows, so X is never sorted as a whole."""
     data, groups = call.problem(call.predictors(X)).local, columns.alone(groups)
     design, y, weights, offset = data.design, data.y, data.weights.copy(), data.offset
-    labels, order, sizes = _sorted_rows(groups, weights, design.n)
+    labels, order, sizes = _sorted_rows(groups, weights, call.kept or Kept(design.n))
     bounds, p = np.append(0, np.cumsum(sizes)), design.p
     if call.errors.sampling and weights.size:  # a mean of 1 in each group
         owners = np.repeat(np.arange(sizes.size), sizes)
@@ -76,9 +77,9 @@ def _unit(name: Any) -> str:
     return name if isinstance(name, str) and name not in taken else "group"
 
 
-def _sorted_rows(groups: Any, weights: Floats, n: int) -> tuple[NDArray[Any], Indices, Indices]:
+def _sorted_rows(groups: Any, weights: Floats, kept: Kept) -> tuple[NDArray[Any], Indices, Indices]:
     """The labels, the rows with weight in the order of their groups, and how many each group has."""
-    labels, codes = _coded(groups, n)
+    labels, codes = _coded(groups, kept)
     used = np.bincount(codes, minlength=labels.size) > 0
     rows = np.flatnonzero(weights) if weights.size and not weights.all() else None
     codes = codes if rows is None else codes[rows]
@@ -88,19 +89,22 @@ def _sorted_rows(groups: Any, weights: Floats, n: int) -> tuple[NDArray[Any], In
     return labels[used], order if rows is None else rows[order], np.bincount(codes, minlength=labels.size)[used]
 
 
-def _coded(groups: Any, n: int) -> tuple[NDArray[Any], Indices]:
+def _coded(groups: Any, kept: Kept) -> tuple[NDArray[Any], Indices]:
     """The sorted labels, some of which may be unused, and each row's number among them."""
     numbers.require_in_memory(groups, "groups")
+    n = kept.total
     if (shape := getattr(groups, "shape", None) or np.shape(groups)) not in ((n,), (n, 1)):
         raise ValueError(f"groups has shape {shape}, but needs {n} labels, one for each row of X.")
     found = columns.categories(groups, "groups")
-    if (missing := columns.missing(found)).any():
-        raise ValueError(f"groups has a missing label at row {missing.argmax()}. Drop that row, or give it a group.")
+    if (missing := kept.of(columns.missing(found), "groups")).any():
+        row = kept.row(missing.argmax())
+        raise ValueError(f"groups has a missing label at row {row}. Drop that row, or give it a group.")
     # The labels are the user's own values, whereas levels are made plain: a date, say, becomes text.
     example = np.zeros(len(found.levels), np.intp)
-    example[found.codes] = np.arange(n)
+    known = np.flatnonzero(found.codes >= 0)
+    example[found.codes[known]] = known
     picked = groups.iloc[example] if hasattr(groups, "iloc") else numbers.as_array(groups, "groups")[example]
-    return np.asarray(picked).ravel(), found.codes
+    return np.asarray(picked).ravel(), kept.of(found.codes, "groups")
 
 
 def _blocks(works: Indices, compiled: NDArray[np.bool_]) -> list[range]:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlr._batches.formulas import Kept
 from fastlr._batches.shared import Call, warn
 from fastlr._data.local.data import LocalData
 from fastlr._data.local.design import Design
@@ -23,7 +24,7 @@ def fit_responses(X: Any, Y: Any, call: Call) -> ManyFits:
     """The columns of X are made orthogonal once, for all the fits."""
     found = call.predictors(X)
     design, names, width = found.design, found.names, found.design.p + 1
-    events, labels, event = _events(Y, design.n)
+    events, labels, event = _events(Y, call.kept or Kept(design.n))
     problem = call.problem(found, Encoded(np.arange(2), np.full(design.n, 0.5)))  # each fit will bring its own y
     weights, offset = problem.local.weights.copy(), problem.local.offset.copy()  # the kernels need writable ones
     reported, whitened, findings = batched.intercept_first(width), None, []
@@ -55,7 +56,7 @@ def fit_responses(X: Any, Y: Any, call: Call) -> ManyFits:
     return many
 
 
-def _events(Y: Any, rows: int) -> tuple[NDArray[np.bool_], NDArray[Any], NDArray[Any]]:
+def _events(Y: Any, kept: Kept) -> tuple[NDArray[np.bool_], NDArray[Any], NDArray[Any]]:
     """Where each response has its event, with shape (fits, rows), the responses' names, and their events' labels."""
     numbers.require_in_memory(Y, "Y")
     Y = Y.to_frame() if hasattr(Y, "to_frame") else Y
@@ -64,12 +65,13 @@ def _events(Y: Any, rows: int) -> tuple[NDArray[np.bool_], NDArray[Any], NDArray
         Y = Y if frame is None and not numbers.is_sparse(Y) else matrices.design(Y, "Y").X
         Y = Y.toarray() if numbers.is_sparse(Y) else numbers.as_array(Y, "Y")
         Y, frame = Y[:, None] if Y.ndim == 1 else Y, None
-    if len(Y.shape) != 2 or Y.shape[0] != rows or not Y.shape[1]:
+    if len(Y.shape) != 2 or Y.shape[0] != kept.total or not Y.shape[1]:
         raise ValueError(
-            f"Y has shape {Y.shape}, but needs {rows} rows, one for each of X's, and a column for each fit."
+            f"Y has shape {Y.shape}, but needs {kept.total} rows, one for each of X's, and a column for each fit."
         )
     labels = np.arange(Y.shape[1]) if names is None else np.fromiter(names, object)
-    events, others = np.zeros(Y.shape, bool), np.arange(Y.shape[1])
+    Y = Y[kept.rows] if frame is None and kept.rows is not None else Y
+    events, others = np.zeros((len(Y if kept.rows is None else kept.rows), Y.shape[1]), bool), np.arange(Y.shape[1])
     event = np.full(Y.shape[1], True if frame is None and Y.dtype.kind == "b" else 1, object)
     if frame is None and Y.dtype.kind in "biuf":  # columns of 0 and 1 are read all at once, and the others one by one
         events = Y == 1
@@ -77,9 +79,9 @@ def _events(Y: Any, rows: int) -> tuple[NDArray[np.bool_], NDArray[Any], NDArray
         others = others[:0] if plain.all() else np.flatnonzero(~plain.all(axis=0))
     for j in others.tolist():
         name = f"Column {labels[j : j + 1].tolist()[0]!r} of Y"
-        found = columns.categories(Y[:, j] if frame is None else frame[frame.names[j]], name)
+        found = columns.categories(Y[:, j] if frame is None else kept.of(frame[frame.names[j]], name), name)
         if (missing := columns.missing(found)).any():
-            raise ValueError(f"{name} has a missing value (NaN) at row {missing.argmax()}. Drop that row.")
+            raise ValueError(f"{name} has a missing value (NaN) at row {kept.row(missing.argmax())}. Drop that row.")
         levels, codes = found.among(columns.ALL)
         if len(levels) > 2 or any(isinstance(level, float) for level in levels):
             shown = listed([repr(level) for level in levels])

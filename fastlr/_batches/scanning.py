@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastlr._batches.columns import Columns
+from fastlr._batches.formulas import Kept
 from fastlr._batches.shared import Call, warn
 from fastlr._data.local.design import Design
 from fastlr._inputs import numbers
@@ -26,7 +27,12 @@ def fit_columns(G: Any, covariates: Any, call: Call) -> ManyFits:
     found = Predictors(Design(np.empty((source.n, 0))), coding=Coding([], True))
     if covariates is not None and getattr(covariates, "shape", None) != (source.n, 0):
         found = call.predictors(covariates, "covariates")
-    for name, shape in {"covariates": (found.design.n,), "y": getattr(y, "shape", None) or np.shape(y)}.items():
+    kept = call.kept or Kept(found.design.n)
+    source.rows = kept.rows
+    for name, shape in {
+        "data" if call.kept else "covariates": (kept.total,),
+        "y": getattr(y, "shape", None) or np.shape(y),
+    }.items():
         if shape and shape[0] != source.n:
             raise ValueError(f"G has {source.n} rows, but {name} has {shape[0]}. G needs a column for each fit.")
     if call.firth:  # its tests are found on request, when the covariates may have changed

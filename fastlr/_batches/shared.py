@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from fastlr._batches.formulas import Formula, Kept
 from fastlr._batches.standard_errors import StandardErrors
 from fastlr._data import Indices, NotFiniteError
-from fastlr._inputs import caller, matrices, predictors, reader
+from fastlr._inputs import caller, matrices, pairing, predictors, reader
 from fastlr._inputs.arguments import Options, Vectors
 from fastlr._inputs.labels import Encoded
 from fastlr._inputs.predictors import Predictors
@@ -40,13 +41,18 @@ class Call:
         self.given, self.verbose, self.groups_name = given, verbose, groups_name
         errors = {"clustered": given.groups is not None, "stratified": given.strata is not None, "firth": bool(firth)}
         self.options = Options(cov=cov, weight_type=weight_type, **errors).checked(groups_name)
-        reader.require_same_order(others, given, groups_name)
+        self.kept: Kept | None = None  # if there is a formula
+        if formula := next((each for each in others.values() if isinstance(each, Formula)), None):
+            pairing.require_same_order({"data": formula.data, **others})  # reading it checks the vectors
+        else:
+            reader.require_same_order(others, given, groups_name)
 
     def predictors(self, X: Any, name: str = "X") -> Predictors:
         """X, coded as `logit` codes it. It is checked now, so that a stray NaN does not end a long run halfway."""
-        if isinstance(X, str):
-            raise TypeError(f"{name} must be an array or a data frame. Formulas are for fastlr.logit alone.")
-        found = predictors.read(X, self.given, self.options)
+        if isinstance(X, Formula):
+            found, self.given, self.kept = X.read(self.given)
+        else:
+            found = predictors.read(X, self.given, self.options)
         matrices.require_finite(found.design, found.names, name)
         return found
 
@@ -73,8 +79,12 @@ class Call:
             raise ValueError(message) from None
         problem = self.errors.whole
         assert problem.coding
-        terms, event = ["Intercept", *problem.coding.names], problem.response.classes[1:].repeat(labels.size)
-        return self.errors.completed(ManyFits(*fits, terms, labels, unit, event=event), width)
+        classes = reader.whole_classes(problem.response.classes) if self.kept else problem.response.classes
+        many = ManyFits(
+            *fits, ["Intercept", *problem.coding.names], labels, unit, event=classes[1:].repeat(labels.size)
+        )
+        many.n_dropped = self.kept.dropped if self.kept else 0
+        return self.errors.completed(many, width)
 
 
 def warn(many: ManyFits, shared: Sequence[Finding] = ()) -> None:

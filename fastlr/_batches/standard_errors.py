@@ -41,7 +41,7 @@ class StandardErrors:
             many.std_err *= np.sqrt(n / np.where(spare > 0, spare, np.nan))[:, None]
             many.df_t = n - 1 if self.cov == "survey" else None
         elif self.cov in ("cluster", "survey", "quasi"):
-            many.df_t = np.array([self._df.get(fit, np.nan) for fit in range(n.size)])
+            many.df_t = np.array([self._df.get(fit, np.nan) for fit in range(n.size)], np.float64)
         return many
 
     def _std_err(self, fit: int, data: Data, estimate: Estimate) -> Floats:

@@ -75,7 +75,7 @@ _ESTIMATOR = (
 )
 _MANY = (
     "coef std_err status n_obs firth terms labels unit event cov_type weight_type df_t profile_statistics "
-    "profile_limits"
+    "profile_limits n_dropped"
 )
 
 MODELS = {

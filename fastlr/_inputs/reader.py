@@ -61,10 +61,14 @@ def read_formula(
     found = Predictors(frame.design, coding.names if coding.variables else None, coding)
     problem = with_vectors(found, frame.vectors, options._replace(intercept=coding.intercept))
     problem.response.name, problem.response.dropped = frame.response, frame.dropped
-    classes = problem.response.classes
-    if classes.dtype.kind == "f" and classes.size and np.abs(classes).max() < 2**53:
-        problem.response.classes = classes.astype(np.int64)  # a formula reads all numbers as floats
+    problem.response.classes = whole_classes(problem.response.classes)
     return problem, frame
+
+
+def whole_classes(classes: labels.Labels) -> labels.Labels:
+    """A formula reads all numbers as floats, so this makes integers of its classes again."""
+    whole = classes.dtype.kind == "f" and classes.size and np.abs(classes).max() < 2**53
+    return classes.astype(np.int64) if whole else classes
 
 
 def with_vectors(X: Predictors, given: Vectors, options: Options, groups_name: str = "groups") -> Problem:

@@ -53,15 +53,20 @@ def days(column: Any) -> Floats:
     return np.asarray(since / np.timedelta64(1, "D"))
 
 
-def days_of(values: list[Any], kind: str) -> Floats:
-    """Dates (of kind "M") or durations, in any form that pandas reads, as `days` counts them."""
-    return days(pd.Series(pd.to_datetime(values) if kind == "M" else pd.to_timedelta(values)))
+def days_of(value: Any, like: Any) -> float:
+    """What `days` makes of a value for a series `like` this one. A time without a zone is in that of the series."""
+    found = pd.Timedelta(value) if like.dtype.kind == "m" else pd.Timestamp(value)
+    if getattr(found, "tz", True) is None:
+        found = found.tz_localize(getattr(like.dtype, "tz", None))
+    return float(days(pd.Series([found]))[0])
 
 
-def from_days(value: float, kind: str) -> Any:
-    """The date or duration that `days` counts as this value, to the microsecond."""
-    since = pd.Timedelta(round(value * 86_400e6), "us")
-    return pd.Timestamp(0) + since if kind == "M" else since
+def from_days(value: float, like: Any) -> Any:
+    """The inverse of `days_of`, to the microsecond."""
+    microseconds = round(value * 86_400e6)
+    if like.dtype.kind == "m":
+        return pd.Timedelta(microseconds, "us")
+    return pd.Timestamp(microseconds, unit="us", tz=getattr(like.dtype, "tz", None))
 
 
 def moved(column: Any, old: Floats, new: Floats) -> Any:

@@ -62,7 +62,7 @@ def margins(fit: "LogitResult", variable: Any, at: Any, by: Any, compare: str | 
     groups, rows = scenarios(fit, "margins", at, by), _Rows(fit)
     column = None if variable is None else groups.column(variable)
     settings = groups.take_values(column) if column else []
-    names = [[(str(variable), column.label(x, groups.whole.changes))] for x in settings] if column else [[]]
+    names = [[(str(variable), column.label(x))] for x in settings] if column else [[]]
     if compare and len(names) < 2:
         raise ValueError("compare needs a variable with two or more values. Name one, and give it more with at=.")
     for labels, population in groups:

@@ -68,6 +68,8 @@ class ManyFits:
         As for a result of `logit`.
     df_t : array of shape (fits,), or None
         The degrees of freedom of Student's t, if tests and intervals use it.
+    n_dropped : int
+        The incomplete rows that a formula dropped from all the fits.
     """
 
     coef: Floats
@@ -83,6 +85,7 @@ class ManyFits:
     cov_type: str = "model"
     weight_type: str | None = None
     df_t: Floats | None = None
+    n_dropped: int = 0
     # These two have a row for each fit with Firth's correction, and are kept once they are found.
     _profile_statistics: Floats | None = None
     _profile_limits: dict[float, Floats] | None = None
@@ -192,6 +195,7 @@ class ManyFits:
             head._firth_fits = self._firth_fits
         title = f"Fits by {self.unit}: {tally(self.counts)}{WEIGHTS.get(self.weight_type, '')}"
         notes = [f"And {len(self) - shown:,} more fits: see to_frame()."] * (shown < len(self))
+        notes += [f"Incomplete rows dropped: {self.n_dropped:,}."] * bool(self.n_dropped)
         notes += [f"Errors: {self.cov_type}."] * (self.cov_type != "model")
         return Table(head._columns(self.firth.any()), title, notes=notes, labels=1 + bool(self.terms))
 

@@ -52,6 +52,14 @@ def kept_variables(model_frame: "ModelFrame") -> Variables | None:
     return Variables(values, reads, {name: frame.for_arithmetic(name, model_frame.rows).copy() for name in read})
 
 
+def dated_columns(model_frame: "ModelFrame") -> dict[Any, Any]:
+    """An empty series like each column of dates or durations that the formula reads as a number of days."""
+    coding, frame = model_frame.coding, Frame(model_frame.data)
+    names = {each.column for each in coding.variables if each.levels is None and each.column is not None}
+    names.update(*(each.sources for each in coding.expressions.values()))
+    return {name: frame.for_arithmetic(name, []) for name in names if columns.is_dated(frame[name], name)}
+
+
 class Changes:
     """A fit's formula and the columns that it read. Without those, each variable stands for itself.
 

@@ -29,6 +29,7 @@ class FittedRows:
         self.problem, self.estimate, self.borrowed = problem, estimate, problem.borrowed
         self.remaining = remaining  # the rows that are not separated
         self.variables: Variables | None = None  # for a formula whose columns cannot change one at a time
+        self.dated: dict[Any, Any] = {}  # as `changes.dated_columns` gives them
         self.kept: NDArray[np.bool_] | None = None  # which of its frame's rows a formula kept, if not all
         self.index: Any = None  # that frame's index, if it has one, as a frame without columns
         self._loss = self._current_loss() if self.borrowed and estimate.direction is not None else estimate.loss

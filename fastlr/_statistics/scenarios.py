@@ -29,18 +29,22 @@ class Column(NamedTuple):
     values: Values  # on the fitted rows
     reference: int
     direct: bool  # whether it is its one variable, so that no expression need be run
+    dated: Any = None  # an empty series like it, if its numbers stand for dates or durations
 
-    def parsed(self, given: Any, changes: Changes) -> list[Any]:
+    def parsed(self, given: Any) -> list[Any]:
         """The levels or numbers that the user gave, of which there may be one."""
         values = list(given) if np.iterable(given) and not isinstance(given, str | bytes) else [given]
         if not values:
             raise ValueError(f"at has no value for {self.name!r}. Give it one or more.")
         if isinstance(self.values, Categories):
             return [self._level(value, self.values.levels) for value in values]
-        if (kind := self._kind(changes)) in "mM":
+        if self.dated is not None:
             from fastlr._inputs import series
 
-            return series.days_of(values, kind).tolist()
+            values = [
+                x if isinstance(x, Real) and not isinstance(x, np.timedelta64) else series.days_of(x, self.dated)
+                for x in values
+            ]
         for value in values:
             if not (isinstance(value, Real | np.bool_) and np.isfinite(float(value))):
                 raise ValueError(f"at has {value!r} for {self.name!r}, which holds numbers. Pass finite numbers.")
@@ -55,15 +59,15 @@ class Column(NamedTuple):
             values = np.quantile(x[known], np.arange(5) / 4, weights=weights[known], method="inverted_cdf")
         return list(np.unique(values).tolist())
 
-    def label(self, value: Any, changes: Changes) -> Any:
+    def label(self, value: Any) -> Any:
         """A value as a table shows it."""
         if isinstance(self.values, Categories):
             return value
-        if (kind := self._kind(changes)) in "mM":
+        if self.dated is not None:
             from fastlr._inputs import series
 
-            return series.from_days(value, kind)
-        return int(value) if value.is_integer() and abs(value) < 2**53 else value
+            return series.from_days(value, self.dated)
+        return int(value) if float(value).is_integer() and abs(value) < 2**53 else value
 
     def held(self, value: Any, changes: Changes) -> tuple[Setting, Changes]:
         """The variables that change when every row has this value, and the rows as they then are."""
@@ -79,7 +83,7 @@ class Column(NamedTuple):
         number = None if isinstance(x, Categories) or x[row] == value else value
         if (found := changes.as_in_row(self.name, row, number)) is None:
             raise ValueError(
-                f"The model cannot be run with {self.name} = {self.label(value, changes)!r}: a term that uses it is "
+                f"The model cannot be run with {self.name} = {self.label(value)!r}: a term that uses it is "
                 "then missing or infinite, or has a level that the fit did not. Choose another value with at=."
             )
         return found, changes.with_values(found, changes.filled(self.name, row, number))
@@ -89,9 +93,6 @@ class Column(NamedTuple):
             if each in levels:
                 return levels[levels.index(each)]
         raise ValueError(f"{self.name!r} has no level {value!r}. Its levels are {listed(list(map(repr, levels)))}.")
-
-    def _kind(self, changes: Changes) -> str:
-        return "f" if self.direct or self.name not in changes.columns else str(changes.columns[self.name].dtype.kind)
 
 
 class Scenarios:
@@ -104,17 +105,18 @@ class Scenarios:
         self.whole = whole = whole.among(np.flatnonzero(weights)) if weights.size and not weights.all() else whole
         self.at_means, self.by = isinstance(at, str), self._groupings(by)
         given = [(self.column(name), values) for name, values in (at.items() if isinstance(at, Mapping) else ())]
-        self.at = [(column, column.parsed(values, whole.changes)) for column, values in given]
+        self.at = [(column, column.parsed(values)) for column, values in given]
 
     def column(self, name: Any, advice: str = "") -> Column:
         """The column or variable of this name."""
         changes, variables = self.whole.changes, self.whole.changes.coding.variables
         if not isinstance(name, str | int):
             raise TypeError(f"A variable is named by text, such as 'age', not by a {type(name).__name__}.")
+        dated = self.whole.fitted.dated.get(name)
         if any(changes.values[v] is not None for v in changes.users.get(name, ())):
             values, reference = changes.read(name)
             if isinstance(values, Categories) or values.ndim == 1:
-                return Column(name, changes.users[name], values, reference, False)
+                return Column(name, changes.users[name], values, reference, False, dated)
         free = [
             v
             for v, each in enumerate(variables)
@@ -127,7 +129,9 @@ class Scenarios:
                 f"{listed(list(map(repr, known))) or 'none'}.{advice}"
             )
         values = changes.values[v := found[0]]
-        return Column(name, found, self._from_design(v) if values is None else values, variables[v].reference, True)
+        return Column(
+            name, found, self._from_design(v) if values is None else values, variables[v].reference, True, dated
+        )
 
     def take_values(self, column: Column) -> list[Any]:
         """The values that `at` gives a column, which then no longer count among the scenarios, or else typical ones."""
@@ -137,7 +141,7 @@ class Scenarios:
         return given[0] if given else column.typical(data.row_weights(slice(0, data.n_rows)))
 
     def __iter__(self) -> Iterator[tuple[Labels, Population]]:
-        groups, changes = self._groups(), self.whole.changes
+        groups = self._groups()
         if (count := len(groups) * np.prod([float(len(values)) for _, values in self.at])) > MOST_SCENARIOS:
             raise ValueError(
                 f"at and by make {count:,.0f} combinations, but the limit is {MOST_SCENARIOS:,}. Use fewer values, or "
@@ -155,7 +159,7 @@ class Scenarios:
                 yield labels, _holding(group, means).pooled()
                 continue
             for held in itertools.product(*([(each, x) for x in values] for each, values in self.at)):
-                yield labels + [(str(each.name), each.label(x, changes)) for each, x in held], _holding(group, held)
+                yield labels + [(str(each.name), each.label(x)) for each, x in held], _holding(group, held)
 
     def _numbers(self) -> list[Column]:
         """The columns that must be set to their means before the design is averaged, since terms are made of them."""
@@ -194,8 +198,9 @@ class Scenarios:
         for each in by if named and len(by) <= FEW_VALUES else [by] if isinstance(by, str) else clusters.ways_of(by):
             if isinstance(each, str):
                 advice = f" To group by another column, pass its values, as in by=frame[{each!r}]."
-                name, values = each, self.column(each, advice).values
-                groups = values if isinstance(values, Categories) else columns.categories(values, each)
+                name, column = each, self.column(each, advice)
+                levels, codes = x if isinstance(x := column.values, Categories) else columns.categories(x, each)
+                groups = Categories(list(map(column.label, levels)), codes)
             else:
                 pairing.require_same_order({"the fitted rows": fitted.index, "by": each})
                 name, groups = getattr(each, "name", None) or "group", columns.categories(each, "by")

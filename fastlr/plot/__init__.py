@@ -8,5 +8,6 @@ except ModuleNotFoundError as error:
 from fastlr.plot._boundary import decision_boundary
 from fastlr.plot._curves import cost_history, path
 from fastlr.plot._intervals import calibration, odds_ratios
+from fastlr.plot._margins import margins
 
-__all__ = ["calibration", "cost_history", "decision_boundary", "odds_ratios", "path"]
+__all__ = ["calibration", "cost_history", "decision_boundary", "margins", "odds_ratios", "path"]

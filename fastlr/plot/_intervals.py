@@ -1,5 +1,7 @@
 """Estimates with their intervals: odds ratios, and calibration."""
 
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,28 +12,38 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastlr._inputs import numbers, pairing
 from fastlr._inputs.columns import as_levels
+from fastlr._inputs.errors import listed
 from fastlr._inputs.labels import label_vector, positions
-from fastlr._results import reports
+from fastlr._results import reports, term_tests
 from fastlr._results.logit import LogitResult
 from fastlr._statistics import wald
 from fastlr.plot._style import MARKERS, add_legend, axes_or_new
 
 _LARGEST_RATIO = 1e100  # A log axis overflows not far beyond.
+_BASIS = re.compile(r"\b(bs|ns|cr|cs|cc|poly)\(")
 
 
-def odds_ratios(fit: Any, *, level: float = 0.95, method: str | None = None, ax: Axes | None = None) -> Axes:
-    """Draw each term's odds ratio and its interval, on a log scale. The intercept is left out.
+def odds_ratios(
+    fit: Any,
+    *,
+    terms: str | Sequence[str] | None = None,
+    level: float = 0.95,
+    method: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw each term's odds ratio and its interval, on a log scale.
 
     ``fit`` is a result of ``logit``, and ``level`` and ``method`` go to its ``odds_ratios``. A separated or collinear
     term keeps its row, with that word in place of a point.
+
+    ``terms`` names the coefficients or whole terms to draw, in order. By default it is all but the intercept and the
+    columns of splines and polynomials, whose odds ratios mean nothing alone: ``margins`` draws those.
     """
     if not isinstance(fit, LogitResult):
         raise TypeError(f"fit must be a result of fastlr.logit, not {type(fit).__name__}.")
-    table, skip = fit.odds_ratios(level, method), int(fit._coding.intercept)
-    terms, coef = fit.terms[skip:], np.atleast_2d(fit.coef)[:, skip:]
-    if not terms:
-        raise ValueError("The model has only an intercept, so it has no odds ratios to draw.")
-    ratio, low, high = (table[name].reshape(len(coef), -1)[:, skip:] for name in ("odds_ratio", "low", "high"))
+    chosen, table = _chosen(fit, terms), fit.odds_ratios(level, method)
+    terms, coef = np.array(fit.terms, object)[chosen].tolist(), np.atleast_2d(fit.coef)[:, chosen]
+    ratio, low, high = (table[name].reshape(len(coef), -1)[:, chosen] for name in ("odds_ratio", "low", "high"))
     if ax is None:
         ax = plt.subplots(figsize=(6.4, min(1.5 + 0.15 * (coef.size + len(terms)), 40)), layout="constrained")[1]
     ax.set_xscale("log")
@@ -57,6 +69,25 @@ def odds_ratios(fit: Any, *, level: float = 0.95, method: str | None = None, ax:
     if fit.classes.size > 2:
         add_legend(ax, points)
     return ax
+
+
+def _chosen(fit: LogitResult, terms: str | Sequence[str] | None) -> list[int]:
+    """The places in `fit.terms` of the coefficients to draw."""
+    reader, first = term_tests.reader(fit), int(fit._coding.intercept)
+    if terms is None:
+        if not reader.terms:
+            raise ValueError("The model has only an intercept, so it has no odds ratios to draw.")
+        found = [first + j for term in reader.terms if not _BASIS.search(term.name) for j in term.columns]
+    else:
+        found = []
+        for name in [terms] if isinstance(terms, str) else terms:
+            if not ((term := reader.term(name)) or name in reader.names):
+                known = dict.fromkeys([*(each.name for each in reader.terms), *reader.names])
+                raise ValueError(f"The model has no term {name!r}. It has {listed(list(map(repr, known)))}.")
+            found += [first + j for j in term.columns] if term else [reader.names.index(name)]
+    if not found:
+        raise ValueError("There is no term to draw. Name some in terms=, or draw a spline with plot.margins.")
+    return list(dict.fromkeys(found))
 
 
 def calibration(

@@ -130,6 +130,16 @@ def test_many_levels_dates_and_offsets():
     assert fit.margins("z", compare="difference").to_frame().index.name == "z_"
 
 
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_a_plain_date_stays_a_date(zone):
+    d = rows().assign(day=lambda d: pd.Timestamp("2020-01-01", tz=zone) + pd.to_timedelta(d.age, "D"))
+    fit, day = fastlr.logit("y ~ day", data=d), pd.Timestamp("2020-02-10", tz=zone)
+    table = fit.margins("day", at={"day": "2020-02-10"})
+    assert table["day"].tolist() == [day]
+    assert_allclose(table["estimate"], fit.predict(pd.DataFrame({"day": [day]})))
+    assert fit.margins(by="day")["day"][0] == fit.margins("day")["day"][0] == d.day.min()
+
+
 def test_what_the_data_do_not_determine():
     d = rows().dropna()
     d.loc[d.g == "a", "y"] = 0

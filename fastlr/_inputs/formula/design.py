@@ -1,6 +1,6 @@
 """A formula and its frame as a design, a response and the rows that are complete."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -30,8 +30,18 @@ class ModelFrame(NamedTuple):
     dropped: int  # the number of rows that were incomplete
 
 
-def read(formula: str, data: Any, intercept: bool, arguments: Vectors, caller: Mapping[str, Any]) -> ModelFrame:
-    """Evaluate a formula on a frame. Each of the `arguments` but y is a vector, a column's name or None."""
+def read(
+    formula: str,
+    data: Any,
+    intercept: bool,
+    arguments: Vectors,
+    caller: Mapping[str, Any],
+    left_out: Iterable[Any] = (),
+) -> ModelFrame:
+    """Evaluate a formula on a frame. Each of the `arguments` but y is a vector, a column's name or None.
+
+    `.` does not stand for the columns that those name, nor for any that are `left_out`.
+    """
     if numbers.is_dask(data):
         raise TypeError("A formula needs its frame in memory. For a Dask frame, pass numeric columns as X, and y.")
     if not columns.is_frame(data):
@@ -54,7 +64,7 @@ def read(formula: str, data: Any, intercept: bool, arguments: Vectors, caller: M
 
     left = find(response := parsed.response, {})
     left_columns = expressions.pop(response.text).sources if expressions else [response.column]  # predictions lack it
-    terms = parsed.terms([*named.values(), *left_columns])
+    terms = parsed.terms([*named.values(), *left_columns, *left_out])
     if isinstance(left.mark, Counts):
         weightless = predictors.weightless(given["weights"], _vectors(left, given, [])["trials"])
     factors = dict.fromkeys(factor for term in terms for factor in term)
