@@ -11,6 +11,7 @@ nav:
       - lasso.md
       - inference.md
       - formulas.md
+      - after-the-fit.md
       - many.md
       - dask.md
       - kernels.md

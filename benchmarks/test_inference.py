@@ -2,21 +2,28 @@
 
 `logit` with its standard errors, at every contender's default tolerance, which is checked to give the same errors to
 three digits. The formula is for late arrivals among the flights, with five numbers and three categories. Firth's fits
-include the profile interval of every coefficient.
+include the profile interval of every coefficient. Effects and influence are timed after the fit. HC3 errors include
+it, and statsmodels' are made from its scores and leverages.
 """
 
 import functools
+import shutil
+import subprocess
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import special
 
 import fastlr
+from benchmarks.harness import best_time, peak_memory, timed
 from benchmarks.peers import installed_version
 from benchmarks.problems import flights_table, gaussian
 from benchmarks.results import OURS, Job, Target
 
 FORMULA = "late ~ day + sched_dep_time + sched_arr_time + dep_delay + distance + C(month) + carrier + origin"
+LARGE = 1_000_000
 problem = functools.lru_cache(maxsize=1)(gaussian)
 flights = functools.cache(flights_table)
 
@@ -153,7 +160,7 @@ class Large:
             entry.figure("memory beyond the results", (peak_memory(calls[OURS]) - results) / self.X.nbytes, "× X", 0.25)
             return entry.time(calls[OURS])
         entry.result.version = installed_version(contender)
-        return entry.time_elsewhere(lambda: timed(calls[contender]), threaded=contender == "statsmodels")
+        return entry.time_elsewhere(lambda: timed(calls[contender]), threaded=True)
 
 
 @pytest.fixture(scope="module")
@@ -161,23 +168,38 @@ def large():
     return Large()
 
 
-def marginaleffects_errors(large):
-    """It needs a fit from a formula, which is timed too, but is a small part of its time."""
-    import marginaleffects
-    from statsmodels.formula.api import logit
+MARGINALEFFECTS = """\
+file <- commandArgs(TRUE)[1]
+values <- as.data.frame(matrix(readBin(file, "double", file.size(file) / 8), ncol = 21))
+names(values) <- c("y", sprintf("x%02d", 1:20))
+fit <- glm(y ~ ., binomial, values)
+library(marginaleffects)
+seconds <- system.time(found <- avg_slopes(fit))[["elapsed"]]
+cat(seconds, found$std.error)
+"""
 
-    table = pd.DataFrame(large.X, columns=[f"x{j:02}" for j in range(20)])
-    fit = logit(f"y ~ {' + '.join(table)}", table.assign(y=large.y)).fit(disp=False)
-    return marginaleffects.avg_slopes(fit).sort("term")["std_error"].to_numpy()
+
+@pytest.mark.slow_peer
+def test_marginal_effects_in_r(enter, large, tmp_path):
+    if not shutil.which("Rscript"):
+        pytest.skip("R is not installed")
+    entry = enter(Job(f"`marginal_effects`, {LARGE:,} × 20", [Target(10)]), "marginaleffects")
+    np.vstack([large.y, large.X.T]).astype(np.float64).tofile(tmp_path / "values")
+
+    def run():
+        command = ["Rscript", "-e", MARGINALEFFECTS, tmp_path / "values"]
+        seconds, *errors = map(float, subprocess.run(command, capture_output=True, check=True).stdout.split())
+        return errors, seconds
+
+    assert_allclose(entry.time_elsewhere(run, rounds=1), large.fit.marginal_effects()["std_err"], rtol=1e-2)
 
 
-@pytest.mark.parametrize("contender", [OURS, "statsmodels", pytest.param("marginaleffects", marks=pytest.mark.slow_peer)])
+@pytest.mark.parametrize("contender", [OURS, "statsmodels"])
 def test_marginal_effects(enter, large, contender):
     theirs = large.theirs if contender == "statsmodels" else None
     calls = {
         OURS: lambda: large.fit.marginal_effects()["std_err"],
         "statsmodels": lambda: theirs.get_margeff().margeff_se,
-        "marginaleffects": lambda: marginaleffects_errors(large),
     }
     bends = (large.variances * (1 - 2 * (large.y - large.residuals))) @ large.design / LARGE
     gradients = np.outer(large.fit.coef[1:], bends) + large.variances.mean() * np.eye(21)[1:]
@@ -197,7 +219,9 @@ def test_influence(enter, large, contender):
         found = theirs.get_influence()
         return found.hat_matrix_diag, found.cooks_distance[0]
 
-    leverage, distance = large.time(enter, "`influence`", contender, {OURS: ours, "statsmodels": statsmodels}, 24 * LARGE)
+    leverage, distance = large.time(
+        enter, "`influence`", contender, {OURS: ours, "statsmodels": statsmodels}, 24 * LARGE
+    )
     assert_allclose(leverage, large.leverage, rtol=1e-4)
     assert_allclose(distance, large.residuals**2 / large.variances * leverage / (1 - leverage) ** 2 / 21, rtol=1e-2)
 
