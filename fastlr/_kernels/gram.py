@@ -43,24 +43,29 @@ def fill_tile(X: Matrix, shift: Floats | None, start: int, weights: Floats, tile
                 store(tile, p * tile.shape[1] + top + i, WIDTH, load(roots, i, WIDTH))
 
 
+@inner
+def _add_tile(tile: Floats, count: int, out: Floats) -> None:
+    size = out.shape[0]
+    for end in range(size, 0, -HEIGHT):  # from the end, so that the short group has the fewest partners
+        k = max(0, end - HEIGHT)
+        for j in range(end):
+            sums = zero_band()
+            for i in range(0, count, WIDTH):
+                column = load(tile, j * STRIDE + i, WIDTH)
+                sums += load_band(tile, k * STRIDE + i, WIDTH, STRIDE, end - k) * column
+            add_row_totals(sums, end - k, out, j * size + k)
+
+
 @subroutine
 def add_upper(X: Matrix, shift: Floats | None, start: int, weights: Floats, tile: Floats, out: Floats) -> None:
     """Add the weighted Gram matrix to the upper triangle of `out`, and junk below it.
 
     For few columns this is faster than BLAS. `tile` is work space, with `STRIDE` floats for each row of `out`.
     """
-    size = out.shape[0]
     for top in range(0, weights.size, SCRATCH):
         count = min(SCRATCH, weights.size - top)
         fill_tile(X, shift, start + top, weights[top : top + count], tile)
-        for end in range(size, 0, -HEIGHT):  # from the end, so that the short group has the fewest partners
-            k = max(0, end - HEIGHT)
-            for j in range(end):
-                sums = zero_band()
-                for i in range(0, count, WIDTH):
-                    column = load(tile, j * STRIDE + i, WIDTH)
-                    sums += load_band(tile, k * STRIDE + i, WIDTH, STRIDE, end - k) * column
-                add_row_totals(sums, end - k, out, j * size + k)
+        _add_tile(tile, count, out)
 
 
 tile_of = kernel(fill_tile)

@@ -169,10 +169,11 @@ class Softmax(Family):
     def sweep(self, teams: Teams, rows: Rows, model: Vectors, out: Vectors) -> tuple[float, float, float]:
         out = out if out[0].size else (np.zeros_like(model[0]), *out[1:])  # the kernel always sums a gradient
         team = teams(out[0].size, self.classes * STRIDE)
-        return multinomial.evaluate(team, *rows, model, out, aligned(len(team[PARTS]), 2, self.classes, STRIDE))
+        (theta, step), work = model, aligned(len(team[PARTS]), 2, self.classes, STRIDE)
+        return multinomial.evaluate(team, *rows, (theta, step if step.size else theta, step.size > 0), out, work)
 
     def predictor(self, out: Floats) -> tuple[Callable[..., bool], Floats]:
-        return predict.softmax, out
+        return predict.several, out[None]
 
     def probabilities(self, margins: Floats) -> Floats:
         odds = np.exp(margins - margins.max(axis=0))

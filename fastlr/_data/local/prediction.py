@@ -27,8 +27,9 @@ def predictions(family: Family, design: Design, coef: Floats, intercept: Floats,
         _fill(kernel, design, (coef, intercept, offset), kind, filled)
         return out
     out = np.empty((len(coef), design.n, columns))
-    if family == BINARY:  # its kernel serves all the models in one read of X
-        _fill(predict.binary, design, (coef[:, 0], intercept[:, 0], offset), kind, out)
+    if family == BINARY:  # one kernel serves all the models in one read of X
+        kernel = predict.binary if len(coef) == 1 else predict.several
+        _fill(kernel, design, (coef[:, 0], intercept[:, 0], offset), kind, out)
     else:
         for k in range(len(coef)):
             kernel, filled = family.predictor(out[k])
