@@ -1,8 +1,12 @@
 """`precompile`, which calls every kernel on a few rows, with every type of argument that can reach it."""
 
 import itertools
+import os
+import subprocess
+import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -22,6 +26,7 @@ from fastlr._data.local.one_hot import as_categories
 from fastlr._data.local.prediction import MARGINS, predictions
 from fastlr._inputs import matrices, numbers
 from fastlr._kernels import ABSENT, Floats
+from fastlr._machine import board
 from fastlr._models.families import BINARY, family_for
 from fastlr._results import messages
 from fastlr._solvers import plan
@@ -30,6 +35,7 @@ from fastlr._solvers.objective import ROUGH, Objective
 from fastlr._solvers.truncated.route import TruncatedNewton
 from fastlr._solvers.truncated.two_classes import TwoClasses
 
+_MOST_PROCESSES = 4  # each takes some hundreds of MB
 _ROWS = 240
 _RANDOM = np.random.default_rng(0)
 X = _RANDOM.standard_normal((_ROWS, 3))
@@ -38,6 +44,7 @@ classes, groups = np.arange(_ROWS) % 3, np.arange(_ROWS) % 8
 wide = X[:, :1] * (_RANDOM.random((_ROWS, 400)) < 0.008)  # sparse enough for its own Gram kernel
 
 Form = Callable[[Floats], Any]
+Step = Callable[[], object]
 
 
 def precompile(*kinds: str, verbose: bool = True) -> None:
@@ -57,11 +64,43 @@ def precompile(*kinds: str, verbose: bool = True) -> None:
     """
     for kind in kinds:
         numbers.choice(kind, "Each kind", tuple(_KINDS))
-    steps = list(dict.fromkeys(step for kind in kinds or _KINDS for step in _KINDS[kind]))
-    with messages.progress(verbose, "step", len(steps)) as report, warnings.catch_warnings(action="ignore"):
+    steps = _steps(kinds)
+    with messages.progress(verbose, "step", len(steps)) as report, _helpers(kinds):
+        _take(steps, report)
+
+
+def _steps(kinds: Sequence[str]) -> list[Step]:
+    """Those for one form of X come together, since a process can reuse much of its work on that form."""
+    steps = dict.fromkeys(step for kind in kinds or _KINDS for step in _KINDS[kind])
+    return sorted(steps, key=lambda step: _FORMS.index(step.args[0]) if isinstance(step, partial) else 0)
+
+
+def _take(steps: Sequence[Step], report: Callable[[int], object] = lambda _: None) -> None:
+    with warnings.catch_warnings(action="ignore"):
         for step in steps:
             step()
             report(1)
+
+
+@contextmanager
+def _helpers(kinds: Sequence[str]) -> Iterator[None]:
+    """Numba compiles on one thread, so other processes take the steps from the end, and fill the cache meanwhile.
+
+    The caller still takes every step, and so loses nothing if they cannot start, or fail, or cannot write. Unlike those
+    of `multiprocessing`, these processes need no main guard, and a daemon may start them.
+    """
+    count = 0 if hasattr(sys, "frozen") else min(fastlr.get_num_threads(), _MOST_PROCESSES) - 1
+    path = os.pathsep.join(map(str, sys.path))
+    with ExitStack() as stack:
+        for k in range(count):
+            code = f"from fastlr.compilation import _steps, _take; _take(_steps({kinds!r})[{-1 - k}::{-count}])"
+            command, quiet = [sys.executable or "", "-P", "-c", code], subprocess.DEVNULL
+            with suppress(OSError):
+                helper = subprocess.Popen(
+                    command, env=os.environ | {"PYTHONPATH": path}, stdin=quiet, stdout=quiet, stderr=quiet
+                )
+                stack.callback(stack.enter_context(helper).kill)
+        yield
 
 
 # The forms of X that kernels read in place. All others are converted to one of these.
@@ -98,7 +137,7 @@ def _predictions(form: Form | None) -> None:
 
 def _passes(form: Form | None) -> None:
     for design, family in itertools.product((_design(X, form), _design(wide, form)), map(family_for, (2, 3))):
-        for shift in (None, np.zeros(design.p)):
+        for shift in [None] if form in _SPARSE[1:] else [None, np.zeros(design.p)]:  # as `centring` leaves them
             data = LocalData(design, y, family=family, intercept=True, shift=shift)
             theta = np.zeros((family.outputs, data.width))
             for curvature in (Curvature.MOMENTS, Curvature.BLOCKS):
@@ -138,7 +177,12 @@ def _coded() -> Design:
     return CodedColumns([groups, groups // 2], [8, 4]).by_rows()
 
 
-def _threads() -> None:
+def _basics() -> None:
+    board.serve((idle := np.zeros(board.CALLS + 1, np.int64)).ctypes.data, idle.size)  # this returns at once
+    _coded()
+
+
+def _sigmoids() -> None:
     for size, dtype in itertools.product((1, 100_000), _FLOATS):
         fastlr.sigmoid(np.zeros(size, dtype))
 
@@ -174,19 +218,21 @@ def _many() -> None:
         fastlr.scan(_csr(np.abs(X), dtype, index), y)
 
 
-def _for_each(step: Callable[[Any], None], forms: Sequence[Form | None]) -> list[Callable[[], None]]:
+def _for_each(step: Callable[[Any], None], forms: Sequence[Form | None]) -> list[Step]:
     return [partial(step, form) for form in forms]
 
 
-_ANY_FIT: list[Callable[[], object]] = [
+_ANY_FIT: list[Step] = [
+    *_for_each(_predictions, _FORMS),
     *_for_each(_passes, _FORMS),
     *_for_each(_copies, _MATRICES),
     *_for_each(_one_hot, _SPARSE),
     _estimators,
-    _threads,
+    _basics,
+    _sigmoids,
 ]
-_KINDS: dict[str, list[Callable[[], object]]] = {
-    "predict": [*_for_each(_predictions, _FORMS), _coded, _threads],
+_KINDS: dict[str, list[Step]] = {
+    "predict": [*_for_each(_predictions, _FORMS), _basics],
     "fit": _ANY_FIT,
     "logit": [_logit, *_ANY_FIT],
     "many": [_many, _logit, *_ANY_FIT],

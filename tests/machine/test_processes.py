@@ -1,11 +1,13 @@
 """What only a fresh interpreter can show: imports, the disk cache, fork and Ctrl-C."""
 
+import itertools
 import json
 import os
 import shutil
 import subprocess
 import sys
 import textwrap
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,9 +23,11 @@ both_routes = pytest.mark.parametrize("prelude", ["", UNTESTED_NUMBA], ids=["int
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals or POSIX cache folders")
 
 
-def run(code, cwd=ROOT, **variables):
+def run(code, cwd=ROOT, timeout=300, **variables):
     command = [sys.executable, "-c", textwrap.dedent(code)]
-    result = subprocess.run(command, cwd=cwd, env=os.environ | variables, capture_output=True, text=True, timeout=300)
+    result = subprocess.run(
+        command, cwd=cwd, env=os.environ | variables, capture_output=True, text=True, timeout=timeout
+    )
     assert result.returncode == 0, result.stderr
     return result.stdout
 
@@ -249,33 +253,96 @@ def test_an_untested_numba_gives_the_same_fits_without_its_internals():
     np.testing.assert_allclose(found, expected, rtol=1e-12)
 
 
-def test_nothing_compiles_after_precompile():
-    run("import fastlr; fastlr.precompile()")
-    code = """
-        import numpy as np, pandas as pd, fastlr
-        from numba.core import event
-        from scipy import sparse
+FORMS = """
+    import numpy as np, pandas as pd, polars as pl, fastlr
+    from fastlr._machine.jit import route
+    from scipy import sparse
 
-        random = np.random.default_rng(1)
-        with event.install_recorder("numba:compile") as compiled:
-            for rows in (300, 60_000):
-                X = np.rint(2 * random.normal(size=(rows, 9))) + np.arange(9) ** 4
-                y = (X[:, 0] > 3 * random.logistic(size=rows)).astype(int)
-                forms = [X, np.asfortranarray(X, "f4"), X.astype("i2"), X[::-1], pd.DataFrame(X), sparse.csc_matrix(X)]
-                forms.append(pd.DataFrame(X).astype({0: "i4", 1: "f4"}))
-                for form in forms:
-                    fastlr.gradient_descent(np.zeros(9), form, y, 2, weights=y + 1)
-                    fastlr.hessian(np.zeros(9), form, y)
-                    for ratio, labels in ((0, y), (1, y), (0, y + np.arange(rows) % 2), (0.5, y + np.arange(rows) % 2)):
-                        fastlr.LogisticRegression(l1_ratio=ratio).fit(form, labels).predict_proba(form)
-                    fastlr.loss_and_gradient(np.zeros(9), form, y + 0.0), fastlr.sigmoid(X)
-                    fastlr.logistic_path(form, y, Cs=7).predict_proba(form)
-                    fit = fastlr.logit(form, y, cov="HC1")
-                    fit.marginal_effects(), fit.predict_interval(form), fastlr.scan(form, y, firth="fallback")
-                fastlr.LogisticRegressionCV(3).fit(X, y), fastlr.logit(X, y, firth=True).bootstrap(3)
-        print(len(compiled.buffer))
+    def forms_of(X):
+        forms = [X, np.asfortranarray(X, "f4"), X.astype("i2"), X[::-1], pd.DataFrame(X), sparse.csc_matrix(X)]
+        forms += [pd.DataFrame(X).astype({0: "i4", 1: "f4"}), wide := sparse.csr_array(X.astype("f4"))]
+        wide.indices, wide.indptr = wide.indices.astype("i8"), wide.indptr.astype("i8")
+        return forms
+
+    def kernels():  # those compiled and those loaded, so that what other tests have cached hides nothing
+        return route._compile.cache_info().currsize
+
+    random = np.random.default_rng(1)
+"""
+
+
+def test_nothing_compiles_after_precompile():
+    code = """
+    fastlr.precompile()
+    before = kernels()
+    for rows in (300, 60_000):
+        X = np.rint(2 * random.normal(size=(rows, 9))) + np.arange(9) ** 4
+        y = (X[:, 0] > 3 * random.logistic(size=rows)).astype(int)
+        for form in forms_of(X):
+            fastlr.gradient_descent(np.zeros(9), form, y, 2, weights=y + 1)
+            fastlr.hessian(np.zeros(9), form, y)
+            for ratio, labels in ((0, y), (1, y), (0, y + np.arange(rows) % 2), (0.5, y + np.arange(rows) % 2)):
+                fastlr.LogisticRegression(l1_ratio=ratio).fit(form, labels).predict_proba(form)
+            fastlr.loss_and_gradient(np.zeros(9), form, y + 0.0), fastlr.sigmoid(X)
+            fastlr.logistic_path(form, y, Cs=7).predict_proba(form)
+            fit = fastlr.logit(form, y, cov="HC1")
+            fit.marginal_effects(), fit.predict_interval(form), fastlr.scan(form, y, firth="fallback")
+        fastlr.LogisticRegressionCV(3).fit(X, y), fastlr.logit(X, y, firth=True).bootstrap(3)
+    print(kernels() - before)
     """
-    assert run(code).strip() == "0"
+    assert run(FORMS + code, timeout=900).strip() == "0"
+
+
+def test_no_prediction_compiles_after_precompiling_those_alone(tmp_path):
+    X, labels = np.random.default_rng(0).normal(size=(90, 9)), np.arange(90)
+    fits = fastlr.LogisticRegression().fit, fastlr.logit, partial(fastlr.logistic_path, Cs=4)
+    for k, (fit, classes) in enumerate(itertools.product(fits, (2, 3))):
+        fastlr.save(fit(X, labels % classes), tmp_path / f"{k}.json")
+    code = f"""
+    fastlr.precompile("predict", verbose=False)
+    before = kernels()
+    for k in range(6):
+        model = fastlr.load({str(tmp_path)!r} + f"/{{k}}.json")
+        for rows in (1, 30_000):
+            X = np.rint(2 * random.normal(size=(rows, 9)))
+            mixed = pl.DataFrame(X).cast({{"column_0": pl.Int32}})
+            for form in [*forms_of(X), sparse.csc_array(X.astype("f4")), mixed]:
+                (model.predict if isinstance(model, fastlr.LogitResult) else model.predict_proba)(form)
+    print(before < 40, kernels() - before)
+    """
+    assert run(FORMS + code).split() == ["True", "0"]
+
+
+def test_precompile_names_its_kinds():
+    with pytest.raises(ValueError, match=r"kind must be one of 'predict', .*not 'all'"):
+        fastlr.precompile("predict", "all")
+
+
+def test_helpers_fill_the_cache_from_a_script_with_no_main_guard_and_end_with_the_call(tmp_path):
+    (script := tmp_path / "build.py").write_text(
+        textwrap.dedent("""
+            import multiprocessing, os, pathlib, subprocess, time
+            from fastlr import compilation
+
+            print("started")
+            multiprocessing.current_process().daemon = True  # as in a worker of Celery's
+            helpers, start = [], subprocess.Popen
+            subprocess.Popen = lambda *given, **named: helpers.append(start(*given, **named)) or helpers[-1]
+            with compilation._helpers(("predict",)):
+                while not any(pathlib.Path(os.environ["NUMBA_CACHE_DIR"]).rglob("*.nbc")) and helpers[0].poll() is None:
+                    time.sleep(0.1)
+            print([helper.returncode is not None for helper in helpers])
+        """)
+    )
+    output = run(f"import runpy; runpy.run_path({str(script)!r})", NUMBA_CACHE_DIR=str(tmp_path), NUMBA_NUM_THREADS="2")
+    assert output.split() == ["started", "[True]"]
+    assert any(tmp_path.rglob("*.nbc"))
+
+
+def test_precompile_does_without_helpers_that_cannot_start(monkeypatch, tmp_path, capsys):
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "absent"))
+    fastlr.precompile("predict")
+    assert "100%" in capsys.readouterr().err
 
 
 def test_processes_can_start_together_on_an_empty_cache(install):

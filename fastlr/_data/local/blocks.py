@@ -22,7 +22,7 @@ _LEAST_ROWS = 256
 def _block(data: "LocalData", piece: Piece, rows: slice, extra: Floats) -> Block:
     weights, count = data.row_weights(rows), rows.stop - rows.start
     tile = aligned(data.width, count + -count % WIDTH + WIDTH)
-    gram.tile_of(piece.X, data.shift, piece.start + rows.start - piece.rows.start, np.sign(weights), tile)
+    gram.tile_of(piece.X, data.kernel_shift, piece.start + rows.start - piece.rows.start, np.sign(weights), tile)
     offset = data.offset.reshape(-1, data.outputs)[rows].T if data.offset.size else np.zeros((data.outputs, 1))
     return Block(tile[:, :count], data.y[rows], weights, offset, extra[rows], data.family)
 

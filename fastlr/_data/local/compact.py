@@ -24,7 +24,7 @@ class OneCallData(LocalData):
         self.totals = data.totals
         self._work, width = data.cost(Curvature.FULL), data.width
         self._parts = team_for(self._work, width * width, width * STRIDE // 8)[PARTS]
-        self._rows = (self.design.matrix, np.zeros(width) if data.shift is None else data.shift)
+        self._rows = (self.design.matrix, self.kernel_shift)
         self._space = np.empty(data.n_rows), aligned(len(self._parts), width, STRIDE)
 
     def evaluate(

@@ -43,6 +43,8 @@ class LocalData:
         self.weights = read_only(weights) if weights.size else weights
         self.offset = read_only(offset) if offset.size else offset
         self.family, self.outputs, self.intercept, self.shift = family, family.outputs, intercept, shift
+        # Subtracting zeros costs dense rows a tenth at most, and spares compiling each kernel a second time.
+        self.kernel_shift = np.zeros(design.p) if shift is None and not design.sparse else shift
         self.n_rows, self.n_columns = design.n, design.p
         self.width, self.categorical = design.p + intercept, self.design.categorical
 
@@ -114,7 +116,7 @@ class LocalData:
         """Run the loss's kernel. Each of `out` has a row for each output, and is filled unless it is empty."""
         rows, outputs = piece.rows, self.outputs
         offset = self.offset[rows.start * outputs : rows.stop * outputs]
-        data = (piece.X, self.shift, piece.start, (self.y[rows], self.weights[rows], offset))
+        data = (piece.X, self.kernel_shift, piece.start, (self.y[rows], self.weights[rows], offset))
         return self.family.sweep(partial(piece.team, self._pass_work), data, model, out)
 
     def curvatures(self, piece: Piece, theta: Floats) -> Floats:
@@ -128,13 +130,13 @@ class LocalData:
 
     def gram(self) -> Floats:
         def add(piece: Piece, out: Floats) -> None:
-            self.design.half_gram(piece, self.shift, self.row_weights(piece.rows), out)
+            self.design.half_gram(piece, self.kernel_shift, self.row_weights(piece.rows), out)
 
         return self.design.whole_gram(self.design.total(add, (self.width,) * 2, self.design.gram_work(self.width)))
 
     def moments(self) -> Floats:
         def add(piece: Piece, out: Floats) -> None:
-            self.design.add_moments(piece, self.shift, self.row_weights(piece.rows), out)
+            self.design.add_moments(piece, self.kernel_shift, self.row_weights(piece.rows), out)
 
         return self.design.total(add, (2, self.width), self.design.work)
 
@@ -152,7 +154,7 @@ class LocalData:
         def visit(pieces: Iterator[Piece]) -> Floats:
             factor = np.zeros((self.width, self.width))
             for piece in pieces:
-                for _, tile in piece.tiles(self.shift, weights(piece), self.width):
+                for _, tile in piece.tiles(self.kernel_shift, weights(piece), self.width):
                     factor = stacked_triangle([factor, tile.T])
             return factor
 
@@ -166,7 +168,7 @@ class LocalData:
             return sparse_rows.magnitudes(sparse_rows.weighted(self, np.sign(self.row_weights(slice(0, self.n_rows)))))
 
         def add(piece: Piece, tally: Floats) -> None:
-            for _, tile in piece.tiles(self.shift, np.sign(self.row_weights(piece.rows)), self.width):
+            for _, tile in piece.tiles(self.kernel_shift, np.sign(self.row_weights(piece.rows)), self.width):
                 gram.magnitudes(np.ascontiguousarray(tile), tile.shape[1], ABSENT, *tally)
 
         return Magnitudes(*self.design.total(add, (2, self.width), self.n_rows * self.width, shares=False))

@@ -61,6 +61,6 @@ def _residuals(data: LocalData, design: Design, shift: Floats | None, theta: Flo
 
 
 def _products(data: LocalData, residuals: Floats) -> Floats:
-    out = data.design.products(residuals, data.shift, data.width)
+    out = data.design.products(residuals, data.kernel_shift, data.width)
     out[:, data.n_columns :] = residuals.sum(axis=1, keepdims=True)
     return out

@@ -36,7 +36,7 @@ class Hessian:
             return
         for weights, block in zip(curvatures, sums, strict=True):
             if self.curvature is Curvature.MOMENTS:
-                self.data.design.add_moments(piece, self.data.shift, weights, block)
+                self.data.design.add_moments(piece, self.data.kernel_shift, weights, block)
             else:
                 part, _, raised = self.data.design.thinned(piece, weights, self.every)
                 self._add_gram(part, raised, block)
@@ -64,11 +64,11 @@ class Hessian:
 
     def _add_gram(self, piece: Piece, weights: Floats, out: Floats) -> None:
         if self.basis is None:
-            self.data.design.half_gram(piece, self.data.shift, weights, out)
+            self.data.design.half_gram(piece, self.data.kernel_shift, weights, out)
         else:
             for _, tile in self._tiles(piece, weights):
                 out += self_product(tile)
 
     def _tiles(self, piece: Piece, weights: Floats) -> Iterator[tuple[slice, Floats]]:
-        for rows, tile in piece.tiles(self.data.shift, weights, self.data.width):
+        for rows, tile in piece.tiles(self.data.kernel_shift, weights, self.data.width):
             yield rows, tile if self.basis is None else self.basis.T @ tile

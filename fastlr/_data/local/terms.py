@@ -17,7 +17,7 @@ def term_sums(data: "LocalData", theta: Floats, demands: Floats) -> Floats:
     begin, end = 0, _FIRST_ROWS
     while begin < data.n_rows:
         for piece in data.design.pieces(begin, min(end, data.n_rows)):
-            rows, curvatures = (piece.X, data.shift, piece.start), data.curvatures(piece, theta)
+            rows, curvatures = (piece.X, data.kernel_shift, piece.start), data.curvatures(piece, theta)
             weights = data.weights[piece.rows]
             unmet = [k for k in unmet if not optimality.meet(*rows, curvatures[k], weights, demands[k], sums[k])]
             if not unmet:

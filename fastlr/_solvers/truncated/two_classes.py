@@ -107,7 +107,7 @@ def _product(vector: Floats, data: LocalData, curvatures: Floats) -> tuple[Float
     def visit(pieces: Iterator[Piece]) -> tuple[Floats, float]:
         out, change = np.zeros(vector.size), 0.0
         for piece in pieces:
-            team, X = piece.team(data.design.work, vector.size), (piece.X, data.shift, piece.start)
+            team, X = piece.team(data.design.work, vector.size), (piece.X, data.kernel_shift, piece.start)
             rows = curvatures[piece.rows], data.weights[piece.rows]
             change = max(change, products.two_class_product(team, *X, rows, vector, out))
         return out, change
