@@ -117,7 +117,8 @@ def test_paths_and_cross_validation(layout):
     options = {"Cs": 5, "l1_ratio": 0.5, "standardize": True, "tol": 1e-8}
     path, expected = fastlr.logistic_path(X, y, **options), fastlr.logistic_path(one_hot(X), y, **options)
     assert_allclose(path.predict_proba(X), expected.predict_proba(one_hot(X)), atol=1e-6)
-    assert path.feature_names == list(X) and path.terms[:2] == ["x", "shop[1]"]
+    assert path.feature_names == list(X)
+    assert path.terms[:2] == ["x", "shop[1]"]
     options = {"Cs": [0.1, 1], "cv": 3, "scoring": "roc_auc"}
     model, expected = (fastlr.LogisticRegressionCV(**options).fit(each, y) for each in (X, one_hot(X)))
     assert_allclose(model.scores_, expected.scores_, atol=1e-4)
@@ -259,7 +260,8 @@ def test_scikit_learns_tools():
 def test_nested_categories_take_few_products(products, routes, encode, C, strays):
     X, y = shops(40_000, 2000, strays=strays)
     model = LogisticRegression(C).fit(encode(X), y)
-    assert routes == [(Route.TRUNCATED_NEWTON,)] and len(products) < (60 if C == 1 else 200)
+    assert routes == [(Route.TRUNCATED_NEWTON,)]
+    assert len(products) < (60 if C == 1 else 200)
     assert newton_error(model, one_hot(X), y) < 3e-6
 
 
@@ -279,7 +281,8 @@ def test_categories_are_found_in_a_sparse_matrix():
     matrix = one_hot(X)
     for given in (matrix, matrix[:, np.r_[0, 2 : matrix.shape[1] - 1]]):  # whole, and with some levels dropped
         design = as_categories(LocalData(Design(given), y * 1.0)).design
-        assert (design.levels > 0).tolist() == [False, True, False, True, True] and not (design.X != given).nnz
+        assert (design.levels > 0).tolist() == [False, True, False, True, True]
+        assert not (given != design.X).nnz
     repeated = sparse.csr_array((matrix.data.repeat(2), matrix.indices.repeat(2), 2 * matrix.indptr), matrix.shape)
     for given in (repeated, sparse.random_array((2000, 300), density=0.02, format="csr", rng=0).sign()):
         assert not as_categories(LocalData(Design(given), y * 1.0)).categorical
@@ -333,7 +336,8 @@ def test_many_levels_on_dask_take_few_rounds(monkeypatch):
     X, y = shops(40_000, 2000, strays=0.02)
     X["visits"] += 10_000
     model = LogisticRegression().fit(*dask.persist(*partitions(X, y)))
-    assert len(rounds) < 90 and newton_error(model, one_hot(X), y) < 3e-6
+    assert len(rounds) < 90
+    assert newton_error(model, one_hot(X), y) < 3e-6
 
 
 def test_dask_judges_a_column_by_all_its_partitions():
