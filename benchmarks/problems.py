@@ -127,10 +127,10 @@ def embeddings(rows: int, columns: int, classes: int, *, seed: int = 0) -> Probl
     return Problem(normalize((centres[y] + noise) * spreads @ axes).astype(np.float32), y)
 
 
-def clicks(
+def clicks_table(
     rows: int, levels: tuple[int, ...] = (200_000, 50_000, 8_000, 1_000, 300, 50, 24, 7), seed: int = 0
-) -> Problem:
-    """Four numbers, and a one-hot, long-tailed category for each of `levels`. The first is nested in the third."""
+) -> tuple[pd.DataFrame, Array]:
+    """Four numbers, and a long-tailed category for each of `levels`. The first is nested in the third."""
     rng = np.random.default_rng(seed)
     numbers = rng.normal(size=(rows, 4)) + 0.5 * rng.normal(size=(rows, 1))
     margins = numbers @ rng.normal(size=4) / 2
@@ -138,8 +138,21 @@ def clicks(
     codes[2] = rng.integers(levels[2], size=levels[0])[codes[0]]
     for count, code in zip(levels, codes, strict=True):
         margins += 0.4 * rng.normal(size=count)[code]
-    X = sparse.hstack([sparse.csr_matrix(numbers), OneHotEncoder().fit_transform(np.column_stack(codes))])
-    return Problem(sparse.csr_matrix(X), (margins - 2 > rng.logistic(size=rows)).astype(np.int64))
+    table = pd.DataFrame(numbers).add_prefix("x").assign(**{f"c{j}": pd.Categorical(x) for j, x in enumerate(codes)})
+    return table, (margins - 2 > rng.logistic(size=rows)).astype(np.int64)
+
+
+def one_hot(table: pd.DataFrame) -> sparse.csr_matrix:
+    """A table's numbers, and then a column for each level of its categories."""
+    numbers = sparse.csr_matrix(table.select_dtypes("number").to_numpy())
+    levels = OneHotEncoder().fit_transform(table.select_dtypes(exclude="number"))
+    return sparse.csr_matrix(sparse.hstack([numbers, levels]))
+
+
+def clicks(rows: int) -> Problem:
+    """`clicks_table`, one-hot."""
+    table, y = clicks_table(rows)
+    return Problem(one_hot(table), y)
 
 
 def digits() -> Problem:

@@ -199,19 +199,20 @@ def _sorts_as_array(column: Any) -> bool:
 
 def _narwhals_factorized(column: Any) -> tuple[NDArray[Any], NDArray[Any]]:
     narwhals, native = _narwhals(), column.to_native()
-    if column.null_count() == len(column) and not has_order(column):
+    if has_order(column):
+        levels = list(column.dtype.categories)
+    elif column.null_count() == len(column):
         return np.empty(0, object), np.full(len(column), -1, np.int8)
-    if has_order(column) and hasattr(native, "to_physical"):
-        levels, codes = list(column.dtype.categories), _physical(native)
-    elif column.dtype == narwhals.Categorical and hasattr(native, "to_physical"):  # its codes are shared with others
-        found = native.drop_nulls().unique()
-        places = np.full(_physical(found).max(initial=0) + 2, -1, np.int32)
-        places[_physical(found)] = np.arange(len(found))
-        levels, codes = found.to_list(), places[_physical(native)]
     else:
-        levels = list(column.dtype.categories) if has_order(column) else column.drop_nulls().unique().to_list()
-        column = column.cast(narwhals.String) if levels and isinstance(levels[0], str) else column
+        levels = (found := column.unique().drop_nulls()).to_list()
+    if not hasattr(native, "to_physical") or column.dtype not in (narwhals.String, narwhals.Categorical, narwhals.Enum):
         codes = column.replace_strict(levels, range(len(levels)), return_dtype=narwhals.Int32).fill_null(-1)
+    elif column.dtype == narwhals.Categorical:  # it shares its codes with other columns
+        places = np.full((own := _physical(found.to_native())).max() + 2, -1, np.int32)
+        places[own] = np.arange(own.size)
+        codes = places[_physical(native)]
+    else:
+        codes = _physical(native if has_order(column) else column.cast(narwhals.Enum(levels)).to_native())
     return np.fromiter(levels, object), np.asarray(codes)
 
 

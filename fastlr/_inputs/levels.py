@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlr._data import Indices
 from fastlr._data.local.coded import CodedColumns, code_type
 from fastlr._data.local.design import Design
 from fastlr._inputs import columns, frames, labels, matrices, numbers
@@ -48,7 +49,7 @@ def of_chunk(X: Any, also: Collection[int] = ()) -> Levels:
 def merged(parts: Sequence[Objects], label: Any) -> Objects:
     """One column's levels in several chunks."""
     values = set().union(*parts)
-    return _sorted(np.fromiter(values - {None}, object), None in values, label)
+    return np.append(_sorted(list(values - {None}), label)[0], np.full(int(None in values), None))
 
 
 def require_categories(levels: Levels, names: Sequence[Any], rows: int) -> None:
@@ -119,17 +120,18 @@ def _by_column(function: Callable[[int], Any], shape: tuple[int, int]) -> list[A
 
 
 class _Column:
-    """A category as its own library numbers it, with the `values` that its rows hold and their `places` among all."""
+    """A category as its own library numbers it, with the sorted `values` that its rows hold and their `places`."""
 
     def __init__(self, label: Any, column: Any) -> None:
         values, self.codes = columns.factorized(column, f"Column {label!r} of X")
         used = np.zeros(len(values) + 1, bool)
         used[self.codes] = True  # which also checks them, for the kernels
-        self.label, self.count, self.places, self.lacks_some = label, len(values), np.flatnonzero(used[:-1]), used[-1]
-        self.values = np.fromiter(values[self.places].tolist(), object, self.places.size)
+        self.label, self.count, self.lacks_some, places = label, len(values), bool(used[-1]), np.flatnonzero(used[:-1])
+        self.values, order = _sorted(values[places].tolist(), label)
+        self.places = places[order]
 
     def levels(self) -> Objects:
-        return _sorted(self.values, bool(self.lacks_some), self.label)
+        return np.append(self.values, np.full(int(self.lacks_some), None))
 
     def coded(self, levels: Objects) -> NDArray[Any]:
         """Each row's place among these levels, or -1. The column's own codes serve if they are the same."""
@@ -152,21 +154,26 @@ class _Column:
         return self.codes if unchanged and self.codes.itemsize <= lookup.itemsize else lookup[self.codes]
 
 
-def _sorted(values: Objects, with_missing: bool, label: Any) -> Objects:
+def _sorted(values: list[Any], label: Any) -> tuple[Objects, Indices]:
+    """The values in order, and where each came from."""
     try:
-        return np.fromiter(sorted(values.tolist()) + [None] * with_missing, object)
+        order = np.array(sorted(range(len(values)), key=values.__getitem__), np.intp)
     except TypeError:
         kinds = " and ".join(sorted({type(value).__name__ for value in values}))
         raise ValueError(f"Column {label!r} of X mixes {kinds}. Convert its values to one type.") from None
+    return np.fromiter(values, object, len(values))[order], order
 
 
 def _of_few_rows(X: Any, levels: Levels) -> Design | None:
     """The design, a value at a time, unless some value is of a type that needs the checks of the usual way."""
     from scipy import sparse
 
-    if not (isinstance(X, np.ndarray) or hasattr(X, "iloc") or hasattr(X, "rows")):
+    if hasattr(X, "iloc"):  # `to_numpy` would convert all of a categorical's levels
+        rows = list(zip(*(column.tolist() for _, column in X.items()), strict=True))
+    elif isinstance(X, np.ndarray) or hasattr(X, "rows"):
+        rows = X.tolist() if isinstance(X, np.ndarray) else X.rows()
+    else:
         return None
-    rows = X.tolist() if isinstance(X, np.ndarray) else X.to_numpy(object).tolist() if hasattr(X, "iloc") else X.rows()
     data, indices, starts = [], [], [0]
     for row in rows:
         first = 0

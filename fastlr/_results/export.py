@@ -1,5 +1,6 @@
 """A fitted model as scikit-learn's own `LogisticRegression`, which other libraries know how to export."""
 
+import datetime
 import importlib.util
 from collections.abc import Sequence
 from numbers import Number
@@ -8,8 +9,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.compose import ColumnTransformer
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from fastlr._inputs import numbers
@@ -54,25 +56,40 @@ def pipeline(
 ) -> Pipeline:
     """The `fitted` model behind an encoder of these levels. Its columns are the levels, and then the numbers."""
     labels, firsts = list(range(len(levels)) if names is None else names), np.cumsum([0, *sizes(levels)])
-    coded = {j: _encoder_levels(own) for j, own in enumerate(levels) if own is not None}
-    numeric = [j for j in range(len(levels)) if j not in coded]
-    encoder = OneHotEncoder(categories=list(coded.values()), handle_unknown="ignore")
-    parts = [("categories", encoder, coded), ("numbers", "passthrough", numeric)]
+    library = importlib.import_module("pandas" if importlib.util.find_spec("pandas") else "polars")
+    known = {j: _encoder_levels(own, labels[j]) for j, own in enumerate(levels) if own is not None}
+    # The encoder tells None, NaN and pandas' NA apart, so text that may be missing is first filled in.
+    gaps = [j for j, own in known.items() if own[-1] is None and all(isinstance(level, str) for level in own[:-1])]
+    filler = "<missing>"
+    while any(filler in known[j] for j in gaps):
+        filler += "_"
+    known |= {j: np.append(known[j][:-1], filler) for j in gaps}
+    imputer = SimpleImputer(missing_values=getattr(library, "NA", None), strategy="constant", fill_value=filler)
+    others, numeric = [j for j in known if j not in gaps], [j for j in range(len(levels)) if j not in known]
+
+    def encoder(chosen: list[int]) -> OneHotEncoder:
+        return OneHotEncoder(categories=[known[j] for j in chosen], handle_unknown="ignore")
+
+    parts = [
+        ("categories", encoder(others), others),
+        ("filled", make_pipeline(imputer, encoder(gaps)), gaps),
+        ("numbers", "passthrough", numeric),
+    ]
     columns = ColumnTransformer([(name, step, [labels[j] for j in own]) for name, step, own in parts if own])
     # Fitting to any row sets it up, since it is told the levels.
-    library = importlib.import_module("pandas" if importlib.util.find_spec("pandas") else "polars")
-    columns.fit(library.DataFrame({label: coded[j][:1] if j in coded else [0.0] for j, label in enumerate(labels)}))
-    order = [np.minimum(firsts[j] + np.arange(own.size), firsts[j + 1] - 1) for j, own in coded.items()]
-    model = fitted(model, classes, coef[:, np.concatenate([*order, firsts[numeric]])], intercept, None)
-    return Pipeline([("columns", columns), ("model", model)])
+    columns.fit(library.DataFrame({label: known[j][:1] if j in known else [0.0] for j, label in enumerate(labels)}))
+    order = np.concatenate([np.arange(firsts[j], firsts[j + 1]) for j in others + gaps + numeric])
+    return Pipeline([("columns", columns), ("model", fitted(model, classes, coef[:, order], intercept, None))])
 
 
-def _encoder_levels(levels: NDArray[Any]) -> NDArray[Any]:
-    """Levels as `OneHotEncoder` takes them. Among objects it tells None from NaN, so a missing value is both."""
-    known, lacking = (levels[:-1], [np.nan]) if levels[-1] is None else (levels, [])
-    if known.size and all(isinstance(level, int | float) for level in known):
-        return np.array([*known, *lacking])
-    return np.fromiter([*levels, *lacking], object)
+def _encoder_levels(levels: NDArray[Any], label: Any) -> NDArray[Any]:
+    """Levels in the type that `OneHotEncoder` reads their column as. Except among text, a missing one is NaN."""
+    if isinstance(levels[0], str | None):
+        return levels
+    if isinstance(levels[0], datetime.date | datetime.timedelta):
+        refuse(f"the levels of {label!r} are dates or durations", "Convert them to text, and fit again")
+    values = [np.nan if level is None else level for level in levels]
+    return np.array(values) if all(isinstance(level, int | float) for level in values) else np.fromiter(values, object)
 
 
 def require_no_offset(has_offset: bool) -> None:

@@ -26,6 +26,7 @@ class Merger:
         if data.shift is not None:
             counts[data.shift != 0] = 2
         kept, lone = np.flatnonzero(counts > 1), np.flatnonzero(counted & (counts == 1)[X.indices])
+        kept = kept[np.argsort(-counts[kept], kind="stable")]  # the commonest then share a few lines of the cache
         columns, merged_ridge = X.indices[lone], ridge.max()
         _, firsts, groups = np.unique(rows[lone], return_index=True, return_inverse=True)
         scales = np.sqrt(merged_ridge / ridge[columns])

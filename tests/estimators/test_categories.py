@@ -24,6 +24,7 @@ from fastlr._data.local.design import Design
 from fastlr._data.local.one_hot import as_categories
 from fastlr._inputs import coding
 from fastlr._inputs.dask.chunks import Chunks
+from fastlr._solvers.objective import Objective
 from fastlr._solvers.plan import Route
 from fastlr._solvers.truncated.two_classes import TwoClasses
 
@@ -234,11 +235,20 @@ def test_saving_and_exporting(tmp_path, classes):
             assert_array_equal(twin.predict_proba(new), model.predict_proba(new))
     exported = model.to_sklearn()
     assert b"fastlr" not in pickle.dumps(exported)
-    for each in (new, new.assign(tier=new.tier.astype(object).where(new.tier.notna(), None))):
-        assert_allclose(exported.predict_proba(each), model.predict_proba(new))
+    for tier in (new.tier, new.tier.astype("string"), new.tier.astype(object).where(new.tier.notna(), None)):
+        assert_allclose(exported.predict_proba(new.assign(tier=tier)), model.predict_proba(new))
     model.levels_[1] = model.levels_[1][1:]
     with pytest.raises(ValueError, match="does not suit"):
         fastlr.save(model, file)
+
+
+def test_exporting_from_polars_and_refusing_dates():
+    X, y = shops()
+    frame = pl.from_pandas(as_text(X))
+    model = LogisticRegression().fit(frame, y)
+    assert_allclose(model.to_sklearn().predict_proba(frame), model.predict_proba(frame))
+    with pytest.raises(ValueError, match="levels of 'visits' are dates"):
+        model.fit(X.assign(visits=pd.to_datetime(X.visits, unit="D").astype("category")), y).to_sklearn()
 
 
 def test_scikit_learns_tools():
@@ -286,6 +296,21 @@ def test_categories_are_found_in_a_sparse_matrix():
     repeated = sparse.csr_array((matrix.data.repeat(2), matrix.indices.repeat(2), 2 * matrix.indptr), matrix.shape)
     for given in (repeated, sparse.random_array((2000, 300), density=0.02, format="csr", rng=0).sign()):
         assert not as_categories(LocalData(Design(given), y * 1.0)).categorical
+
+
+@pytest.mark.parametrize("length", [3, 12, 40])
+def test_sparse_products_for_rows_of_any_length(length):
+    random = np.random.default_rng(length)
+    matrix, weights = (
+        sparse.random_array((500, 90), density=length / 90, format="csr", rng=random),
+        random.poisson(1, 500),
+    )
+    data = LocalData(Design(matrix), np.arange(500) % 2.0, weights * 1.0, intercept=True)
+    system, vector = TwoClasses(Objective(data, np.zeros(91)), data), random.normal(size=91)
+    system.evaluate(np.zeros(91), 0.0, False)
+    A, (product, change) = np.c_[matrix.toarray(), np.ones(500)], system.product(vector)
+    assert_allclose(product, A.T @ (weights / 4 * (A @ vector)))
+    assert change == pytest.approx(np.abs(A @ vector)[weights > 0].max() / 4)
 
 
 def test_a_large_fit_makes_no_sparse_copy_and_ignores_the_threads(monkeypatch):

@@ -19,8 +19,13 @@ def as_categories(data: LocalData) -> LocalData:
     """The same sparse data on a copy of X as codes and numbers, if that has about as many values as X stores."""
     design = data.design
     most = int(min(1.5 * design.stored / design.n + 2, _MOST_VARIABLES))
-    found = _variables(design.rows(spread_over(design.n, _PROBES)), data.shift, most)
-    if not (found and (found := _variables(design, data.shift, most)) and found[1].any()):
+    some = design.rows(spread_over(design.n, _PROBES)).X
+    used, places = np.unique(some.indices, return_inverse=True)  # a wide matrix has far more columns than these use
+    probes = Design(
+        type(some)((some.data, places.astype(some.indptr.dtype), some.indptr), (some.shape[0], used.size + 1))
+    )
+    found = _variables(probes, None, most) and _variables(design, data.shift, most)
+    if not (found and found[1].any()):
         return data
     firsts, levels = found
     coded = levels > 0
@@ -49,13 +54,11 @@ def _variables(design: Design, shift: Floats | None, most: int) -> tuple[Indices
         return None
     previous, columns = np.max(parts, axis=0), np.arange(design.p)
     numeric = (previous == columns) | (shift is not None and shift != 0)
-    previous[numeric], edges = design.p, [0]
-    while (first := edges[-1]) < design.p:
+    # A category ends before the first column that shares a row with one of its own, or that holds numbers.
+    reach, edges = np.maximum.accumulate(np.where(numeric, columns, previous)), [0]
+    while edges[-1] < design.p:
         if len(edges) > most:
             return None
-        # A category ends before the first column that shares a row with one of its own.
-        edges.append(
-            first + 1 + (0 if numeric[first] else int(np.append(previous[first + 1 :] >= first, True).argmax()))
-        )
+        edges.append(max(int(reach.searchsorted(edges[-1])), edges[-1] + 1))
     firsts = np.array(edges[:-1])
     return firsts, np.diff(edges) * ~numeric[firsts]

@@ -4,10 +4,12 @@ For softmax, X is sparse, and the dense arrays have a padded row of classes for 
 transpose are both read by rows, so every thread writes rows of its own.
 """
 
+from numba import uint64
+
 from fastlr._kernels import Floats, Matrix
 from fastlr._kernels.linear import add_scores, margins, row_weights
 from fastlr._kernels.parts import collect, span
-from fastlr._kernels.rows import block_rows
+from fastlr._kernels.rows import block_rows, by_layout
 from fastlr._kernels.truncated.padded import add_row, multiply_row
 from fastlr._machine.board import PARTS, Team, own, share
 from fastlr._machine.jit import inner, kernel
@@ -25,35 +27,62 @@ from fastlr._machine.lanes import (
     where,
 )
 
+Rows = tuple[Floats, Floats]  # their curvatures and weights
+
 
 @inner
-def _two_class_part(
-    part: int,
-    parts: Floats,
-    X: Matrix,
-    shift: Floats | None,
-    start: int,
-    rows: tuple[Floats, Floats],
-    vector: Floats,
-    out: Floats,
-) -> None:
-    (curvature, weights), sums, moves, block, change = rows, own(out, part, parts), scratch(), block_rows(X), splat(0.0)
-    begin, end = span(curvature.size, part, parts)
-    for top in range(begin, end, block):
-        count = min(block, end - top)
+def _by_blocks(X: Matrix, shift: Floats | None, start: int, rows: Rows, vector: Floats, out: Floats) -> float:
+    (curvature, weights), moves, block, change = rows, scratch(), block_rows(X), splat(0.0)
+    for top in range(0, curvature.size, block):
+        count = min(block, curvature.size - top)
         margins(X, shift, start + top, count, vector, False, moves)
         for i in range(0, count, WIDTH):
             weight = row_weights(weights, top + i, count - i)
             factor = where(weight > 0.0, load(moves, i, WIDTH) * load(curvature, top + i, count - i), 0.0)
             change = maximum(abs(factor) / weight, change)
             store(moves, i, WIDTH, factor)
-        add_scores(X, shift, start + top, count, moves, sums)
-    parts[part, 0] = largest(change)
+        add_scores(X, shift, start + top, count, moves, out)
+    return largest(change)
+
+
+def _by_sparse_rows(X: Matrix, shift: Floats | None, start: int, rows: Rows, vector: Floats, out: Floats) -> float:
+    """Rows of middling length are quickest if each is used twice at once, so that reads and writes overlap."""
+    (data, indices, indptr, p), (curvature, weights) = X, rows
+    if not WIDTH * curvature.size <= indptr[start + curvature.size] - indptr[start] <= 3 * WIDTH * curvature.size:
+        return _by_blocks(X, shift, start, rows, vector, out)
+    intercept, change, summed = item(vector, p) if vector.size > p else 0.0, 0.0, 0.0
+    for i in range(curvature.size):
+        weight = item(weights, i) if weights.size else 1.0
+        if weight > 0.0:
+            begin, end, move = indptr[uint64(start + i)], indptr[uint64(start + i + 1)], intercept
+            for at in range(begin, end):
+                move += (item(data, at) - item(shift, indices[uint64(at)])) * item(vector, indices[uint64(at)])
+            factor = move * item(curvature, i)
+            change, summed = max(change, abs(factor) / weight), summed + factor
+            for at in range(begin, end):
+                out[indices[uint64(at)]] += (item(data, at) - item(shift, indices[uint64(at)])) * factor
+    if out.size > p:
+        out[p] += summed
+    return change
+
+
+@by_layout(_by_blocks, _by_blocks, _by_sparse_rows, _by_blocks)
+def _product(X: Matrix, shift: Floats | None, start: int, rows: Rows, vector: Floats, out: Floats) -> float:
+    raise NotImplementedError
+
+
+@inner
+def _two_class_part(
+    part: int, parts: Floats, X: Matrix, shift: Floats | None, start: int, rows: Rows, vector: Floats, out: Floats
+) -> None:
+    begin, end = span(rows[0].size, part, parts)
+    own_rows = rows[0][begin:end], rows[1][begin:end]
+    parts[part, 0] = _product(X, shift, start + begin, own_rows, vector, own(out, part, parts))
 
 
 @kernel
 def two_class_product(
-    team: Team, X: Matrix, shift: Floats | None, start: int, rows: tuple[Floats, Floats], vector: Floats, out: Floats
+    team: Team, X: Matrix, shift: Floats | None, start: int, rows: Rows, vector: Floats, out: Floats
 ) -> float:
     """Add the Hessian times the vector to `out`, and return the most that the vector changes a probability.
 
