@@ -124,8 +124,10 @@ class _Column:
 
     def __init__(self, label: Any, column: Any) -> None:
         values, self.codes = columns.factorized(column, f"Column {label!r} of X")
+        if self.codes.min() < -1 or self.codes.max() >= len(values):
+            raise ValueError(f"Column {label!r} of X has codes that its categories lack. Rebuild it from its values.")
         used = np.zeros(len(values) + 1, bool)
-        used[self.codes] = True  # which also checks them, for the kernels
+        used[self.codes] = True
         self.label, self.count, self.lacks_some, places = label, len(values), bool(used[-1]), np.flatnonzero(used[:-1])
         self.values, order = _sorted(values[places].tolist(), label)
         self.places = places[order]

@@ -8,10 +8,12 @@ from numba import int64, uint64
 from fastlr._kernels import Floats, Matrix
 from fastlr._machine.addresses import element
 from fastlr._machine.jit import inner, kernel, subroutine
-from fastlr._machine.lanes import item
+from fastlr._machine.lanes import SCRATCH, WIDTH, item, load, scratch, store
 
 TYPES = list(map(np.dtype, ("f8", "i8", "f4", "i4", "i2", "i1", "u1", "?")))  # in the order of the branches below
 _SIZES = tuple(each.itemsize for each in TYPES)
+_COPIES = 4  # of the sums of a category with few levels
+_FEW = SCRATCH // _COPIES  # places in each: one for no level, which saves a branch, and then the levels
 
 
 @inner
@@ -62,6 +64,16 @@ def _look_up(address: int, kind: Any, top: int, count: int, first: int, coef: Fl
             out[uint64(i)] += item(coef, first + code)
 
 
+@inner
+def _look_up_few(address: int, levels: int, top: int, count: int, first: int, coef: Floats, out: Floats) -> None:
+    table = scratch()
+    table[0] = 0.0
+    for level in range(0, levels, WIDTH):
+        store(table, 1 + level, WIDTH, load(coef, first + level, levels - level))
+    for i in range(count):
+        out[uint64(i)] += item(table, 1 + element(address, np.int8, top + i))
+
+
 @subroutine
 def look_up_levels(X: Matrix, v: int, top: int, count: int, first: int, coef: Floats, out: Floats) -> None:
     """Add to `out` the coefficient of each row's level, in a category whose columns begin at `first`."""
@@ -69,8 +81,10 @@ def look_up_levels(X: Matrix, v: int, top: int, count: int, first: int, coef: Fl
         _look_up(X.addresses[v], np.int32, top, count, first, coef, out)
     elif X.kinds[v] == 4:
         _look_up(X.addresses[v], np.int16, top, count, first, coef, out)
-    else:
+    elif X.levels[v] >= _FEW:
         _look_up(X.addresses[v], np.int8, top, count, first, coef, out)
+    else:
+        _look_up_few(X.addresses[v], X.levels[v], top, count, first, coef, out)
 
 
 @inner
@@ -81,6 +95,21 @@ def _tally(address: int, kind: Any, top: int, count: int, first: int, factors: F
             out[uint64(first + code)] += item(factors, i)
 
 
+@inner
+def _tally_few(address: int, levels: int, top: int, count: int, first: int, factors: Floats, out: Floats) -> None:
+    """Rows take the copies in turn, or each would wait for the last to add to the same level."""
+    sums = scratch()
+    for at in range(0, SCRATCH, WIDTH):
+        store(sums, at, WIDTH, 0.0)
+    for i in range(count):
+        sums[uint64((i & _COPIES - 1) * _FEW + 1 + element(address, np.int8, top + i))] += item(factors, i)
+    for level in range(0, levels, WIDTH):
+        whole = load(out, first + level, levels - level)
+        for copy in range(_COPIES):
+            whole += load(sums, copy * _FEW + 1 + level, levels - level)
+        store(out, first + level, levels - level, whole)
+
+
 @subroutine
 def add_to_levels(X: Matrix, v: int, top: int, count: int, first: int, factors: Floats, out: Floats) -> None:
     """Add each row's factor to `out` at its level, in a category whose columns begin at `first`."""
@@ -88,8 +117,10 @@ def add_to_levels(X: Matrix, v: int, top: int, count: int, first: int, factors: 
         _tally(X.addresses[v], np.int32, top, count, first, factors, out)
     elif X.kinds[v] == 4:
         _tally(X.addresses[v], np.int16, top, count, first, factors, out)
-    else:
+    elif X.levels[v] >= _FEW:
         _tally(X.addresses[v], np.int8, top, count, first, factors, out)
+    else:
+        _tally_few(X.addresses[v], X.levels[v], top, count, first, factors, out)
 
 
 @kernel

@@ -206,6 +206,7 @@ def test_bad_columns(layout):
         (X.x.astype("category"), "'x' of X is a category with 600 levels"),
         (X.x.astype("str"), "convert it to floats"),
         (X.x.astype(object).where(X.index > 0, "n/a"), "mixes float and str"),
+        (pd.Categorical.from_codes(X.visits - 2, range(9), validate=False), "codes that its categories lack"),
         (X.x.where(X.index != 7), r"NaN at row 7, column 0 \('x'\)"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -296,6 +297,16 @@ def test_categories_are_found_in_a_sparse_matrix():
     repeated = sparse.csr_array((matrix.data.repeat(2), matrix.indices.repeat(2), 2 * matrix.indptr), matrix.shape)
     for given in (repeated, sparse.random_array((2000, 300), density=0.02, format="csr", rng=0).sign()):
         assert not as_categories(LocalData(Design(given), y * 1.0)).categorical
+
+
+@pytest.mark.parametrize("count", [1, 7, 8, 63, 64, 128, 129, 40_000])
+def test_codes_of_every_width_against_numpy(count):
+    random = np.random.default_rng(count)
+    codes, x, y = random.integers(-1, count, 777), random.normal(size=777), random.integers(2, size=777) * 1.0
+    data, theta = LocalData(coded.CodedColumns([codes, x], [count, 0]), y), random.normal(size=count + 1)
+    residuals = special.expit(theta[codes] * (codes >= 0) + theta[-1] * x) - y
+    expected = np.append(np.bincount(codes + 1, residuals, count + 1)[1:], residuals @ x)
+    assert_allclose(data.evaluate(theta[None]).gradient[0], expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("length", [3, 12, 40])
