@@ -37,8 +37,8 @@ def as_categories(data: LocalData) -> LocalData:
             categories.split_entries(piece.X, piece.start, piece.rows.stop, homes, firsts[coded], codes, numbers)
 
     design.map_chunks(copy, design.work)
-    places = zip(homes[firsts].tolist(), levels.tolist(), strict=True)
-    columns = [codes[home].astype(code_type(count)) if count else numbers[~home] for home, count in places]
+    variables = zip(homes[firsts].tolist(), levels.tolist(), strict=True)
+    columns = [codes[home].astype(code_type(count)) if count else numbers[~home] for home, count in variables]
     return data.on(CodedColumns(columns, levels.tolist()), data.shift)
 
 
