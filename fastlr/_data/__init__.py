@@ -2,6 +2,7 @@
 
 Parameters have shape `(outputs, width)`: one output for two classes and otherwise one for each class, and in each row
 the slopes and then the intercept, if any. They apply to `X - shift`, so only the intercept differs from the user's.
+A family with several `intercepts` has them all in that last place, so its parameters are longer than the width.
 """
 
 import functools
@@ -30,7 +31,7 @@ class Curvature(Enum):
     NONE = auto()
     MOMENTS = auto()  # (outputs, 2, width): each class's curvature-weighted column sums, and sums of squares
     BLOCKS = auto()  # (outputs, width, width): each class against itself
-    FULL = auto()  # (outputs * width, outputs * width)
+    FULL = auto()  # (outputs * width, outputs * width), or as `local.hessians.Bordered` has it
 
 
 class Evaluation(NamedTuple):

@@ -35,8 +35,7 @@ def firth_terms(block: Block, *, theta: Floats, root: Floats) -> Floats:
 
 def _leads(block: Block, theta: Floats, direction: Floats) -> list[Floats]:
     """How far each row's own class is ahead of every class at `theta`, and how much it gains along the direction."""
-    own = block.family.class_shares(block.y).argmax(axis=0), np.arange(block.y.size)
-    return [each[own] - each for each in map(block.family.by_class, (margins(block, theta), direction @ block.columns))]
+    return [block.family.leads(block.y, each) for each in (margins(block, theta), direction @ block.columns)]
 
 
 def without_separated(block: Block, *, theta: Floats, direction: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""The likelihoods. All that differs between two classes and softmax is here, or in the kernels that are named here.
+"""What a likelihood supplies, and those of two classes and of softmax. Each names the kernels that it needs.
 
 A family gives each row of data some *margins*, one for each of its `outputs`. Parameters have a row for each output.
 """
@@ -32,10 +32,13 @@ class Family(ABC):
     redundant: bool
     estimated: slice  # the outputs whose parameters inference estimates. It pins the others at zero.
     most_curvature: float  # the most that a row's loss can curve, for a unit change of its margins
+    intercepts = 1  # that end each output's parameters, if the data has an intercept
+    grouped = False  # whether rows depend on their neighbours, so that a group must be read whole
+    newton_only = False  # whether its kernel reads one layout of X, and serves no route but Newton's method
 
-    @abstractmethod
     def class_weights(self, y: Floats, weights: Floats | None) -> Floats:
         """The total weight of each class."""
+        return np.bincount(y.astype(np.intp), weights, self.classes).astype(np.float64)
 
     @abstractmethod
     def null_intercepts(self, class_weights: Floats, offset: Floats) -> Floats | float:
@@ -49,41 +52,48 @@ class Family(ABC):
         row's probabilities. All have a row for each output, and the work for an empty one is skipped.
         """
 
-    @abstractmethod
-    def predictor(self, out: Floats) -> tuple[Callable[..., bool], Floats]:
-        """The kernel that predicts, and `out`, which has a row for each row of data, in the shape that it takes."""
-
-    @abstractmethod
-    def probabilities(self, margins: Floats) -> Floats:
-        """For each output, the probability of its class."""
-
-    @abstractmethod
-    def class_probabilities(self, margins: Floats) -> Floats:
-        """The probability of every class, from the margins of the outputs."""
-
-    @abstractmethod
-    def ruling_out(self, classes: NDArray[np.bool_], weights: Floats, offset: Floats) -> tuple[Floats, Floats]:
-        """The weights and offsets of rows that cannot have some classes. The mask has shape `(classes, rows)`."""
-
-    @abstractmethod
     def squeezed(self, values: Floats) -> Floats:
-        """Values with a row for each output, as users see them: a model of two classes has no such axis."""
+        """Values with a row for each output, as users see them: a model with one output has no such axis."""
+        return values[0] if self.outputs == 1 else values
 
-    @abstractmethod
     def class_shares(self, y: Floats) -> Floats:
         """The share of each row that each class has, with shape `(classes, rows)`."""
+        return np.asarray(y == np.arange(self.classes)[:, None], np.float64)
 
-    @abstractmethod
+    def leads(self, y: Floats, margins: Floats) -> Floats:
+        """How far each row's own class is ahead of every class."""
+        each = self.by_class(margins)
+        return np.asarray(each[self.class_shares(y).argmax(axis=0), np.arange(y.size)] - each)
+
+    # The next seven are for a family whose margins alone give its probabilities.
+
+    def predictor(self, out: Floats) -> tuple[Callable[..., bool], Floats]:
+        """The kernel that predicts, and `out`, which has a row for each row of data, in the shape that it takes."""
+        raise NotImplementedError
+
+    def probabilities(self, margins: Floats) -> Floats:
+        """For each output, the probability of its class."""
+        raise NotImplementedError
+
+    def class_probabilities(self, margins: Floats) -> Floats:
+        """The probability of every class, from the margins of the outputs."""
+        raise NotImplementedError
+
+    def ruling_out(self, classes: NDArray[np.bool_], weights: Floats, offset: Floats) -> tuple[Floats, Floats]:
+        """The weights and offsets of rows that cannot have some classes. The mask has shape `(classes, rows)`."""
+        raise NotImplementedError
+
     def residuals(self, probabilities: Floats, y: Floats) -> Floats:
         """The derivative of each row's loss by each margin, from the probabilities of all classes."""
+        raise NotImplementedError
 
-    @abstractmethod
     def by_class(self, values: Floats) -> Floats:
         """Margins or parameters with a row for every class, from those with a row for each output."""
+        raise NotImplementedError
 
-    @abstractmethod
     def by_output(self, values: Floats) -> Floats:
         """The inverse of `by_class`."""
+        raise NotImplementedError
 
     def centred(self, theta: Floats) -> Floats:
         """The same model in the form that fits return."""
@@ -129,9 +139,6 @@ class Binary(Family):
         """A row with one class left is certain, and so says nothing of the parameters."""
         return weights * ~classes.any(axis=0), np.broadcast_to(offset, (1, weights.size))
 
-    def squeezed(self, values: Floats) -> Floats:
-        return values[0]
-
     def class_shares(self, y: Floats) -> Floats:
         return np.array([1 - y, y])
 
@@ -157,9 +164,6 @@ class Softmax(Family):
     def outputs(self) -> int:  # type: ignore[override]
         return self.classes
 
-    def class_weights(self, y: Floats, weights: Floats | None) -> Floats:
-        return np.bincount(y.astype(np.intp), weights, self.classes).astype(np.float64)
-
     def null_intercepts(self, class_weights: Floats, offset: Floats) -> Floats:
         mean_offset = offset / class_weights.sum()
         if mean_offset.min() < 1e-20 * NEVER:  # some rows have ruled out a class
@@ -183,12 +187,6 @@ class Softmax(Family):
 
     def ruling_out(self, classes: NDArray[np.bool_], weights: Floats, offset: Floats) -> tuple[Floats, Floats]:
         return weights, np.where(classes, NEVER, offset)
-
-    def squeezed(self, values: Floats) -> Floats:
-        return values
-
-    def class_shares(self, y: Floats) -> Floats:
-        return np.asarray(y == np.arange(self.classes)[:, None], np.float64)
 
     def residuals(self, probabilities: Floats, y: Floats) -> Floats:
         return probabilities - self.class_shares(y)

@@ -14,7 +14,7 @@ from fastlr._solvers import plan
 
 def centred_for(passes: int, data: Data, may_compress: bool = False) -> Data:
     """`data.centred()`, for a solver that will take about so many passes."""
-    if not isinstance(data, LocalData) or data.shift is not None:
+    if not isinstance(data, LocalData) or data.shift is not None or data.family.newton_only:
         return data.centred()
     if may_compress and plan.tries_sparse_copy(data):
         data = compressed(data, plan.SPARSE_COPY_SHARE)

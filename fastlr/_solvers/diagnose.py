@@ -107,7 +107,8 @@ class SeparationTest:
             return None
         # On many rows, rounding would hide the direction before the gain fell to a small share of one row's weight.
         if rules.escaping(point.movement, decrement, max(objective.mean_weight, 100 * point.value)):
-            direction, typical_move = self._unpenalised(step), float((np.abs(step) @ self.typical).max())
+            sizes = np.pad(self.typical, (0, step.shape[1] - self.typical.size), "edge")  # for further intercepts
+            direction, typical_move = self._unpenalised(step), float((np.abs(step) @ sizes).max())
             if rules.separates(point.movement, point.setback, typical_move) and (
                 not objective.ridge.any() or separates(objective.data, point.theta, direction, typical_move)
             ):

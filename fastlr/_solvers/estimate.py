@@ -65,7 +65,8 @@ class Estimate:
     def shifted(self, shift: Floats | None) -> "Estimate":
         """The same fit for the columns `X - shift`."""
         direction = None if self.direction is None else shifted(self.direction, shift)
-        return replace(self, theta=shifted(self.theta, shift), root=shifted_root(self.root, shift), direction=direction)
+        root = shifted_root(self.root, shift, len(self.theta))
+        return replace(self, theta=shifted(self.theta, shift), root=root, direction=direction)
 
 
 def estimated_parameters(family: Family, width: int, left_out: Iterable[int] = ()) -> Indices:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.linalg.blas import dtrsv
-from scipy.linalg.lapack import dpotrf, dtrtri
+from scipy.linalg.lapack import dpotrf, dpttrf, dpttrs, dtbtrs, dtrtri
 
 from fastlr._data import Data, Indices
 from fastlr._kernels import Floats, rules, secants
@@ -71,6 +71,38 @@ def triangle_from_gram(gram: Floats, ridge: Floats | float = 0.0) -> Floats | No
     """R of the columns' QR, by Cholesky, or None if that loses digits. A QR of the rows takes ten times as long."""
     factor = Whole(gram, np.zeros(len(gram)) + ridge)
     return np.triu(factor.lower.T) if factor.pivot > 100 * rules.TRUSTED_PIVOT else None
+
+
+class Chain:
+    """A tridiagonal Hessian, for parameters of which one is `fixed` at zero. It is `sound` unless the factor failed."""
+
+    def __init__(self, diagonal: Floats, beside: Floats, fixed: int) -> None:
+        diagonal, beside, self.fixed = diagonal.copy(), beside.copy(), fixed
+        diagonal[fixed], beside[max(fixed - 1, 0) : fixed + 1] = np.inf, 0
+        self.pivots, self.below, failed = dpttrf(diagonal, beside, overwrite_d=True, overwrite_e=True)
+        self.sound = not failed
+
+    def solve(self, gradients: Floats) -> Floats:
+        return dpttrs(self.pivots, self.below, gradients)[0]
+
+    def root(self) -> Floats:
+        """A matrix whose product with its transpose is the inverse."""
+        return np.delete(self._upwards(self.below, np.diag(self.pivots**-0.5)), self.fixed, axis=1)
+
+    def neighbours_root(self) -> Floats:
+        """Two columns that serve as a root for the inverse's three middle diagonals.
+
+        Each row is as long as its parameter's error, and turns from the last by the angle that gives their correlation.
+        """
+        own = 1 / self.pivots
+        errors = np.sqrt(self._upwards(-(self.below**2), own))
+        angles = np.append(0, np.arctan2(np.sqrt(own[:-1]), -self.below * errors[1:]).cumsum())
+        return errors[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
+
+    @staticmethod
+    def _upwards(above: Floats, right: Floats) -> Floats:
+        """Solve with the matrix that has ones on its diagonal, and these above them."""
+        return dtbtrs([np.append(0, above), np.ones(above.size + 1)], right)[0]
 
 
 class Blocks:

@@ -30,7 +30,7 @@ def minimise(data: Data, ridge: Floats, settings: Settings, start: Floats | None
         unchecked = not (objective.penalised or settings.precise or plan.hessian_fits(data))
         if unchecked and data.width <= data.totals.rows:
             suspects.examine(objective, solution, lambda start: _route(objective, Settings(1e-8, 200), start).theta)
-        if solution.separation is not None:
+        if solution.separation is not None and data.family.kind != "ordinal":  # whose limit names them
             solution.blamed = blame.columns(objective, solution.separation)
         return solution.unshift(shift)
 
@@ -112,7 +112,7 @@ def _by_passes(
     objective: Objective, settings: Settings, start: Floats | None, saved: dict[plan.Rung, Floats] | None = None
 ) -> Solution:
     data = objective.data
-    if plan.is_small(data):
+    if data.family.newton_only or plan.is_small(data):
         return newton.minimise(objective, objective.null() if start is None else start, settings)
     start, ladder, common = _prepared(objective, start)
     if not (plan.hessian_fits(data) or settings.precise):

@@ -12,7 +12,6 @@ import numpy as np
 
 from fastlr._data import Curvature, Data, Indices, measures
 from fastlr._kernels import Floats
-from fastlr._models.families import BINARY
 from fastlr._solvers import diagnose, newton
 from fastlr._solvers.choose import solve
 from fastlr._solvers.coordinates import Contrasts
@@ -39,7 +38,7 @@ def follow(data: Data, first: Solution) -> tuple[Estimate, Data]:
     back = undone(shift)
     kept = np.setdiff1d(np.arange(data.width), aliased)
     refit = partial(_refit_binary, aliased)
-    if data.family != BINARY:
+    if data.family.redundant:
         refit = partial(_refit_softmax, diagnose.whitening(data.reweighted(measures.evened).triangle(), kept))
     remaining, last, direction, open_rows = _set_aside(data, first, refit)
     theta, root, loss = np.zeros(direction.shape), np.zeros((direction.size, 0)), 0.0

@@ -13,10 +13,10 @@ import numpy as np
 from fastlr._data import Curvature, measures
 from fastlr._kernels import Floats, rules
 from fastlr._solvers import diagnose, optimality
-from fastlr._solvers.coordinates import Columns, Coordinates
+from fastlr._solvers.coordinates import Coordinates, coordinates_for
 from fastlr._solvers.factors import Whole
 from fastlr._solvers.line_search import search
-from fastlr._solvers.objective import Objective, Point, Settings, Solution
+from fastlr._solvers.objective import Objective, Point, Settings, Solution, no_ridge
 from fastlr._solvers.plan import Route
 
 _FRESH = 5e-7  # a Hessian from before a movement this small still serves for standard errors
@@ -38,7 +38,7 @@ def minimise(
     theta: Floats,
     settings: Settings,
     near: bool = False,
-    coordinates: Callable[[Objective], Coordinates] = Columns,
+    coordinates: Callable[[Objective], Coordinates] = coordinates_for,
 ) -> Solution:
     """Run from `theta`, which may be known to be `near` the optimum."""
     own = coordinates(objective)
@@ -59,6 +59,11 @@ def minimise(
     return solution.after(first)
 
 
+def to_optimum(objective: Objective, coordinates: Coordinates, theta: Floats, settings: Settings) -> Solution:
+    """Run from `theta`, in coordinates in which there is known to be an optimum."""
+    return _Run(objective, coordinates, theta, settings, _Optimum.EXISTS).finish()
+
+
 def _finished(objective: Objective, solution: Solution, settings: Settings) -> Solution:
     """Complete a separated fit that has a gradient left, as when an outlier has held a slope back."""
     if not (settings.precise or objective.ridge.any()):
@@ -73,7 +78,7 @@ def _after_even_rows(
 ) -> Solution:
     data, free = objective.data, np.flatnonzero(objective.ridge == 0)
     rows = (data.subset(free[free < data.n_columns]) if objective.ridge.any() else data).reweighted(measures.evened)
-    even = Objective(rows, np.zeros(rows.width))
+    even = Objective(rows, no_ridge(rows))
     found = _Run(even, coordinates(even), even.null(), Settings(), _Optimum.SHOWS).finish()
     if found.separation is not None and not objective.ridge.any():
         found.history = []
@@ -185,7 +190,7 @@ class _Run:
     def _adjust_floor(self, direction: Floats, length: float, decrement: float) -> None:
         """Aim at the floor under which a whole step moves the margins by what a long one is cut to."""
         if length < 0.25 or (self.floor and length < 1):
-            moves = self.objective.data.family.centred(direction) @ self.coordinates.triangle.T
+            moves = self.coordinates.moves(direction)
             curvature = decrement / float(np.vdot(moves, moves))  # along the step, floor included
             self.floor = min(self.floor + curvature * (1 / length - 1), 1.0)
         else:

@@ -57,7 +57,7 @@ class Solution:
             if self.separation is not None:
                 self.separation = shifted(self.separation, back)
             if self.root is not None:
-                self.root = shifted_root(self.root, back)
+                self.root = shifted_root(self.root, back, len(self.theta))
         return self
 
 
@@ -73,11 +73,11 @@ class Point(NamedTuple):
 
 
 class Objective:
-    """The summed loss plus `sum(ridge * theta**2) / 2`. `ridge` has an entry for each column and the intercept."""
+    """The summed loss plus `sum(ridge * theta**2) / 2`. `ridge` has an entry for each parameter of an output."""
 
     def __init__(self, data: Data, ridge: Floats) -> None:
         self.data, self.ridge = data, ridge
-        self.size = data.outputs * data.width
+        self.size = data.outputs * ridge.size
         # Where every slope is penalised, there is always one optimum.
         self.penalised = np.count_nonzero(ridge) == data.n_columns
 
@@ -127,10 +127,15 @@ class Objective:
     def null(self) -> Floats:
         """No slopes, and intercepts at the log-odds less the mean offset."""
         data, totals = self.data, self.data.totals
-        theta = np.zeros((data.outputs, data.width))
+        theta = np.zeros((data.outputs, self.ridge.size))
         if data.intercept:
-            theta[:, -1] = data.family.null_intercepts(totals.classes, totals.offset)
+            theta[:, data.n_columns :].flat = data.family.null_intercepts(totals.classes, totals.offset)
         return theta
+
+
+def no_ridge(data: Data) -> Floats:
+    """A ridge of zero for every parameter."""
+    return np.zeros(data.n_columns + data.intercept * data.family.intercepts)
 
 
 def beats_null(data: Data, theta: Floats) -> bool:

@@ -17,4 +17,4 @@ def holds(objective: Objective, point: Point, tol: float, curvatures: Floats | f
     ridge, theta = objective.ridge, point.theta
     pull = optimality.ridge_pull(ridge, theta, float(np.vdot(ridge * theta, theta)) / theta.size)
     pull[:, objective.data.n_columns :] += curvatures
-    return met(objective.data, theta, optimality.demand(point.gradient, pull, tol))
+    return met(objective.data, theta, optimality.demand(point.gradient, pull, tol)[:, : objective.data.width])

@@ -7,18 +7,19 @@ def shifted(theta: Floats, shift: Floats | None) -> Floats:
     """The parameters for `X - shift`, from those for X."""
     theta = theta.copy()
     if shift is not None:
-        intercepts = theta[:, -1]
-        intercepts += theta[:, :-1].dot(shift)
+        intercepts = theta[:, shift.size :].T
+        intercepts += theta[:, : shift.size].dot(shift)
     return theta
 
 
-def shifted_root(root: Floats, shift: Floats | None) -> Floats:
-    """The root for `X - shift`, from that for X."""
+def shifted_root(root: Floats, shift: Floats | None, outputs: int = 0) -> Floats:
+    """The root for `X - shift`, from that for X. The `outputs` must be given if one can have several intercepts."""
     if shift is None:
         return root
-    blocks = root.reshape(len(root) // (shift.size + 1), shift.size + 1, root.shape[1]).copy()
-    intercepts = blocks[:, -1]
-    intercepts += shift @ blocks[:, :-1]
+    outputs = outputs or len(root) // (shift.size + 1)
+    blocks = root.reshape(outputs, len(root) // outputs, root.shape[1]).copy()
+    intercepts = blocks[:, shift.size :]
+    intercepts += (shift @ blocks[:, : shift.size])[:, None]
     return blocks.reshape(root.shape)
 
 

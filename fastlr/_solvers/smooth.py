@@ -3,24 +3,27 @@
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from fastlr._data import Data, measures
 from fastlr._kernels import Floats
 from fastlr._machine.threads import serial_blas
 from fastlr._solvers import choose
 from fastlr._solvers.estimate import PRECISE, Estimate, from_solution
-from fastlr._solvers.objective import Settings, Solution
+from fastlr._solvers.objective import Settings, Solution, no_ridge
 
 
 def maximum_likelihood(data: Data) -> tuple[Estimate, Data]:
     """The estimate, and the rows that its finite part rests on: all of them, unless some are separated."""
-    solution = choose.solve(data, np.zeros(data.width), PRECISE)
+    solution = choose.solve(data, no_ridge(data), PRECISE)
     if solution.separation is None:
         return from_solution(solution, data), data
-    from fastlr._solvers import limit  # it imports SciPy's LAPACK, which a small fit should not wait for
+    from fastlr._solvers import (
+        limit,
+        ordinal_limit,
+    )  # they import SciPy's LAPACK, which a small fit should not wait for
 
     with serial_blas():
+        if data.family.kind == "ordinal":
+            return ordinal_limit.follow(data.centred(), solution, maximum_likelihood), data
         return limit.follow(data.centred(), solution)
 
 

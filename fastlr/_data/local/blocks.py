@@ -29,7 +29,7 @@ def _block(data: "LocalData", piece: Piece, rows: slice, extra: Floats) -> Block
 
 def _map(data: "LocalData", visit: Callable[[Iterator[Block]], Result], extra: Floats, floats: int = 0) -> list[Result]:
     """Give `visit` the blocks of each chunk, on the threads. `floats` is about the size of what it returns."""
-    size = max(_LEAST_ROWS, _ELEMENTS // (data.width * data.outputs + 4))
+    size = data.n_rows if data.family.grouped else max(_LEAST_ROWS, _ELEMENTS // (data.width * data.outputs + 4))
 
     def blocks(pieces: Iterator[Piece]) -> Iterator[Block]:
         for piece in pieces:

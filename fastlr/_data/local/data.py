@@ -10,12 +10,12 @@ from fastlr._data import Curvature, Evaluation, Indices, Magnitudes, Measure, To
 from fastlr._data.local import blocks
 from fastlr._data.local.centring import centring
 from fastlr._data.local.design import ROW_WORK, Design, Piece, Result, read_only
-from fastlr._data.local.hessians import Hessian
+from fastlr._data.local.hessians import hessian_for
 from fastlr._data.local.sampling import sample_rows
 from fastlr._data.local.subsets import take_columns
 from fastlr._data.local.terms import term_sums
 from fastlr._kernels import ABSENT, Floats, Vectors, gram
-from fastlr._models.families import BINARY, Family
+from fastlr._models.families import BINARY, Family, Rows
 
 _NONE = np.empty((1, 0))  # an absent array that would have a row for each output
 
@@ -91,14 +91,14 @@ class LocalData:
         curvatures: Floats = _NONE,
     ) -> Evaluation:
         """With one output and no Hessian, `curvatures` may be a row that receives each row's second derivative."""
-        hessian = None if curvature is Curvature.NONE else Hessian(self, curvature, every, basis)
+        hessian = None if curvature is Curvature.NONE else hessian_for(self, curvature, every, basis)
         model = self.design.laid_out(theta), _NONE if step is None else self.design.laid_out(step)
 
         def visit(pieces: Iterator[Piece]) -> Evaluation:
             gradient = np.zeros_like(model[0]) if with_gradient else _NONE
             sums, loss, movement, setback = np.zeros(hessian.shape) if hessian else ABSENT, 0.0, 0.0, 0.0
             for piece in pieces:
-                by_row = hessian.workspace(piece) if hessian else (curvatures[:, piece.rows], _NONE)
+                by_row = hessian.workspace(piece, sums) if hessian else (curvatures[:, piece.rows], _NONE)
                 found = self._sweep(piece, model, (gradient, *by_row))
                 loss, movement, setback = loss + found[0], max(movement, found[1]), max(setback, found[2])
                 if hessian:
@@ -114,10 +114,12 @@ class LocalData:
 
     def _sweep(self, piece: Piece, model: Vectors, out: Vectors) -> tuple[float, float, float]:
         """Run the loss's kernel. Each of `out` has a row for each output, and is filled unless it is empty."""
+        return self.family.sweep(partial(piece.team, self._pass_work), self.kernel_rows(piece), model, out)
+
+    def kernel_rows(self, piece: Piece) -> Rows:
         rows, outputs = piece.rows, self.outputs
         offset = self.offset[rows.start * outputs : rows.stop * outputs]
-        data = (piece.X, self.kernel_shift, piece.start, (self.y[rows], self.weights[rows], offset))
-        return self.family.sweep(partial(piece.team, self._pass_work), data, model, out)
+        return piece.X, self.kernel_shift, piece.start, (self.y[rows], self.weights[rows], offset)
 
     def curvatures(self, piece: Piece, theta: Floats) -> Floats:
         """The second derivative of each of the piece's rows, by each output's margin: shape (outputs, rows)."""

@@ -13,7 +13,7 @@ _FIRST_ROWS = 512
 
 
 def term_sums(data: "LocalData", theta: Floats, demands: Floats) -> Floats:
-    sums, unmet = np.zeros(theta.shape), [*range(data.outputs)]
+    sums, unmet = np.zeros(demands.shape), [*range(data.outputs)]
     begin, end = 0, _FIRST_ROWS
     while begin < data.n_rows:
         for piece in data.design.pieces(begin, min(end, data.n_rows)):

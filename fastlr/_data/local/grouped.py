@@ -1,0 +1,92 @@
+"""The rows of a conditional fit, in the order and form that `_kernels.conditional` reads."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from fastlr._data import Indices
+from fastlr._data.local.data import LocalData
+from fastlr._data.local.design import Design, Piece, Result
+from fastlr._kernels import Floats, conditional
+from fastlr._machine.threads import stop_if_cancelled
+from fastlr._models.conditional import CONDITIONAL
+
+_PIECE_ELEMENTS = 2**16  # so that a piece and its products stay in the second-level cache
+_ROW_WORK = 60
+
+
+class Groups(Design):
+    """A design whose chunks and pieces hold whole groups. `edges` has each group's first row, and then the end."""
+
+    def __init__(self, X: Floats, edges: Indices) -> None:
+        super().__init__(X)
+        self.edges = edges
+
+    def map_chunks(
+        self, visit: Callable[[Iterator[Piece]], Result], work: float, floats: int = 0, shares: bool = False
+    ) -> list[Result]:
+        """A kernel's own parts would cut through groups."""
+        return super().map_chunks(visit, work, floats)
+
+    def pieces(self, begin: int, end: int) -> Iterator[Piece]:
+        """The groups that begin among these rows."""
+        tops = np.append(np.arange(begin, end, max(_PIECE_ELEMENTS // (self.p + 8), 256)), end)
+        edges = self.edges[np.searchsorted(self.edges, tops)].tolist()
+        for top, stop in zip(edges, edges[1:], strict=False):
+            stop_if_cancelled()
+            if top < stop:
+                yield Piece(self.matrix, top, slice(top, stop))
+
+    def pass_work(self, outputs: int) -> float:
+        return 2 * self.stored + _ROW_WORK * self.n
+
+
+class GroupedData(LocalData):
+    """Rows that `arranged` has put in order. `rows` has their places among those that were given."""
+
+    def __init__(self, X: Floats, y: Floats, weights: Floats, offset: Floats, rows: Indices) -> None:
+        super().__init__(Groups(X, np.append(CONDITIONAL.starts(y), y.size)), y, weights, offset, family=CONDITIONAL)
+        self.rows = rows
+
+    def independent(self, theta: Floats) -> LocalData:
+        """Rows of two classes that have the same probabilities at `theta`, and so the same scores."""
+
+        def visit(pieces: Iterator[Piece]) -> list[Floats]:
+            return [CONDITIONAL.misses(self.kernel_rows(piece), theta) for piece in pieces]
+
+        misses = np.concatenate([each for chunk in self.design.map_chunks(visit, self._pass_work) for each in chunk])
+        misses = misses.clip(1e-300, 1 - 1e-16)
+        offset = (np.log(misses) - np.log1p(-misses)) * (1 - 2 * self.y) - self.design.X @ theta[0]
+        return LocalData(Design(self.design.X), self.y, self.weights, offset)
+
+    def _like(self, design: Design, y: Floats, weights: Floats, offset: Floats, shift: Floats | None) -> LocalData:
+        """A row without weight leaves its group, and may leave it uninformative."""
+        if weights.size and not weights.all():
+            groups = np.cumsum(np.diff(y, prepend=0) > 0)
+            if (weights := weights * informative(groups, y, weights)[groups]).any():
+                fewer = arranged(LocalData(design, y, weights, offset), groups)
+                fewer.rows = self.rows[fewer.rows]
+                return fewer
+        return GroupedData(design.X, y, weights, offset, self.rows)
+
+
+def informative(groups: Indices, y: Floats, weights: Floats) -> np.ndarray:
+    """For each group, whether it has both a case and a control with weight."""
+    counts = np.bincount(2 * groups + (y > 0), weights if weights.size else None, 2 * groups.max() + 2)
+    return (counts[::2] > 0) & (counts[1::2] > 0)
+
+
+def arranged(data: LocalData, groups: Indices) -> GroupedData:
+    """A copy of the rows with weight, all of whose groups must be informative. X must be dense, and of float64."""
+    rows = np.flatnonzero(data.weights) if data.weights.size else np.arange(data.n_rows)
+    keys = (2 * groups + (data.y == 0))[rows].astype(np.int64)
+    rows = (np.sort(keys << 32 | rows) & (2**32 - 1)).astype(np.intp)  # several times quicker than a stable argsort
+    y, weights, offset = (each[rows] if each.size else each for each in (data.y, data.weights, data.offset))
+    grouped = GroupedData(X := np.empty((rows.size, data.n_columns)), y, weights, offset, rows)
+
+    def copy(pieces: Iterator[Piece]) -> None:
+        for piece in pieces:
+            conditional.differences(data.design.X, rows[piece.rows], y[piece.rows], X[piece.rows])
+
+    grouped.design.map_chunks(copy, 8 * X.size)
+    return grouped
