@@ -56,6 +56,7 @@ def _allows(route: Route) -> bool:
 # Compiled fits. They save Python's share of each step, but use one thread and a dense copy of X.
 
 _MOST_COMPILED_WIDTH = 160  # from here the general solvers' BLAS and few Hessians win
+_MOST_COMPILED_LEVELS = 40  # of an ordinal outcome, whose Hessian is dense there
 
 
 def _can_compile(data: Data) -> bool:
@@ -65,6 +66,9 @@ def _can_compile(data: Data) -> bool:
 def compiles(data: Data, rough: bool = False) -> bool:
     """Whether a ridge fit takes a millisecond or so. A `rough` one takes fewer steps, and so may be larger."""
     work = max(dense_gram_work(data.n_rows, data.width) + 10 * data.n_rows, data.width**3 / 15)
+    if data.family.kind == "ordinal":  # an offset could hide that one of a row's two cuts is separated
+        plain = isinstance(data, LocalData) and not data.offset.size and data.family.classes <= _MOST_COMPILED_LEVELS
+        return work < 530_000 and plain and _allows(Route.COMPILED)
     return work < (1_600_000 if rough else 530_000) and _can_compile(data)
 
 

@@ -1,4 +1,4 @@
-"""The compiled Newton's method, for two classes and data so small that Python would take most of the time."""
+"""The compiled Newton's method, for two classes or a few levels, and data so small that Python would take most of the time."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from fastlr._data.local.data import LocalData
 from fastlr._data.local.design import on_or_below
 from fastlr._kernels import Floats, rules
 from fastlr._kernels.centring import centre
-from fastlr._kernels.small import newton
+from fastlr._kernels.small import newton, ordinal
 from fastlr._solvers.objective import Objective, Settings, Solution
 from fastlr._solvers.plan import Route
 from fastlr._solvers.shifts import shifted
@@ -33,11 +33,15 @@ def minimise(objective: Objective, start: Floats | None, settings: Settings) -> 
     assert isinstance(data, LocalData)
     columns, shift = centred_columns(data)
     theta = objective.null() if start is None else shifted(start, shift)
-    history, work = np.empty(min(settings.max_iter, _MOST_STEPS)), newton.workspace(data.n_rows, data.width)
+    history, work = np.empty(min(settings.max_iter, _MOST_STEPS)), newton.workspace(data.n_rows, theta.size)
     mean_weight = 0.0 if objective.penalised else objective.mean_weight
     tol = settings.tol if objective.penalised else min(settings.tol, rules.PROVING_TOL)
-    problem = (columns, data.y, data.weights, data.offset, objective.ridge, mean_weight)
-    outcome, steps = newton.minimise(*problem, tol, settings.precise, theta[0], history, work)
+    rows, rest = (data.y, data.weights, data.offset), (objective.ridge, mean_weight, tol, settings.precise)
+    if shift is not None and data.family.kind == "ordinal":
+        space = ordinal.space(data.design.X, shift, data.family.classes)
+        outcome, steps = ordinal.minimise(space, (columns, rows, *rest), theta[0], history, work)
+    else:
+        outcome, steps = newton.minimise(columns, *rows, *rest, theta[0], history, work)
     if outcome not in (newton.CONVERGED, newton.SEPARATED):
         return None
     if converged := outcome == newton.CONVERGED:

@@ -1,15 +1,15 @@
-"""Newton's method for a small two-class problem, whole in one call.
+"""Newton's method for a small problem, whole in one call.
 
 It settles the plain cases, and leaves the ill-conditioned ones to `_solvers.newton`. `columns` is X transposed, in
 C order and float64, so that one machine code serves every input.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlr._kernels import Floats, aligned, optimality, rules
+from fastlr._kernels import Floats, Vectors, aligned, optimality, rules
 from fastlr._kernels.binary import sweep
 from fastlr._kernels.gram import add_magnitudes, add_upper
 from fastlr._kernels.small.triangles import cholesky, solve
@@ -19,6 +19,8 @@ from fastlr._machine.lanes import STRIDE, item
 
 CONVERGED, SEPARATED, COLLINEAR, UNDECIDED = range(4)
 GRADIENT, DIRECTION, STEP, TRIAL, SUMS, SPARE, RIDGE = range(7)
+# The columns, `(y, weights, offset)`, the ridge, the mean weight, the tolerance, and whether the factor must be precise.
+Problem = tuple[Floats, Vectors, Floats, float, float, bool]
 
 
 class Workspace(NamedTuple):
@@ -52,6 +54,17 @@ def _any_certain(curvature: Floats, weights: Floats) -> bool:
 
 
 @inner
+def _sweep(X: Floats, rows: Vectors, model: Vectors, gradient: Floats, curvature: Floats, _: None) -> Any:
+    (y, weights, offset), (theta, step) = rows, model
+    return sweep(X, None, 0, y, weights, offset, theta, step, gradient, curvature)
+
+
+@inner
+def _add_hessian(X: Floats, curvature: Floats, tile: Floats, out: Floats, _: None) -> None:
+    add_upper(X, None, 0, curvature, tile, out)
+
+
+@inner
 def iterate(
     columns: Floats,
     y: Floats,
@@ -65,11 +78,22 @@ def iterate(
     history: Floats,
     work: Workspace,
 ) -> tuple[int, int]:
+    """`take_steps` for two classes."""
+    problem = columns, (y, weights, offset), ridge, mean_weight, tol, precise
+    return take_steps(_sweep, _add_hessian, None, problem, theta, history, work)
+
+
+@inner
+def take_steps(
+    a_pass: Any, add_hessian: Any, space: Any, problem: Problem, theta: Floats, history: Floats, work: Workspace
+) -> tuple[int, int]:
     """Improve `theta` for up to `history.size` steps, recording the objective. Return the outcome and the steps taken.
 
     On convergence the workspace holds a factor of the Hessian: at the optimum if `precise`, else a step before.
-    `mean_weight` is zero if the penalty rules separation out.
+    `mean_weight` is zero if the penalty rules separation out. The family supplies the two functions, and their `space`.
     """
+    columns, rows, ridge, mean_weight, tol, precise = problem
+    _, weights, offset = rows
     vectors, factor, tile, curvature = work
     gradient, direction, step, trial = vectors[GRADIENT], vectors[DIRECTION], vectors[STEP], vectors[TRIAL]
     X, width, escaped = columns.T, theta.size, False
@@ -80,7 +104,7 @@ def iterate(
             step[j] = -length * direction[j]
             trial[j] = theta[j] + step[j]
             gradient[j] = 0.0
-        value, movement, setback = sweep(X, None, 0, y, weights, offset, trial, step, gradient, curvature)
+        value, movement, setback = a_pass(X, rows, (trial, step), gradient, curvature, space)
         slope = 0.0
         for j in range(width):
             value += 0.5 * ridge[j] * trial[j] * trial[j]
@@ -102,7 +126,7 @@ def iterate(
             escaped = True
         if precise or not done:
             fill(factor, 0.0)
-            add_upper(X, None, 0, curvature, tile, factor)
+            add_hessian(X, curvature, tile, factor, space)
             for j in range(width):
                 factor[j, j] += ridge[j]
                 if factor[j, j] == 0.0 and steps == 0:

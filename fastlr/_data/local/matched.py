@@ -41,7 +41,7 @@ class Groups(Design):
         return 2 * self.stored + _ROW_WORK * self.n
 
 
-class GroupedData(LocalData):
+class MatchedData(LocalData):
     """Rows that `arranged` has put in order. `rows` has their places among those that were given."""
 
     def __init__(self, X: Floats, y: Floats, weights: Floats, offset: Floats, rows: Indices) -> None:
@@ -67,7 +67,7 @@ class GroupedData(LocalData):
                 fewer = arranged(LocalData(design, y, weights, offset), groups)
                 fewer.rows = self.rows[fewer.rows]
                 return fewer
-        return GroupedData(design.X, y, weights, offset, self.rows)
+        return MatchedData(design.X, y, weights, offset, self.rows)
 
 
 def informative(groups: Indices, y: Floats, weights: Floats) -> np.ndarray:
@@ -76,17 +76,19 @@ def informative(groups: Indices, y: Floats, weights: Floats) -> np.ndarray:
     return (counts[::2] > 0) & (counts[1::2] > 0)
 
 
-def arranged(data: LocalData, groups: Indices) -> GroupedData:
+def arranged(data: LocalData, groups: Indices) -> MatchedData:
     """A copy of the rows with weight, all of whose groups must be informative. X must be dense, and of float64."""
     rows = np.flatnonzero(data.weights) if data.weights.size else np.arange(data.n_rows)
     keys = (2 * groups + (data.y == 0))[rows].astype(np.int64)
     rows = (np.sort(keys << 32 | rows) & (2**32 - 1)).astype(np.intp)  # several times quicker than a stable argsort
     y, weights, offset = (each[rows] if each.size else each for each in (data.y, data.weights, data.offset))
-    grouped = GroupedData(X := np.empty((rows.size, data.n_columns)), y, weights, offset, rows)
+    if offset.size:
+        offset -= offset[starts := CONDITIONAL.starts(y)].repeat(np.diff(starts, append=y.size))
+    matched = MatchedData(X := np.empty((rows.size, data.n_columns)), y, weights, offset, rows)
 
     def copy(pieces: Iterator[Piece]) -> None:
         for piece in pieces:
             conditional.differences(data.design.X, rows[piece.rows], y[piece.rows], X[piece.rows])
 
-    grouped.design.map_chunks(copy, 8 * X.size)
-    return grouped
+    matched.design.map_chunks(copy, 8 * X.size)
+    return matched
