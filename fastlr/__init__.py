@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from fastlr.compilation import precompile
     from fastlr.cv import LogisticRegressionCV
     from fastlr.estimator import LogisticRegression
-    from fastlr.inference import logit
+    from fastlr.inference import conditional_logit, logit, ordinal_logit
     from fastlr.path import LogisticPath, logistic_path
     from fastlr.persist import load, save
 
@@ -31,11 +31,13 @@ _LAZY = {
     "ManyFits": "_results.many",
     "Status": "_results.many",
     "Table": "_results.table",
+    "conditional_logit": "inference",
     "load": "persist",
     "logistic_path": "path",
     "logit": "inference",
     "logit_by": "batch",
     "logit_many": "batch",
+    "ordinal_logit": "inference",
     "plot": "plot",
     "precompile": "compilation",
     "save": "persist",
@@ -54,6 +56,7 @@ __all__ = [
     "SeparationWarning",
     "Status",
     "Table",
+    "conditional_logit",
     "get_num_threads",
     "gradient",
     "gradient_descent",
@@ -66,6 +69,7 @@ __all__ = [
     "logit_by",
     "logit_many",
     "loss_and_gradient",
+    "ordinal_logit",
     "precompile",
     "save",
     "scan",

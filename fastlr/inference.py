@@ -1,4 +1,4 @@
-"""`logit`: a logistic regression without a penalty, for inference."""
+"""`logit` and its ordinal and conditional forms: logistic regressions without a penalty, for inference."""
 
 import sys
 from collections import ChainMap
@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from fastlr._inputs import numbers, reader
+from fastlr._inputs import clusters, columns, numbers, reader
 from fastlr._inputs.arguments import Options, Vectors
 from fastlr._results.fitting import fit_logit
 from fastlr._results.logit import LogitResult
@@ -85,6 +85,95 @@ def logit(
         intercept, False, None, cov, weight_type, clustered, stratified, firth, event, reference
     ).checked()
     given = Vectors(y, weights, trials, offset if numbers.is_offset(offset) else None, groups, strata)
+    return _fit(X, data, given, options)
+
+
+def ordinal_logit(
+    X: Any,
+    y: Any = None,
+    *,
+    data: Any = None,
+    weights: ArrayLike | None = None,
+    weight_type: str | None = None,
+    offset: ArrayLike | None = None,
+    cov: str | None = None,
+    groups: Any = None,
+    strata: ArrayLike | None = None,
+) -> LogitResult:
+    """Fit the proportional-odds model, in which the log-odds of `y <= level` are that level's threshold less `X @ coef`.
+
+    A positive coefficient favours the higher levels, as in R's `polr` and `clm`. The result's `coef` holds the slopes,
+    and its `thresholds` the rest. The other arguments, and the warnings, are those of `logit`.
+
+    Parameters
+    ----------
+    y : array
+        Numbers, an ordered categorical or a Polars enum. Text with no order is refused. In a formula,
+        ``C(y, levels=[...])`` gives an order. A level without weight is left out. There may be thousands.
+    offset : array, optional
+        Added to ``X @ coef``.
+    cov : {"model", "HC0", "HC1", "cluster"}, optional
+        The covariance, with the defaults of `logit`.
+    """
+    numbers.choice(cov, "cov", (None, "model", "HC0", "HC1", "cluster"))
+    clustered, stratified = groups is not None, strata is not None
+    options = Options(cov=cov, weight_type=weight_type, clustered=clustered, stratified=stratified, kind="ordinal")
+    given = Vectors(y, weights, None, offset if numbers.is_offset(offset) else None, groups, strata)
+    return _fit(X, data, given, options.checked())
+
+
+def conditional_logit(
+    X: Any,
+    y: Any = None,
+    *,
+    groups: Any,
+    data: Any = None,
+    event: Any = None,
+    weights: ArrayLike | None = None,
+    weight_type: str | None = None,
+    offset: ArrayLike | None = None,
+    cov: str | None = None,
+    cluster: Any = None,
+) -> LogitResult:
+    """Fit a logistic regression within groups, by the exact likelihood of R's `clogit`.
+
+    It is for matched sets, choices among alternatives, and short panels. Each group's own intercept drops out once its
+    number of events is given, so groups with only one class say nothing, and are counted and left out. A term that is
+    constant within groups reads NaN. The other arguments, and the warnings, are those of `logit`.
+
+    Parameters
+    ----------
+    groups : array
+        Each row's matched set, choice or person. A group may have any number of rows and of events, in any order.
+    weights : array, optional
+        Each group's weight, repeated in its rows. A row of weight 0 is left out.
+    cov : {"model", "cluster"}, optional
+        The covariance: the inverse information, or the sandwich over the groups or any ``cluster``. The default is
+        "cluster" if there is a ``cluster`` or there are sampling weights.
+    cluster : array, optional
+        Each row's cluster, which holds whole groups: the person who made several choices, for example.
+    """
+    numbers.choice(cov, "cov", (None, "model", "cluster"))
+    ways = {"groups": groups} | ({} if cluster is None else {"cluster": cluster})
+    for name, labels in ways.items():
+        if len(found := clusters.ways_of(labels)) != 1 or (isinstance(labels, list | tuple) and _names(labels, data)):
+            raise ValueError(f"{name} must be one column, with a label for each row. Combine several into one.")
+        ways[name] = found[0]
+    clustered = cluster is not None or cov == "cluster"
+    options = Options(cov=cov, weight_type=weight_type, clustered=clustered, event=event, kind="conditional")
+    both = ways["groups"] if cluster is None else [*ways.values()]
+    given = Vectors(y, weights, None, offset if numbers.is_offset(offset) else None, both)
+    return _fit(X, data, given, options.checked("cluster"))
+
+
+def _names(labels: Any, data: Any) -> bool:
+    """Whether a list names several columns of the data."""
+    return data is not None and len(labels) > 1 and all(label in columns.Frame(data) for label in labels)
+
+
+def _fit(X: Any, data: Any, given: Vectors, options: Options) -> LogitResult:
+    """An entry point must call this itself, since a formula sees the variables of that one's caller."""
+    y = given.y
     if not isinstance(X, str):
         if data is not None:
             raise TypeError(
@@ -93,7 +182,7 @@ def logit(
         return fit_logit(reader.read_arrays(X, given, options), options)
     if y is not None and data is not None:
         raise TypeError("A formula names its own response. Pass the frame as data=, and no y.")
-    caller = sys._getframe(1)
+    caller = sys._getframe(2)
     scope = ChainMap(dict(caller.f_locals), caller.f_globals)
     problem, frame = reader.read_formula(X, y if data is None else data, given, options, scope)
     return fit_logit(problem, options, frame)

@@ -33,6 +33,8 @@ class Options(NamedTuple):
     firth: bool = False
     event: Any = None
     reference: Any = None
+    kind: str = "logit"  # of family: "ordinal" and "conditional" have entry points of their own
+    ordered: bool = False  # whether y's type puts its levels in order
 
     @property
     def weights_name(self) -> str:
@@ -66,7 +68,7 @@ class Options(NamedTuple):
         """The kind of covariance, once the weights and y have been read: `cov`, or else a default that suits them."""
         if self.cov:
             return self.cov
-        if self.clustered:
+        if self.clustered or (self.kind == "conditional" and weight_type == "sampling"):  # whole groups are drawn
             return "cluster"
         if weight_type == "sampling":
             if self.firth:

@@ -234,6 +234,14 @@ def has_order(column: Any) -> bool:
     return type(getattr(column, "dtype", None)).__name__ in ("CategoricalDtype", "Enum") or _is_dictionary(column)
 
 
+def is_ordered(column: Any) -> bool:
+    """Whether its type also says that its levels rise, as an ordered categorical and a Polars enum do."""
+    if not has_order(column):
+        return False
+    kind = column.type if _is_arrow(column) else column.dtype
+    return bool(getattr(getattr(kind, "pyarrow_dtype", kind), "ordered", True))
+
+
 def missing(values: Floats | Categories) -> NDArray[np.bool_]:
     """Which rows are missing, in a column that has been read."""
     if isinstance(values, Categories):

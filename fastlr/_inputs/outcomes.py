@@ -54,11 +54,15 @@ class Tally(NamedTuple):
 def read(given: Vectors, n: int, options: Options, proportions: bool = False) -> Outcome:
     """Check the vectors of n rows. If y holds `proportions` and that was not said, it raises `ProportionsError`."""
     weights = numbers.unsummed_weights(given.weights, options.weights_name, n)
+    if options.kind != "logit" and (proportions or given.trials is not None):
+        raise ValueError(
+            f"{options.kind}_logit needs a label in each row of y, not counts or proportions. Give each label a row."
+        )
     if proportions:
         shares = numbers.require_within(numbers.vector(given.y, "y", n), "y", 1, "A proportion lies between 0 and 1.")
         return Outcome("proportions", _FAILURE_AND_SUCCESS, shares.copy(), weights)
     if given.trials is None:
-        return Outcome("labels", *_encoded(given.y, n, options), weights)
+        return Outcome("labels", *(_levels if options.kind == "ordinal" else _encoded)(given.y, n, options), weights)
     trials = _counts(np.full(n, given.trials) if isinstance(given.trials, Real) else given.trials, "trials", n)
     successes = _counts(given.y, "y", n, " With trials, y counts successes: for proportions, pass y * trials.")
     if (over := successes > trials).any():
@@ -83,6 +87,23 @@ def _encoded(y: Any, n: int, options: Options) -> Encoded:
         if isinstance(first, Decimal) and 0 <= first < last <= 1:  # a database's proportions, and not so many classes
             labels.require_whole(classes, y)
     return found
+
+
+def _levels(y: Any, n: int, options: Options) -> Encoded:
+    """The levels of an ordinal outcome, from the lowest. Any number is a level, whole or not."""
+    listed = isinstance(y, Categories) or (type(y) is not np.ndarray and columns.has_order(columns.alone(y)))
+    if not listed and (y := labels.label_vector(y, n)).dtype.kind == "f":
+        return Encoded(*labels.distinct(numbers.require_finite(y, "y"), "y", np.float64))
+    levels, codes = _encoded(y, n, options)
+    if options.ordered:
+        return Encoded(levels, codes)
+    if isinstance(levels[0], str | bytes):
+        raise ValueError(
+            f"y holds text with no order, such as {levels.tolist()[0]!r}. List its levels from the lowest, in "
+            "pd.Categorical(y, levels, ordered=True), in pl.Enum(levels), or as C(y, levels=[...]) in a formula."
+        )
+    levels, ranks = labels.distinct(levels, "y", np.float64) if listed else (levels, None)
+    return Encoded(levels, codes if ranks is None else ranks[codes.astype(np.intp)])
 
 
 def _counts(value: Any, name: str, n: int, advice: str = "") -> Floats:

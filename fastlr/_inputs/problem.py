@@ -28,6 +28,9 @@ class Response:
     fractional: bool = False  # whether y holds proportions of no known trials
     n_strata: int = 0
     n_ways: int = 1  # of clustering
+    ordered: bool = False  # whether y's type puts its levels in order
+    n_sets: int = 0  # the groups of a conditional fit that have both classes
+    n_uninformative: int = 0  # and those that have only one
 
     @property
     def rows_are_observations(self) -> bool:
@@ -55,6 +58,7 @@ class Problem:
     groups: Any = None  # each row's cell (see `clusters.py`), as `Data.sum_groups` takes it
     group_numbers: Any = None  # and as `Data.sum_blocks` does, which differs on Dask
     with_levels: Features | None = None  # a classifier's, if some are categories. The `names` are then its terms.
+    kept: Any = None  # a mask of the rows that are in `data`, if a conditional fit left some out
 
     @property
     def features(self) -> Features:

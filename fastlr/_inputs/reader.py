@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastlr._data import Totals
+from fastlr._data.local import dense
 from fastlr._data.local.data import LocalData
-from fastlr._inputs import clusters, labels, numbers, outcomes, pairing, predictors, recoding
+from fastlr._inputs import clusters, columns, labels, matching, numbers, outcomes, pairing, predictors, recoding
 from fastlr._inputs.arguments import Options, Vectors
 from fastlr._inputs.predictors import Predictors
 from fastlr._inputs.problem import Problem
@@ -24,11 +25,15 @@ if TYPE_CHECKING:
 def read(X: Any, given: Vectors, options: Options) -> Problem:
     """Read an X of any kind, in memory or on Dask, and the vectors that go with it."""
     if numbers.is_dask(X):
+        if options.kind != "logit":
+            raise TypeError(f"{options.kind}_logit needs its rows in memory. Compute X and y, and fit those.")
         from fastlr._inputs.dask import reader
 
         return reader.read(X, given, options)
     found = predictors.read(X, given, options)
-    return with_vectors(found if options.classifier else found.copied_if_small(), given, options)
+    return with_vectors(
+        found if options.classifier or options.kind != "logit" else found.copied_if_small(), given, options
+    )
 
 
 def read_arrays(X: Any, given: Vectors, options: Options) -> Problem:
@@ -39,6 +44,8 @@ def read_arrays(X: Any, given: Vectors, options: Options) -> Problem:
     name = None if hasattr(y, "numblocks") else getattr(y, "name", None)  # a Dask array's name is a key in its graph
     if getattr(y, "ndim", None) != 1 and outcomes.n_columns(y) > 1:
         name, given = getattr(y, "columns", [None])[0], outcomes.from_columns(X, given)
+    if type(y) is not np.ndarray and columns.is_ordered(columns.alone(y)):
+        options = options._replace(ordered=True)
     try:
         problem = read(X, given, options)
     except labels.ContinuousError as error:
@@ -59,7 +66,7 @@ def read_formula(
     frame = design.read(formula, data, options.intercept, given, caller)
     coding = frame.coding
     found = Predictors(frame.design, coding.names if coding.variables else None, coding)
-    problem = with_vectors(found, frame.vectors, options._replace(intercept=coding.intercept))
+    problem = with_vectors(found, frame.vectors, options._replace(intercept=coding.intercept, ordered=frame.ordered))
     problem.response.name, problem.response.dropped = frame.response, frame.dropped
     problem.response.classes = whole_classes(problem.response.classes)
     return problem, frame
@@ -67,12 +74,14 @@ def read_formula(
 
 def whole_classes(classes: labels.Labels) -> labels.Labels:
     """A formula reads all numbers as floats, so this makes integers of its classes again."""
-    whole = classes.dtype.kind == "f" and classes.size and np.abs(classes).max() < 2**53
+    whole = classes.dtype.kind == "f" and classes.size and np.abs(classes).max() < 2**53 and not (classes % 1).any()
     return classes.astype(np.int64) if whole else classes
 
 
 def with_vectors(X: Predictors, given: Vectors, options: Options, groups_name: str = "groups") -> Problem:
     """Complete a problem in memory, whose X has been read. Only a classifier's shares vectors with the user."""
+    if options.kind != "logit":
+        X = _for_other_family(X, options)
     design, n = X.design, X.design.n
     try:
         outcome = outcomes.read(given, n, options)
@@ -90,12 +99,32 @@ def with_vectors(X: Predictors, given: Vectors, options: Options, groups_name: s
         data.totals = Totals(tally.rows, response.totals, np.zeros(recode.family.outputs))
     problem = Problem(data, response, X.names, X.coding, has_offset, outcome.trials, recode.present, X.borrowed)
     problem.with_levels = X.with_levels
+    if options.kind == "conditional":
+        return matching.within_groups(problem, given, options)
     if given.groups is not None or given.strata is not None:
         found = clusters.read(clusters.named(given.groups, given.strata, groups_name), n)
         strata = None if given.strata is None else np.array(found[-1].levels, object)
         cells, layout = clusters.of_rows([each.codes for each in found], weights, strata)
         problem.set_clusters(layout, cells, cells)
     return problem
+
+
+def _for_other_family(X: Predictors, options: Options) -> Predictors:
+    """X as the ordinal and conditional kernels need it. It is coded as if for an intercept, but reports none."""
+    design, coding = X.design, X.coding
+    assert coding
+    if options.kind == "ordinal" and not coding.intercept:
+        raise ValueError("The thresholds of ordinal_logit are its intercepts. Leave the 0 or -1 out of the formula.")
+    if options.kind == "conditional" and not design.p:
+        raise ValueError("conditional_logit has no intercept, so it needs at least one term.")
+    if design.sparse and design.n * design.p > dense.MOST_ELEMENTS:
+        raise ValueError(
+            f"{options.kind}_logit makes a dense copy of X, but its {design.n:,} rows and {design.p:,} columns are over "
+            f"the limit of {dense.MOST_ELEMENTS:,} values. Merge rare levels, or use fewer columns."
+        )
+    coding.intercept = False
+    copy = dense.row_major if options.kind == "ordinal" else dense.in_either_order  # which is sorted into another
+    return X._replace(design=copy(design), borrowed=False)
 
 
 def require_same_order(others: dict[str, Any], given: Vectors, groups_name: str = "groups") -> None:

@@ -14,6 +14,7 @@ from fastlr._inputs.outcomes import Outcome, Tally
 from fastlr._inputs.problem import Response
 from fastlr._kernels import Floats
 from fastlr._models.families import BINARY, Family, Softmax, family_for
+from fastlr._models.ordinal import Ordinal
 
 MOST_COEFFICIENTS = 10**9  # of a classifier: 8 GB, and a fit holds many arrays of their size
 
@@ -62,6 +63,7 @@ def choose(tally: Tally, shape: tuple[int, int], options: Options) -> tuple[Reco
     totals = totals if factor == 1 else totals * factor
     response = Response(classes, totals, 0, tally.saturated_loss * factor, weight_type=weight_type)
     response.n_obs = tally.rows if response.rows_are_observations else tally.weight
+    response.ordered = options.ordered
     response.fractional = tally.form == "proportions" and weight_type != "trials"
     response.log_choices = 0.0 if response.fractional else tally.log_choices * factor
     return recoding, response
@@ -101,6 +103,8 @@ def _for_labels(tally: Tally, factor: float, options: Options) -> tuple[Recoding
         places = slice(None) if class_numbers is None else class_numbers.astype(np.intp)
         classes, totals, class_numbers = classes[present], totals[present], _renumbered(present)[places]
         family = family_for(classes.size)
+    if options.kind == "ordinal":
+        return Recoding(Ordinal(classes.size), 1, factor, class_numbers), classes, totals
     if options.event is not None and classes.size > 2:
         raise ValueError(
             f"event is for two classes, but y has {classes.size}. Name the base class with reference=, or fit "

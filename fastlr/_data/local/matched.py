@@ -64,7 +64,7 @@ class MatchedData(LocalData):
         if weights.size and not weights.all():
             groups = np.cumsum(np.diff(y, prepend=0) > 0)
             if (weights := weights * informative(groups, y, weights)[groups]).any():
-                fewer = arranged(LocalData(design, y, weights, offset), groups)
+                fewer = arranged(LocalData(design, y, weights, offset), groups, np.flatnonzero(weights))
                 fewer.rows = self.rows[fewer.rows]
                 return fewer
         return MatchedData(design.X, y, weights, offset, self.rows)
@@ -76,9 +76,8 @@ def informative(groups: Indices, y: Floats, weights: Floats) -> np.ndarray:
     return (counts[::2] > 0) & (counts[1::2] > 0)
 
 
-def arranged(data: LocalData, groups: Indices) -> MatchedData:
-    """A copy of the rows with weight, all of whose groups must be informative. X must be dense, and of float64."""
-    rows = np.flatnonzero(data.weights) if data.weights.size else np.arange(data.n_rows)
+def arranged(data: LocalData, groups: Indices, rows: Indices) -> MatchedData:
+    """A copy of these rows, among which every group must be informative. X must be dense, and of float64."""
     keys = (2 * groups + (data.y == 0))[rows].astype(np.int64)
     rows = (np.sort(keys << 32 | rows) & (2**32 - 1)).astype(np.intp)  # several times quicker than a stable argsort
     y, weights, offset = (each[rows] if each.size else each for each in (data.y, data.weights, data.offset))

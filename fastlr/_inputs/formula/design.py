@@ -28,6 +28,7 @@ class ModelFrame(NamedTuple):
     vectors: Vectors
     rows: Rows  # of the frame
     dropped: int  # the number of rows that were incomplete
+    ordered: bool  # whether the response's type, or `C()`, puts its levels in order
 
 
 def read(
@@ -102,7 +103,8 @@ def read(
     groups = [vectors.pop(name) for name in groupings]
     vectors["groups"] = groups[0] if len(groups) == 1 else groups
     values += [_among(each, rows) for each in parts[: len(coding.named_offsets(False))]]
-    return ModelFrame(data, design, coding, values, response.text, Vectors(**vectors), rows, dropped)
+    ordered = columns.is_ordered(left.data) or (isinstance(left.mark, Category) and left.mark.levels is not None)
+    return ModelFrame(data, design, coding, values, response.text, Vectors(**vectors), rows, dropped, ordered)
 
 
 def _groupings(groups: Any, frame: Frame) -> dict[str, Any]:
