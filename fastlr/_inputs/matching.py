@@ -5,7 +5,7 @@ import numpy as np
 from fastlr._data import Indices
 from fastlr._data.local import matched
 from fastlr._data.local.data import LocalData
-from fastlr._inputs import clusters
+from fastlr._inputs import clusters, matrices
 from fastlr._inputs.arguments import Options, Vectors
 from fastlr._inputs.columns import Categories
 from fastlr._inputs.problem import Problem
@@ -38,6 +38,8 @@ def within_groups(problem: Problem, given: Vectors, options: Options) -> Problem
         scale = np.count_nonzero(kept) / weights[kept].sum() if response.rows_are_observations else 1.0
         data = LocalData(data.design, data.y, weights * scale, data.offset)
     rows = matched.arranged(data, groups, np.flatnonzero(kept))
+    if not np.isfinite(rows.design.X.sum()):  # named here, while the rows are in the user's order
+        matrices.require_finite(data, problem.names)
     response.totals = rows.totals.classes
     response.n_obs = rows.n_rows if response.rows_are_observations else rows.totals.weight
     problem = Problem(rows, response, problem.names, problem.coding, problem.has_offset, kept=kept)

@@ -137,7 +137,8 @@ def add_gaps(sums: Floats, model: Vectors, gradient: Floats, border: Floats) -> 
         if border.size:
             for j in range(p):
                 border[k, j] += sums[k, WIDTH + j] + sums[k + 1, WIDTH + apart + j]
-            border[k, p] += (curved := sums[k, _CURVATURES] + sums[k + 1, _CURVATURES + 1])
+            curved = sums[k, _CURVATURES] + sums[k + 1, _CURVATURES + 1]
+            border[k, p] += curved
             border[k, DIAGONAL] += curved + last_bend + bend
             border[k, NEXT] -= bend
     return loss, movement
@@ -167,8 +168,8 @@ def evaluate(
 ) -> tuple[float, float, float]:
     """Return the loss, movement and setback, as `binary.sweep` does, for an X of float64 in row-major order.
 
-    The tuples are `(y, weights, offset)`, `(theta, step)` and `(gradient, curvature, border)`, and `y` holds the levels'
-    numbers. The border needs the curvature. `sums` is work space of the `sums_shape`.
+    The tuples are `(y, weights, offset)`, `(theta, step)` and `(gradient, curvature, border)`, and `y` holds the
+    levels' numbers. The border needs the curvature. `sums` is work space of the `sums_shape`.
     """
     gradient, curvature, border = out
     fill(sums, 0.0)

@@ -52,6 +52,10 @@ class Ordinal(Family):
         within = -np.expm1(np.minimum(np.diff(log_odds, axis=0), 0))
         return np.concatenate([below[:1], above[:-1] * below[1:] * within, above[-1:]])
 
+    def margins_and_cuts(self, theta: Floats, columns: Floats, offset: Floats) -> tuple[Floats, Floats]:
+        """The rows' margins, for a block's `columns` and `offset`, and the cuts among the flat parameters."""
+        return theta[: -self.intercepts] @ columns[:-1] + offset[0], theta[-self.intercepts :]
+
     def sides(self, y: Floats, margins: Floats, cuts: Floats) -> tuple[NDArray[np.intp], Floats, Floats]:
         """The cuts below and above each row, the loss's derivatives by them, and their two-class curvatures."""
         levels = y.astype(np.intp)

@@ -26,6 +26,11 @@ from fastlr._statistics.probabilities import ruled_out
 Mask = NDArray[np.bool_]
 
 
+def with_infinities(margins: Floats) -> Floats:
+    """The margins, with those that separation has ruled out as infinite."""
+    return np.where(np.abs(margins) > -NEVER / 2, np.copysign(np.inf, margins), margins)
+
+
 class Model(NamedTuple):
     """All that predictions need. It holds no fitted rows, so it is cheap to send to Dask's workers."""
 
@@ -42,8 +47,7 @@ class Model(NamedTuple):
         if not link:
             chances = model._predicted(PROBABILITIES, *self._read(X, offset))
             return chances[:, 1].copy() if family == BINARY else chances
-        margins = model._predicted(MARGINS, *self._read(X, offset)).T
-        margins = np.where(np.abs(margins) > -NEVER / 2, np.copysign(np.inf, margins), margins)
+        margins = with_infinities(model._predicted(MARGINS, *self._read(X, offset)).T)
         with np.errstate(invalid="ignore"):  # two classes that are both ruled out have no odds
             return np.ascontiguousarray(family.squeezed(family.pinned(margins)).T)
 
@@ -98,7 +102,7 @@ class Model(NamedTuple):
         if estimate.direction is not None:
             with np.errstate(all="ignore"):  # `predict` names any value that is not finite
                 offset = ruled_out(estimate, design.X).T.ravel() + (offset if offset.size else 0)
-        intercept = theta[:, -1] if coding.intercept else np.zeros(family.outputs)
+        intercept = theta[:, -1] if theta.shape[1] > len(coding.names) else np.zeros(family.outputs)
         chances = predict(family, theta[:, : design.p], intercept, design, offset, kind, names)
         if incomplete is not None:
             chances[incomplete] = np.nan

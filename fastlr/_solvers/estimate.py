@@ -7,7 +7,7 @@ import numpy as np
 
 from fastlr._data import Data, Indices, stacked_triangle
 from fastlr._kernels import Floats
-from fastlr._models.families import Family
+from fastlr._models.families import BINARY, Family
 from fastlr._solvers.objective import Settings, Solution
 from fastlr._solvers.shifts import shifted, shifted_root
 
@@ -67,6 +67,15 @@ class Estimate:
         direction = None if self.direction is None else shifted(self.direction, shift)
         root = shifted_root(self.root, shift, len(self.theta))
         return replace(self, theta=shifted(self.theta, shift), root=root, direction=direction)
+
+    def at_cut(self, k: int | None, p: int) -> "Estimate":
+        """From an ordinal fit with p slopes, that of two classes whose intercept is cut k, or else zero. It has no root."""
+
+        def own(values: Floats) -> Floats:
+            return np.append(values[0, :p], 0.0 if k is None else values[0, p + k])[None]
+
+        direction = None if self.direction is None else own(self.direction)
+        return replace(self, family=BINARY, theta=own(self.theta), root=np.zeros((p + 1, 0)), direction=direction)
 
 
 def estimated_parameters(family: Family, width: int, left_out: Iterable[int] = ()) -> Indices:

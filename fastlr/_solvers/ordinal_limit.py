@@ -25,10 +25,6 @@ from fastlr._solvers.shifts import undone
 _CERTAIN = 100.0  # a lead that leaves no trace of a row in any sum
 
 
-class TooManyLevelsError(ValueError):
-    """A separated fit has too many parameters for its limit to be found."""
-
-
 def comparisons(data: Data, aliased: Iterable[int]) -> LocalData:
     """A row for each cut beside each row, with a column for each parameter. `aliased` columns are zero."""
     assert isinstance(data, LocalData)
@@ -50,7 +46,7 @@ def follow(data: Data, first: Solution, fit: Callable[[Data], tuple[Estimate, Da
     """
     objective, p = Objective(data, no_ridge(data)), data.n_columns
     if objective.size > plan.MOST_PARAMETERS:
-        raise TooManyLevelsError(
+        raise ValueError(
             f"The levels of y are separated, and the limit of such a fit is found for up to {plan.MOST_PARAMETERS:,} "
             f"parameters, but this one has {objective.size:,}. Merge levels, by rounding y for example."
         )

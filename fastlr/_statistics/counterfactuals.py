@@ -145,8 +145,8 @@ class Counterfactuals:
 
 def delta_method(means: Floats, population: Population, covariance: Covariance) -> tuple[Floats, Floats]:
     """The values of some results, and their errors, with a row for each class and a column for each result."""
-    gradients, shift = means[..., 1:], population.centred.shift
-    std_err = covariance.errors(lambda root: np.linalg.norm(gradients @ shifted_root(root, shift), axis=-1))
+    gradients, shift, outputs = means[..., 1:], population.centred.shift, population.data.outputs
+    std_err = covariance.errors(lambda root: np.linalg.norm(gradients @ shifted_root(root, shift, outputs), axis=-1))
     return means[..., 0].T, std_err.T
 
 

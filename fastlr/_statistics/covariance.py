@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlr._data import Data, blas
+from fastlr._data.local.matched import MatchedData
 from fastlr._inputs.clusters import TooFewUnitsError
 from fastlr._inputs.problem import Problem, Response
 from fastlr._kernels import Floats
+from fastlr._models.ordinal import Ordinal
 from fastlr._solvers.estimate import Estimate
 from fastlr._statistics import sandwich
 
@@ -83,7 +86,25 @@ def find(cov: str, estimate: Estimate, rows: Problem, remaining: Data) -> Covari
     if cov == "model":
         return Covariance.of(cov, estimate, rows.response)
     with blas.one_thread(estimate.theta.size, rows.data.n_rows):
-        return Covariance.of(cov, estimate, rows.response, *_roots(cov, estimate, rows, remaining))
+        if isinstance(remaining, MatchedData):
+            rows, remaining = _as_independent(rows, remaining, estimate.theta)
+        found = Covariance.of(cov, estimate, rows.response, *_roots(cov, estimate, rows, remaining))
+    if isinstance(family := estimate.family, Ordinal) and family.many_levels:
+        # The model's root gives the slopes' sandwich, but not the cuts'.
+        unseen = np.zeros((len(found.model), 1)) if found.unseen is None else found.unseen
+        own = np.linalg.norm(found.model, axis=1) * (np.arange(len(unseen)) >= rows.data.n_columns)
+        return found._replace(unseen=np.column_stack([unseen, 1e6 * own]))
+    return found
+
+
+def _as_independent(rows: Problem, remaining: MatchedData, theta: Floats) -> tuple[Problem, Data]:
+    """Rows of two classes with the scores of the remaining ones, and a problem that has their clusters."""
+    assert isinstance(rows.data, MatchedData)
+    cells = np.zeros(rows.data.rows.max() + 1)
+    cells[rows.data.rows] = rows.groups
+    return replace(rows, groups=cells[remaining.rows], group_numbers=cells[remaining.rows]), remaining.independent(
+        theta
+    )
 
 
 def _roots(cov: str, estimate: Estimate, rows: Problem, remaining: Data) -> sandwich.Roots:

@@ -14,6 +14,7 @@ from fastlr._statistics import derivatives, probabilities
 from fastlr._statistics.changes import Change, Setting, is_dummy, reference_first
 from fastlr._statistics.counterfactuals import Counterfactuals, delta_method
 from fastlr._statistics.covariance import Covariance
+from fastlr._statistics.levels import at_each_cut, by_level
 from fastlr._statistics.populations import Population
 from fastlr._statistics.rows import FittedRows
 
@@ -35,17 +36,27 @@ class Effects:
 
     def of(self, population: Population) -> tuple[list[Effect], Floats, Floats]:
         """The effects, their means and the errors of those. The arrays have a row for each output."""
-        fitted, data = population.fitted, population.data
-        dummies = partial(self.dummies, fitted)
-        if self.discrete and fitted.problem.coding and fitted.problem.coding.variables:
-            found = list(_FrameEffects(population, dummies).effects())
+        dummies, data = partial(self.dummies, population.fitted), population.data
+        if data.family.kind == "ordinal":
+            by_cut = [self._found(each, dummies) for each in at_each_cut(population)]
+            found = min(by_cut, key=len)  # a cut that is certain makes a derivative look like one that has only steps
+            listed = {each[:2] for each in found}
+            sums = by_level([_sums([x for x in own if x[:2] in listed], data) for own in by_cut], 0.0)
         else:
-            columns = list(range(data.n_columns))
-            by_column = _by_design_column(population, columns, dummies(tuple(columns)) if self.discrete else [])
-            found = [by_column[j] for j in sorted(by_column)]
-        sums = np.reshape([each.sums for each in found], (-1, data.outputs, 1 + fitted.estimate.theta.size))
+            sums = _sums(found := self._found(population, dummies), data)
         means = sums / (data.totals.weight if population.is_determined() else np.nan)
         return found, *delta_method(means, population, self.covariance)
+
+    def _found(self, population: Population, dummies: Callable[[tuple[int, ...]], list[int]]) -> list[Effect]:
+        if self.discrete and (coding := population.fitted.problem.coding) and coding.variables:
+            return list(_FrameEffects(population, dummies).effects())
+        columns = list(range(population.data.n_columns))
+        by_column = _by_design_column(population, columns, dummies(tuple(columns)) if self.discrete else [])
+        return [by_column[j] for j in sorted(by_column)]
+
+
+def _sums(found: list[Effect], data: Data) -> Floats:
+    return np.reshape([each.sums for each in found], (-1, data.outputs, 1 + data.outputs * data.width))
 
 
 def _dummies_among(fitted: FittedRows, columns: tuple[int, ...]) -> list[int]:

@@ -8,7 +8,7 @@ is the same if they lie in the cone that the fitted rows' leads span.
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -57,6 +57,14 @@ class Estimability:
             probes[self.columns] = _mixed(np.hstack(list(self.free)))
         return np.hstack([self.aliases, probes]).T
 
+    def at_cut(self, k: int | None, p: int) -> "Estimability":
+        """The same for `Estimate.at_cut`. An ordinal fit's open columns end with every cut."""
+        found, slopes = replace(self, aliases=self.aliases[: p + 1]), [j for j in self.columns if j < p]
+        if self.free is not None:
+            found.columns, found.free = [*slopes, p], self.free[:, [*range(len(slopes)), len(slopes) + (k or 0)]]
+            found.free[:, -1] *= k is not None
+        return found
+
     def _leads(self, X: Any, estimate: Estimate) -> Iterator[tuple[Indices, Floats, Floats, Floats]]:
         """The leads that are not zero, as unit vectors, a part at a time.
 
@@ -83,7 +91,28 @@ def estimability(fitted: FittedRows) -> Estimability | None:
     if not estimate.dependent and estimate.direction is None:
         return None
     with serial_blas():
-        return _found(fitted, estimate)
+        return (_of_levels if estimate.family.kind == "ordinal" else _found)(fitted, estimate)
+
+
+def _of_levels(fitted: FittedRows, estimate: Estimate) -> Estimability:
+    """An ordinal fit leaves open just what its comparisons with the cuts do, as rows of two classes."""
+    from fastlr._solvers.ordinal_limit import comparisons
+    from fastlr._solvers.smooth import maximum_likelihood
+
+    data, size = fitted.data, estimate.theta.size
+    found = Estimability(_aliases(data, list(estimate.dependent)) if estimate.dependent else np.zeros((data.width, 2)))
+    if estimate.direction is not None:
+        binary, remaining = maximum_likelihood(rows := comparisons(data, estimate.dependent))
+        found = replace(
+            _found(FittedRows(replace(fitted.problem, data=rows), remaining, binary), binary), aliases=found.aliases
+        )
+    found.aliases = np.pad(found.aliases, ((0, size - data.width), (0, 0)), "edge")
+    if found.free is not None:
+        free = np.zeros((size, found.free.shape[2]))
+        free[found.columns] = found.free[0]
+        found.columns = sorted({*found.columns, *range(data.n_columns, size)})
+        found.free = shifted_root(free, undone(data.shift), 1)[None, found.columns]
+    return found
 
 
 def _found(fitted: FittedRows, estimate: Estimate) -> Estimability:

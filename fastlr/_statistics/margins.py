@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastlr._kernels import Floats
+from fastlr._statistics import levels
 from fastlr._statistics.counterfactuals import Counterfactuals, delta_method
 from fastlr._statistics.covariance import Covariance
 from fastlr._statistics.populations import Population
@@ -23,7 +24,11 @@ def margins(
     changes = population.changes
     settings = [column.held(value, changes)[0] for value in values] if column else [{}]
     own = changes.design_columns(column.users if column else [])
-    sums = Counterfactuals(population).totals(own, settings)
+    if population.data.family.kind == "ordinal":
+        by_cut = [Counterfactuals(each).totals(own, settings) for each in levels.at_each_cut(population)]
+        sums = levels.by_level(by_cut, population.data.totals.weight)
+    else:
+        sums = Counterfactuals(population).totals(own, settings)
     sums /= population.data.totals.weight
     risks, gradients = sums[..., :1], sums[..., 1:]
     if population.fitted.estimate.direction is not None:  # a risk that separation makes certain has no error

@@ -71,7 +71,7 @@ def _sums(data: Data, count: int) -> list[Floats]:
     def measure(block: Block) -> Floats:
         return np.vstack([block.weights, block.weights * block.y, _offsets(block), block.columns])
 
-    first = 2 + data.family.classes - 1
+    first = 2 + data.outputs - data.family.redundant
     return np.hsplit(data.sum_groups(measure, sets, (count, first + data.width)), [2, first])
 
 

@@ -44,6 +44,10 @@ class Population:
         """Whether the data determine every row's probabilities."""
         if not self.altered or self.estimability is None:
             return True
+        if self.data.family.kind == "ordinal":
+            X, estimate, p = self.local.design.X, self.fitted.estimate, self.data.n_columns
+            cuts = range(self.data.family.intercepts)
+            return not any(self.estimability.at_cut(k, p).undetermined(X, estimate.at_cut(k, p)).any() for k in cuts)
         return not self.estimability.undetermined(self.local.design.X, self.fitted.estimate).any()
 
     def among(self, rows: Indices) -> "Population":

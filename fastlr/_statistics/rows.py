@@ -12,7 +12,7 @@ from fastlr._data.local.data import LocalData
 from fastlr._inputs.problem import Problem
 from fastlr._solvers.choose import solve
 from fastlr._solvers.estimate import Estimate
-from fastlr._solvers.objective import Settings
+from fastlr._solvers.objective import Settings, no_ridge
 from fastlr._solvers.shifts import shifted
 
 if TYPE_CHECKING:
@@ -74,10 +74,10 @@ class FittedRows:
 
     def null_loss(self) -> float:
         """The loss of the model that has only the intercept, if any, and the offset."""
-        if not self.problem.has_offset:
+        if not (self.problem.has_offset or self.problem.data.family.grouped):
             classes, intercept = self.problem.data.totals.classes, self.problem.data.intercept
             return -float((classes * np.log(classes / classes.sum() if intercept else 1 / classes.size)).sum())
         data = self.problem.data.subset(np.arange(0))
         if not data.intercept:
             return data.evaluate(np.zeros((data.outputs, 0))).loss
-        return data.evaluate(solve(data, np.zeros(1), Settings(tol=1e-10)).theta).loss
+        return data.evaluate(solve(data, no_ridge(data), Settings(tol=1e-10)).theta).loss

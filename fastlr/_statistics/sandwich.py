@@ -11,7 +11,6 @@ import numpy as np
 from fastlr._data import Data, Indices
 from fastlr._kernels import ABSENT, Floats
 from fastlr._solvers.estimate import Estimate
-from fastlr._solvers.shifts import shifted, shifted_root
 from fastlr._statistics import scores
 from fastlr._statistics.leverage import LeftOut
 
@@ -30,8 +29,8 @@ class Middle:
     """
 
     def __init__(self, data: Data, estimate: Estimate) -> None:
-        self.data, self.unwhiten = data, estimate.root
-        self.theta, self.root = shifted(estimate.theta, data.shift), shifted_root(estimate.root, data.shift)
+        centred = estimate.shifted(data.shift)
+        self.data, self.unwhiten, self.theta, self.root = data, estimate.root, centred.theta, centred.root
 
     def dispersed(self, df: float) -> Roots:
         """The model's covariance times Pearson's statistic over its degrees of freedom."""

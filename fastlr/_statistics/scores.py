@@ -10,6 +10,7 @@ from fastlr._data import Block
 from fastlr._data.measures import margins
 from fastlr._kernels import Floats
 from fastlr._models.families import BINARY
+from fastlr._models.ordinal import Ordinal
 from fastlr._statistics.probabilities import by_estimated_output
 
 
@@ -28,9 +29,28 @@ def whiten(block: Block, residuals: Floats, root: Floats) -> Floats:
     return by_estimated_output(block, root).reshape(len(products), -1).T @ products
 
 
+def _by_side(block: Block, theta: Floats, root: Floats) -> tuple[Floats, Floats, Floats]:
+    """For the cuts below and above ordinal rows: the whitened moves of their log-odds, their residuals and curvatures."""
+    family = block.family
+    assert isinstance(family, Ordinal)
+    places, residuals, curvatures = family.sides(
+        block.y, *family.margins_and_cuts(theta[0], block.columns, block.offset)
+    )
+    p = len(block.columns) - 1
+    return root[:p].T @ block.columns[:p] + root[p + places].mT, residuals[:, None], curvatures[:, None]
+
+
+def _gradients(block: Block, theta: Floats, root: Floats, factors: Floats) -> Floats:
+    """The whitened gradient of each row's loss, times its factor."""
+    if isinstance(block.family, Ordinal):
+        moves, residuals, _ = _by_side(block, theta, root)
+        return np.asarray((moves * (np.where(factors, residuals, 0) * factors)).sum(axis=0))
+    return whiten(block, margin_residuals(block, class_chances(block, theta)) * factors, root)
+
+
 def scores(block: Block, *, theta: Floats, root: Floats) -> Floats:
     """The weighted and whitened scores, with a column for each row."""
-    return whiten(block, margin_residuals(block, class_chances(block, theta)) * -block.weights, root)
+    return _gradients(block, theta, root, -block.weights)
 
 
 def scaled_products(block: Block, *, theta: Floats, root: Floats, factors: Floats) -> Floats:
@@ -50,8 +70,7 @@ def observation_sizes(block: Block, whole_rows: bool) -> Floats:
 
 def score_products(block: Block, *, theta: Floats, root: Floats, whole_rows: bool) -> Floats:
     """The whitened middle of the sandwich, summed over observations."""
-    factors = np.sqrt(block.weights * observation_sizes(block, whole_rows))
-    own = whiten(block, margin_residuals(block, class_chances(block, theta)) * factors, root)
+    own = _gradients(block, theta, root, np.sqrt(block.weights * observation_sizes(block, whole_rows)))
     return own @ own.T
 
 
@@ -64,10 +83,20 @@ def pearson(block: Block, *, theta: Floats) -> Floats:
 
 def tagged_information(block: Block, *, theta: Floats, root: Floats, tags: Floats) -> Floats:
     """The whitened information, times the powers 0, 1 and 2 of the tag that each row's `extra` picks."""
-    chances, moves = class_chances(block, theta)[:, None], root.reshape(*theta.shape, -1).mT @ block.columns
-    if block.family == BINARY:
-        moves = moves[0] * np.sqrt(chances.prod(axis=0) * block.weights)
-    else:
-        moves = np.hstack([*(moves - (chances * moves).sum(axis=0)) * np.sqrt(chances * block.weights)])
+    moves = _information_root(block, theta, root)
     own = np.resize(tags[block.extra.astype(np.intp)], moves.shape[1])
     return np.array([part @ part.T for part in (moves, moves * np.sqrt(own), moves * own)])
+
+
+def _information_root(block: Block, theta: Floats, root: Floats) -> Floats:
+    """Columns whose products add up to the whitened information. They run through the rows one or more times.
+
+    An ordinal model's leaves out the gaps between cuts, which no row has to itself.
+    """
+    if isinstance(block.family, Ordinal):
+        moves, _, curvatures = _by_side(block, theta, root)
+        return np.hstack([*moves * np.sqrt(curvatures * block.weights)])
+    chances, moves = class_chances(block, theta)[:, None], root.reshape(*theta.shape, -1).mT @ block.columns
+    if block.family == BINARY:
+        return np.asarray(moves[0] * np.sqrt(chances.prod(axis=0) * block.weights))
+    return np.hstack([*(moves - (chances * moves).sum(axis=0)) * np.sqrt(chances * block.weights)])

@@ -48,14 +48,18 @@ class MatchedData(LocalData):
         super().__init__(Groups(X, np.append(CONDITIONAL.starts(y), y.size)), y, weights, offset, family=CONDITIONAL)
         self.rows = rows
 
-    def independent(self, theta: Floats) -> LocalData:
-        """Rows of two classes that have the same probabilities at `theta`, and so the same scores."""
+    def misses(self, theta: Floats) -> Floats:
+        """Each row's probability of the label that it does not have."""
 
         def visit(pieces: Iterator[Piece]) -> list[Floats]:
             return [CONDITIONAL.misses(self.kernel_rows(piece), theta) for piece in pieces]
 
-        misses = np.concatenate([each for chunk in self.design.map_chunks(visit, self._pass_work) for each in chunk])
-        misses = misses.clip(1e-300, 1 - 1e-16)
+        chunks = self.design.map_chunks(visit, self._pass_work)
+        return np.concatenate([each for chunk in chunks for each in chunk]).clip(0, 1)
+
+    def independent(self, theta: Floats) -> LocalData:
+        """Rows of two classes that have the same probabilities at `theta`, and so the same scores."""
+        misses = self.misses(theta).clip(1e-300, 1 - 1e-16)
         offset = (np.log(misses) - np.log1p(-misses)) * (1 - 2 * self.y) - self.design.X @ theta[0]
         return LocalData(Design(self.design.X), self.y, self.weights, offset)
 

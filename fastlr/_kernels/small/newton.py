@@ -19,7 +19,7 @@ from fastlr._machine.lanes import STRIDE, item
 
 CONVERGED, SEPARATED, COLLINEAR, UNDECIDED = range(4)
 GRADIENT, DIRECTION, STEP, TRIAL, SUMS, SPARE, RIDGE = range(7)
-# The columns, `(y, weights, offset)`, the ridge, the mean weight, the tolerance, and whether the factor must be precise.
+# The columns, `(y, weights, offset)`, the ridge, the mean weight, the tolerance, and whether errors are needed.
 Problem = tuple[Floats, Vectors, Floats, float, float, bool]
 
 
