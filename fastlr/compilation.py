@@ -210,6 +210,12 @@ def _logit() -> None:
     fastlr.logit(np.tile(X, (3000, 1)), np.tile(y, 3000), firth=True)
 
 
+def _other_families() -> None:
+    for offset, order in ((None, "C"), (y, "F")):  # an offset keeps a fit off the route for small data
+        fastlr.ordinal_logit(X, classes, offset=offset)
+        fastlr.conditional_logit(np.asarray(X, order=order), y, groups=groups)
+
+
 def _many() -> None:
     fastlr.logit_by(X, y, groups, firth=True)
     fastlr.logit_many(X, y[:, None])
@@ -234,7 +240,7 @@ _ANY_FIT: list[Step] = [
 _KINDS: dict[str, list[Step]] = {
     "predict": [*_for_each(_predictions, _FORMS), _basics],
     "fit": _ANY_FIT,
-    "logit": [_logit, *_ANY_FIT],
+    "logit": [_logit, _other_families, *_ANY_FIT],
     "many": [_many, _logit, *_ANY_FIT],
     "kernels": [*_for_each(_losses, _MATRICES), _descent, *_ANY_FIT],
 }

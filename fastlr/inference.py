@@ -100,7 +100,7 @@ def ordinal_logit(
     groups: Any = None,
     strata: ArrayLike | None = None,
 ) -> LogitResult:
-    """Fit the proportional-odds model, in which the log-odds of `y <= level` are that level's threshold less `X @ coef`.
+    """Fit the proportional-odds model: the log-odds of `y <= level` are that level's threshold less `X @ coef`.
 
     A positive coefficient favours the higher levels, as in R's `polr` and `clm`. The result's `coef` holds the slopes,
     and its `thresholds` the rest. The other arguments, and the warnings, are those of `logit`.

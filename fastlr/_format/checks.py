@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from fastlr._inputs.levels import sizes
+from fastlr._models.conditional import CONDITIONAL
 from fastlr._models.families import family_for
+from fastlr._models.ordinal import Ordinal
 
 
 def _array(name: str, array: Any, *shape: int | None, floats: bool = True) -> tuple[int, ...]:
@@ -78,9 +80,11 @@ def cross_validated(model: Any) -> None:
 
 def logit(fit: Any) -> None:
     estimate, coding, (classes,) = fit._estimate, fit._coding, _attribute(fit._response, "totals", None)
-    if classes < 2 or estimate.family != family_for(classes) or type(coding.intercept) is not bool:
+    family, others = estimate.family, [] if coding.intercept else [Ordinal(classes), *[CONDITIONAL] * (classes == 2)]
+    if classes < 2 or family not in [family_for(classes), *others] or type(coding.intercept) is not bool:
         raise ValueError("the estimate does not suit the model")
-    outputs, width = _attribute(estimate, "theta", estimate.family.outputs, len(coding.names) + coding.intercept)
+    intercepts = family.intercepts if family.kind == "ordinal" else coding.intercept
+    outputs, width = _attribute(estimate, "theta", family.outputs, len(coding.names) + intercepts)
     if estimate.theta.dtype != np.float64:
         raise ValueError("theta is not an array of float64")
     _attribute(estimate, "root", outputs * width, None)

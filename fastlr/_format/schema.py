@@ -114,9 +114,12 @@ _PARTS = {
     ),
     "Binary": Kind("fastlr._models.families:Binary", ""),
     "Softmax": Kind("fastlr._models.families:Softmax", "classes"),
+    "Ordinal": Kind("fastlr._models.ordinal:Ordinal", "classes"),
+    "Conditional": Kind("fastlr._models.conditional:Conditional", ""),
     "Response": Kind(
         "fastlr._inputs.problem:Response",
-        "classes totals n_obs saturated_loss log_choices n_groups name dropped weight_type fractional n_strata n_ways",
+        "classes totals n_obs saturated_loss log_choices n_groups name dropped weight_type fractional n_strata n_ways "
+        "ordered n_sets n_uninformative",
     ),
     "Coding": Kind(
         "fastlr._inputs.coding:Coding",

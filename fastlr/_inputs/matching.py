@@ -25,8 +25,8 @@ def within_groups(problem: Problem, given: Vectors, options: Options) -> Problem
     informative = matched.informative(groups, data.y, data.weights)
     if not informative.any():
         raise ValueError(
-            "No group has both classes of y, so there is nothing to compare. Check that groups labels the matched sets, "
-            "or the people who are followed, and not single rows."
+            "No group has both classes of y, so there is nothing to compare. Check that groups labels the matched "
+            "sets, or the people who are followed, and not single rows."
         )
     kept = informative[groups] & (weights > 0)
     response.n_sets = int(np.count_nonzero(informative))

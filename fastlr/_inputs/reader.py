@@ -119,8 +119,8 @@ def _for_other_family(X: Predictors, options: Options) -> Predictors:
         raise ValueError("conditional_logit has no intercept, so it needs at least one term.")
     if design.sparse and design.n * design.p > dense.MOST_ELEMENTS:
         raise ValueError(
-            f"{options.kind}_logit makes a dense copy of X, but its {design.n:,} rows and {design.p:,} columns are over "
-            f"the limit of {dense.MOST_ELEMENTS:,} values. Merge rare levels, or use fewer columns."
+            f"{options.kind}_logit makes a dense copy of X, but its {design.n:,} rows and {design.p:,} columns are "
+            f"over the limit of {dense.MOST_ELEMENTS:,} values. Merge rare levels, or use fewer columns."
         )
     coding.intercept = False
     copy = dense.row_major if options.kind == "ordinal" else dense.in_either_order  # which is sorted into another

@@ -40,6 +40,7 @@ from fastlr._machine.lanes import (
 
 # The rows of `work`, each with a float for each row of data and a lane to spare.
 MARGINS, MOVES, MISSES, BENDS, FLIPS = range(5)
+ROUNDING = 1e-14  # values that differ by less than this share are the same
 _NEGLECTED = 40.0  # minus the log of the largest term that the Fourier sum leaves out
 _NODES = 32  # at most. Their cosines, sines, weights and the two parts of the product each have a stretch of `nodes`.
 _SINES, _WEIGHTS, _REAL, _IMAGINARY = range(_NODES, 5 * _NODES, _NODES)
@@ -286,4 +287,4 @@ def differences(X: Matrix, rows: NDArray[np.intp], y: Floats, out: Floats) -> No
         for j in range(X.shape[1]):
             level = X[uint64(base), uint64(j)]
             change = X[uint64(rows[i]), uint64(j)] - level
-            out[uint64(i), uint64(j)] = 0.0 if abs(change) < 1e-15 * abs(level) else change
+            out[uint64(i), uint64(j)] = 0.0 if abs(change) < ROUNDING * abs(level) else change

@@ -1,7 +1,7 @@
 """The probabilities of a conditional fit, which belong to whole groups."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,13 +10,25 @@ from fastlr._data.local.design import Design
 from fastlr._data.local.matched import MatchedData
 from fastlr._inputs import clusters, columns, numbers, pairing
 from fastlr._kernels import Floats
+from fastlr._kernels.conditional import ROUNDING
 from fastlr._models.families import BINARY
 from fastlr._results.new_rows import Model
 from fastlr._results.predictor import MARGINS
 from fastlr._statistics.rows import FittedRows
 
+if TYPE_CHECKING:
+    from fastlr._results.logit import LogitResult
 
-def fitted(rows: FittedRows) -> Floats:
+
+def probabilities(fit: "LogitResult", X: Any, offset: Any, groups: Any) -> Floats:
+    if X is not None:
+        return _of_one_event(fit._model, X, offset, groups)
+    if offset is not None or groups is not None:
+        raise TypeError("offset and groups go with X_new. The fitted rows have their own.")
+    return _fitted(fit._require_rows("predict without X_new"))
+
+
+def _fitted(rows: FittedRows) -> Floats:
     """Each fitted row's probability of being an event, given its group's number of events."""
     data, remaining, theta = rows.problem.data, rows.remaining, rows.estimate.theta
     assert isinstance(data, MatchedData)
@@ -28,7 +40,7 @@ def fitted(rows: FittedRows) -> Floats:
     return found[np.sort(data.rows)]
 
 
-def of_one_event(model: Model, X: Any, offset: Any, groups: Any) -> Floats:
+def _of_one_event(model: Model, X: Any, offset: Any, groups: Any) -> Floats:
     """Each new row's probability of being its group's only event. One row that is unknown makes its whole group so."""
     if groups is None:
         raise TypeError("A conditional fit compares rows within groups. Pass groups=, with a label for each new row.")
@@ -43,9 +55,11 @@ def of_one_event(model: Model, X: Any, offset: Any, groups: Any) -> Floats:
     order = np.arange(design.n) if estimate.direction is None else np.argsort(values @ estimate.direction[0])
     bases = np.zeros(count, np.intp)
     bases[codes[order]] = order
-    differences = Design(values - values[bases[codes]] if np.isfinite(values).all() else values)
+    if np.isfinite(values).all():  # otherwise the prediction names the row
+        values -= (levels := values[bases[codes]])
+        values[np.abs(values) < ROUNDING * np.abs(levels)] = 0
     plain = model._replace(estimate=replace(estimate, family=BINARY))
-    margins = plain._predicted(MARGINS, differences, offset, incomplete)[:, 0]
+    margins = plain._predicted(MARGINS, Design(values), offset, incomplete)[:, 0]
     with np.errstate(invalid="ignore"):
         np.maximum.at(highest := np.full(count, -np.inf), codes, margins)
     odds = np.exp(margins - highest[codes])

@@ -27,6 +27,8 @@ def lr_test(larger: "LogitResult", smaller: "LogitResult") -> LikelihoodRatioTes
 
 def _degrees_of_freedom(larger: "LogitResult", smaller: "LogitResult") -> int:
     ours, theirs = larger._response, smaller._response
+    if larger._kind != smaller._kind:
+        raise ValueError("The fits are different kinds of model, so neither is nested in the other. Fit both alike.")
     if not (
         ours.totals.shape == theirs.totals.shape
         and np.allclose([*ours.totals, ours.n_obs], [*theirs.totals, theirs.n_obs], rtol=1e-10, atol=0)

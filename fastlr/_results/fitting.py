@@ -24,8 +24,9 @@ def fit_logit(problem: Problem, options: Options, frame: "ModelFrame | None" = N
     """Fit the problem. `frame` holds the values of its formula, if it has one."""
     data, response, coding = problem.data, problem.response, problem.coding
     assert coding
-    coding.require_few_parameters(data.n_columns, data.family.classes)
+    coding.require_few_parameters(data.n_columns, max(data.outputs, 2))
     cov, size = options.cov_type(response.weight_type, response.fractional), data.width * data.outputs
+    size += data.family.intercepts - 1
     with messages.ExplainNotFinite(data, problem.names), blas.one_thread(size):
         estimate, remaining = (_firth(data), data) if options.firth else maximum_likelihood(data)
     rows = FittedRows(problem, remaining, estimate)
@@ -36,6 +37,8 @@ def fit_logit(problem: Problem, options: Options, frame: "ModelFrame | None" = N
         rows.dated = changes.dated_columns(frame)
         rows.kept = None if isinstance(frame.rows, slice) else frame.rows
         rows.index = frame.data.iloc[:, :0] if hasattr(frame.data, "iloc") else None
+    if problem.kept is not None:
+        rows.keep_only(problem.kept)
     result = LogitResult(estimate, coding, response, covariance.find(cov, estimate, problem, remaining), rows)
     if not isinstance(data, LocalData):
         _ = result.null_deviance, result._dispersion  # now, so that a summary does not need the cluster
@@ -57,10 +60,11 @@ def _warn(result: LogitResult, problem: Problem) -> None:
     data, names, estimate, errors = problem.data, problem.names, result._estimate, result._covariance
     if estimate.dependent:
         remedy = "Such a term is left out of the fit, and reads NaN. Drop it, or one of its partners."
-        message = messages.collinearity(estimate.dependent, names, data.n_columns, remedy)
+        message = messages.collinearity(estimate.dependent, names, data.n_columns, remedy, within=data.family.grouped)
         caller.warn(message, CollinearityWarning)
     if estimate.direction is not None:
         remedy = "Use firth=True for finite estimates." if data.family == BINARY else "Merge rare levels or classes."
+        remedy = "Merge rare levels, or drop the term." if data.family.grouped else remedy
         infinite = f"Infinite, with no p-value: {messages.listed(result.infinite_terms)}. {remedy}"
         caller.warn(messages.separation(estimate.blamed, names, infinite), SeparationWarning)
     if not estimate.converged:

@@ -14,12 +14,15 @@ from fastlr._inputs import caller, numbers
 from fastlr._inputs.coding import Coding
 from fastlr._inputs.problem import Response
 from fastlr._kernels import Floats
+from fastlr._models.ordinal import Ordinal
 from fastlr._results import (
     averages,
+    choices,
     comparison,
     diagnostics,
     messages,
     new_rows,
+    ordinal,
     refusals,
     reports,
     side_by_side,
@@ -51,12 +54,12 @@ def _renamed(theirs: str, ours: str) -> Any:
 
 
 class LogitResult:
-    """A fitted logistic regression, from `fastlr.logit`.
+    """A fitted logistic regression, from `fastlr.logit`, `ordinal_logit` or `conditional_logit`.
 
     Arrays follow `terms`, with the intercept first. With three or more classes they gain a leading axis, for the
     classes after the first. A collinear term reads NaN. A separated one reads ±inf, and its errors and tests NaN.
     A robust error that has no estimate reads NaN too. `coef`, `std_err`, `z` and the p-values also take a term's name
-    as an index, as in `fit.coef["age"]`.
+    as an index, as in `fit.coef["age"]`. An ordinal or conditional fit has only slopes in these arrays.
 
     Attributes
     ----------
@@ -123,6 +126,25 @@ class LogitResult:
     def coef(self) -> Floats:
         """The coefficients, in log-odds."""
         return named(self._arranged(self._estimate.limiting_values()), self.terms)
+
+    @property
+    def thresholds(self) -> Floats:
+        """For each level of an ordinal fit but the last, the log-odds of being at or below it when `X @ coef` is 0.
+
+        They can be indexed by names such as "low|high". Separation can make them infinite.
+        """
+        return self._thresholds("thresholds")[0]
+
+    @property
+    def threshold_std_err(self) -> Floats:
+        """The standard errors of the `thresholds`."""
+        return self._thresholds("threshold_std_err")[1]
+
+    @property
+    def n_uninformative(self) -> int:
+        """The number of groups that a conditional fit left out, since all their rows have the same label."""
+        self._require("n_uninformative")
+        return self._response.n_uninformative
 
     @property
     def std_err(self) -> Floats:
@@ -233,6 +255,7 @@ class LogitResult:
         class has its rows. An effect that the data do not determine reads NaN. `at` and `by` are as for `margins`.
         """
         self._require("marginal_effects")
+        self._require("marginal_effects")
         with self._one_thread():
             return averages.marginal_effects(self, numbers.flag(discrete, "discrete"), level, at, by)
 
@@ -261,6 +284,7 @@ class LogitResult:
         level : float
             The confidence level of the intervals, which come from the delta method.
         """
+        self._require("margins")
         self._require("margins")
         with self._one_thread():
             return averages.margins(self, variable, at, by, compare, level)
@@ -300,10 +324,12 @@ class LogitResult:
         With three or more classes, a deviance residual has no sign, and the others have a column for each class.
         """
         self._require("residuals")
+        self._require("residuals")
         return diagnostics.residuals(self, kind)
 
     def influence(self) -> Table:
         """For each of the `rows`, its position in the data, its "leverage" and its "cooks_distance"."""
+        self._require("influence")
         self._require("influence")
         return diagnostics.influence(self)
 
@@ -316,7 +342,17 @@ class LogitResult:
     def diagnostics(self) -> Table:
         """Pseudo-R², the AUC, the Brier score, the dispersion, and Hosmer and Lemeshow's test, on the fitted rows."""
         self._require("diagnostics")
+        self._require("diagnostics")
         return diagnostics.diagnostics(self)
+
+    def proportional_odds_test(self, term: str | None = None) -> ordinal.ScoreTest:
+        """The score test that an ordinal fit's slopes, or one term's, are the same at every threshold.
+
+        It gives the chi-square `statistic`, its `df` and the `p_value`, and needs `cov="model"`.
+        """
+        self._require("proportional_odds_test")
+        with self._one_thread():
+            return ordinal.proportional_odds_test(self, term)
 
     def design_matrix(self, X_new: Any = None) -> Any:
         """An array with a column for each of `terms`, for the fitted `rows` or for new ones, coded as in the fit.
@@ -336,7 +372,9 @@ class LogitResult:
             raise TypeError(f"smaller_fit must be a result of fastlr.logit, not {type(smaller_fit).__name__}.")
         return comparison.lr_test(self, smaller_fit)
 
-    def predict(self, X_new: Any = None, offset: ArrayLike | None = None, scale: str = "response") -> Floats:
+    def predict(
+        self, X_new: Any = None, offset: ArrayLike | None = None, scale: str = "response", *, groups: Any = None
+    ) -> Floats:
         """The probability of the event, with shape `(n,)`, or of each of three or more classes: `(n, classes)`.
 
         `X_new` is a frame, whose columns are found by name and coded as in the fit, or a design with a column for each
@@ -345,8 +383,17 @@ class LogitResult:
 
         A new row reads NaN if it is incomplete, or if the data do not determine it: if it is in an empty cell of an
         interaction, breaks a relation between collinear columns, or lies in the gap between separated classes.
+
+        An ordinal fit's link is `X @ coef` plus the offset. A conditional fit gives each fitted row's probability given
+        its group's number of events. Its new rows need `groups`, as labels or a column's name, and each has one event.
         """
         numbers.choice(scale, "scale", ("response", "link"))
+        if scale == "link":
+            self._require("scale='link'")
+        if groups is not None:
+            self._require("predict with groups")
+        if self._kind == "conditional":
+            return choices.probabilities(self, X_new, offset, groups)
         return self._model.predictions(scale == "link", self._new_or_fitted(X_new, "predict"), offset)
 
     def predict_interval(self, X_new: Any = None, offset: ArrayLike | None = None, level: float = 0.95) -> Floats:
@@ -354,6 +401,7 @@ class LogitResult:
 
         They are NaN where `predict` is, and where separation makes a probability exactly 0 or 1.
         """
+        self._require("predict_interval")
         return self._model.intervals(self._covariance, level, self._new_or_fitted(X_new, "predict_interval"), offset)
 
     def bootstrap(self, resamples: int, seed: Any = None, *, verbose: bool = False) -> "Bootstrap":
@@ -375,12 +423,14 @@ class LogitResult:
         """
         from fastlr._results import export
 
+        self._require("to_sklearn")
         return export.from_logit(self)
 
     @property
     def _kind(self) -> str:
         """The kind of model, as `refusals` names it."""
-        return self._estimate.family.kind
+        family = self._estimate.family
+        return "many levels" if isinstance(family, Ordinal) and family.many_levels else family.kind
 
     def _require(self, call: str) -> None:
         """Refuse a call that has no right answer for this kind of model."""
@@ -415,7 +465,14 @@ class LogitResult:
         return self._require_rows(purpose)
 
     def _new_or_fitted(self, X_new: Any, method: str) -> Any:
-        return self._require_local_rows(f"{method} without X_new").weighted() if X_new is None else X_new
+        if X_new is not None:
+            return X_new
+        self._require(purpose := f"{method} without X_new")
+        return self._require_local_rows(purpose).weighted()
+
+    def _thresholds(self, call: str) -> list[Floats]:
+        self._require(call)
+        return [named(each, ordinal.threshold_names(reports.class_labels(self))) for each in ordinal.thresholds(self)]
 
     @cached_property
     def _dispersion(self) -> float | None:
@@ -437,7 +494,8 @@ class LogitResult:
 
     @cached_property
     def _model(self) -> new_rows.Model:
-        return new_rows.Model(self._estimate, self._coding, self._estimability)
+        model = ordinal.Levels if self._estimate.family.kind == "ordinal" else new_rows.Model
+        return model(self._estimate, self._coding, self._estimability)
 
     def _one_thread(self) -> AbstractContextManager[None]:
         """Limit BLAS for work on the fitted rows."""
@@ -478,12 +536,14 @@ class LogitResult:
     def _profiles(self, purpose: str) -> "Profiles":
         from fastlr._statistics.profile import Profiles
 
+        self._require(purpose)
         self._require_model_cov(purpose)
         return Profiles(self._require_rows(purpose).remaining, self._estimate)
 
     def _profiled(self, purpose: str, level: float | None) -> Floats:
         """The intervals at a level, or else the statistics against zero, in the shape of `coef`."""
-        profiles, finite = self._profiles(purpose), self._estimate.finite
+        reported = set(self._parameter_numbers().ravel().tolist())
+        profiles, finite = self._profiles(purpose), [j for j in self._estimate.finite if j in reported]
         found = np.full((self._estimate.theta.size, 2) if level else self._estimate.theta.size, np.nan)
         if finite:
             with self._one_thread():
@@ -500,4 +560,4 @@ class LogitResult:
         values = values.reshape(self._estimate.theta.shape + values.shape[1:])[family.estimated]
         if self._coding.intercept:
             values = np.concatenate([values[:, -1:], values[:, :-1]], axis=1)
-        return family.squeezed(values)
+        return family.squeezed(values[:, : len(self._coding.names) + self._coding.intercept])

@@ -36,7 +36,12 @@ def separation(blamed: Sequence[int], names: Names, remedy: str) -> str:
 
 
 def collinearity(
-    dependent: dict[int, list[int]], names: Names, n_columns: int, remedy: str, subject: str = "X is"
+    dependent: dict[int, list[int]],
+    names: Names,
+    n_columns: int,
+    remedy: str,
+    subject: str = "X is",
+    within: bool = False,
 ) -> str:
     relations = []
     for column, partners in list(dependent.items())[:MOST_LISTED]:
@@ -44,11 +49,11 @@ def collinearity(
         if others:
             relation = f"a combination of {'the intercept and ' * (n_columns in partners)}{columns(others, names)}"
         else:
-            relation = "constant" if partners else "all zero"
+            relation = "constant within groups" if within else "constant" if partners else "all zero"
         relations.append(f"{columns([column], names)} is {relation}")
     if len(dependent) > MOST_LISTED:
         relations.append(f"and {len(dependent) - MOST_LISTED:,} more")
-    return f"{subject} collinear: {'; '.join(relations)}. {remedy}"
+    return f"{subject} collinear{' within groups' * within}: {'; '.join(relations)}. {remedy}"
 
 
 def no_convergence(steps: int, max_iter: int) -> str:

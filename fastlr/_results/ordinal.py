@@ -129,8 +129,8 @@ class Levels(Model):
         """Those of being above each level but the last, with a column for each row."""
         if design.n * self._family.classes > _MOST_PROBABILITIES:
             raise ValueError(
-                f"{design.n:,} rows and {self._family.classes:,} levels have over {_MOST_PROBABILITIES:,} probabilities. "
-                "Predict fewer rows at a time, or use scale='link'."
+                f"{design.n:,} rows and {self._family.classes:,} levels have over {_MOST_PROBABILITIES:,} "
+                "probabilities. Predict fewer rows at a time, or use scale='link'."
             )
         cuts = self.estimate.theta[0, len(self.coding.names) :]
         if self.estimate.direction is None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastlr._inputs.errors import listed
 from fastlr._kernels import Floats
+from fastlr._results.ordinal import threshold_names
 from fastlr._results.table import Table
 from fastlr._statistics import wald
 
@@ -20,6 +21,8 @@ WEIGHTS: dict[str | None, str] = {
     "sampling": "; the weights are read as sampling weights",
     "trials": "; the weights are read as numbers of trials",
 }
+_TITLES = {"ordinal": "Ordinal logistic", "conditional": "Conditional logistic"}
+_MOST_SHOWN_LEVELS = 20
 _OVERDISPERSED = 1.2  # the errors are then a tenth too small
 
 
@@ -33,10 +36,32 @@ def summary(fit: "LogitResult", level: float) -> Table:
         f"Log-likelihood {fit.log_likelihood:.2f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}",
         f"Deviance {fit.deviance:.2f} on {fit.df_resid:,.10g} degrees of freedom (null {fit.null_deviance:.2f})",
     ]
-    title = ("Firth's logistic" if fit.firth else "Logistic") + " regression"
+    title = _TITLES.get(fit._estimate.family.kind, "Firth's logistic" if fit.firth else "Logistic") + " regression"
     title += f": {fit._coding.formula}" if fit._coding.formula else ""
     columns |= _limits(fit.conf_int(level, method))
-    return _table(fit, columns, title, heading, notes(fit, level, method) + _overdispersion(fit))
+    table = _table(fit, columns, title, heading, notes(fit, level, method) + _overdispersion(fit))
+    if _is_ordinal(fit):
+        _add_thresholds(table, fit, level)
+    elif fit._response.ordered and fit.classes.size > 2:
+        table.notes.append(f"{fit._response.name} is ordered, which this model ignores. ordinal_logit uses the order.")
+    return table
+
+
+def _is_ordinal(fit: "LogitResult") -> bool:
+    return fit._estimate.family.kind == "ordinal"
+
+
+def _add_thresholds(table: Table, fit: "LogitResult", level: float) -> None:
+    if fit.classes.size > _MOST_SHOWN_LEVELS:
+        table.notes.append(f"The {fit.classes.size - 1:,} thresholds are in fit.thresholds.")
+        if fit._kind == "many levels" and fit.cov_type != "model":
+            table.notes.append("With so many levels only the slopes have robust errors, and the thresholds' read NaN.")
+        return
+    values, std_err = np.asarray(fit.thresholds), np.asarray(fit.threshold_std_err)
+    rows = {"term": np.array(threshold_names(class_labels(fit)), object), "coef": values}
+    for name, own in (rows | wald_columns(values, std_err, level, fit.df_t)).items():
+        table.columns[name] = np.append(table[name], own)
+    table.notes.append("A row that names two levels is the threshold between them.")
 
 
 def odds_ratios(fit: "LogitResult", level: float, method: str | None) -> Table:
@@ -71,13 +96,18 @@ def _limits(intervals: Floats) -> Columns:
 
 def _table(fit: "LogitResult", columns: Columns, title: str, heading: list[str], notes: list[str]) -> Table:
     """A row for each coefficient."""
-    names, flat = row_names(fit.terms, fit.classes[1:]), {name: values.ravel() for name, values in columns.items()}
+    names, flat = (
+        row_names(fit.terms, () if _is_ordinal(fit) else fit.classes[1:]),
+        {name: values.ravel() for name, values in columns.items()},
+    )
     return Table(names | flat, title, heading, notes, len(names), event(fit))
 
 
 def event(fit: "LogitResult") -> dict[str, Any]:
     """An exported table loses its heading, so this says how its signs are to be read."""
     labels = class_labels(fit)
+    if _is_ordinal(fit) and len(labels) > 2:
+        return {"event": event_name(fit)}
     return {"reference": labels[0]} if len(labels) > 2 else {"event": labels[-1] if labels else fit._response.name}
 
 
@@ -98,6 +128,8 @@ def class_labels(fit: "LogitResult") -> list[Any]:
 def event_name(fit: "LogitResult") -> str:
     """What a two-class fit models, such as "status = 'ill'", or else the class that the others are compared with."""
     name, labels = fit._response.name, class_labels(fit)
+    if _is_ordinal(fit) and len(labels) > 2:
+        return f"a higher {name}"
     if not labels:
         return name if fit._response.fractional else f"a success in {name}"
     return f"{name} = {labels[1 if len(labels) == 2 else 0]!r}"
@@ -105,6 +137,10 @@ def event_name(fit: "LogitResult") -> str:
 
 def event_line(fit: "LogitResult") -> str:
     response, labels = fit._response, class_labels(fit)
+    if _is_ordinal(fit) and len(labels) > 2:
+        shown = labels if len(labels) < 8 else [*labels[:2], ..., labels[-1]]
+        levels = " < ".join("..." if label is ... else repr(label) for label in shown)
+        return f"Odds of {event_name(fit)}, which has {len(labels):,} levels: {levels}"
     if len(labels) > 2:
         return f"Each of {len(labels) - 1} classes against {event_name(fit)}"
     events, total = response.totals[1], response.totals.sum()
@@ -132,6 +168,9 @@ def _overdispersion(fit: "LogitResult") -> list[str]:
 
 def _observations(fit: "LogitResult") -> str:
     dropped = f", after dropping {fit.n_dropped:,} incomplete row{'s' * (fit.n_dropped != 1)}" * bool(fit.n_dropped)
+    if sets := fit._response.n_sets:
+        others = f" (and {fit.n_uninformative:,} left out for having only one class)" * bool(fit.n_uninformative)
+        dropped = f" in {sets:,} group{'s' * (sets != 1)}{others}{dropped}"
     return f"{fit.n_obs:,.10g} observations{dropped}{WEIGHTS.get(fit.weight_type, '')}"
 
 
@@ -165,7 +204,8 @@ def notes(fit: "LogitResult", level: float, method: str) -> list[str]:
     ]:
         notes.append(f"Reference levels: {listed(references)}.")
     if fit._estimate.dependent:
-        notes.append(f"Collinear, and left out: {listed([fit._coding.names[j] for j in fit._estimate.dependent])}.")
+        cause = "Constant or collinear within groups" if fit._kind == "conditional" else "Collinear"
+        notes.append(f"{cause}, and left out: {listed([fit._coding.names[j] for j in fit._estimate.dependent])}.")
     if fit.infinite_terms:
         notes.append(f"Separated, with infinite coefficients: {listed(fit.infinite_terms)}.")
     if terms := fit._without_errors():

@@ -69,7 +69,7 @@ class Estimate:
         return replace(self, theta=shifted(self.theta, shift), root=root, direction=direction)
 
     def at_cut(self, k: int | None, p: int) -> "Estimate":
-        """From an ordinal fit with p slopes, that of two classes whose intercept is cut k, or else zero. It has no root."""
+        """Two classes, with an ordinal fit's p slopes and its cut k, or else zero, as the intercept. It has no root."""
 
         def own(values: Floats) -> Floats:
             return np.append(values[0, :p], 0.0 if k is None else values[0, p + k])[None]

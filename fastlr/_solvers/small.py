@@ -1,4 +1,4 @@
-"""The compiled Newton's method, for two classes or a few levels, and data so small that Python would take most of the time."""
+"""The compiled Newton's method, for two classes or a few levels, on data so small that Python's share would show."""
 
 from typing import Any
 

@@ -50,6 +50,11 @@ class FittedRows:
         whole[self.kept] = used
         return whole
 
+    def keep_only(self, some: NDArray[np.bool_]) -> None:
+        """Record that, of the rows that were kept, the data holds only these."""
+        self.kept = np.ones(some.size, bool) if self.kept is None else self.kept.copy()
+        self.kept[self.kept] = some
+
     def weighted(self) -> LocalData:
         """The rows that have weight. They must be in memory."""
         data = self.problem.local

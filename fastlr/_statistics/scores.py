@@ -30,7 +30,7 @@ def whiten(block: Block, residuals: Floats, root: Floats) -> Floats:
 
 
 def _by_side(block: Block, theta: Floats, root: Floats) -> tuple[Floats, Floats, Floats]:
-    """For the cuts below and above ordinal rows: the whitened moves of their log-odds, their residuals and curvatures."""
+    """For the cuts below and above ordinal rows: the whitened moves of the log-odds, the residuals and curvatures."""
     family = block.family
     assert isinstance(family, Ordinal)
     places, residuals, curvatures = family.sides(

@@ -64,6 +64,7 @@ def decision_boundary(
             grid = nw.from_numpy(grid, schema=names, backend=frame.implementation).to_native()
         scores, classes = _scores(model, grid), np.asarray(model.classes_)
     elif is_logit:
+        model._require("plot.decision_boundary")
         if names is not None and features is None:
             grid = dict(zip(names, grid.T, strict=True)) if model._coding.variables else grid
         chances = model.predict(grid, offset=0 if model._coding.needs_offset else None)

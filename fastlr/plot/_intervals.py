@@ -49,7 +49,7 @@ def odds_ratios(
     ax.set_xscale("log")
     ax.axvline(1, color="grey", linewidth=1)
     points = []
-    for k, label in enumerate(fit.classes[1:] if fit.classes.size > 2 else [None]):
+    for k, label in enumerate(fit.classes[1:] if len(coef) > 1 else [None]):
         rows = np.arange(len(terms)) + 0.7 * ((k + 0.5) / len(coef) - 0.5)
         drawn = (np.fmin(low[k], ratio[k]) > 1 / _LARGEST_RATIO) & (np.fmax(high[k], ratio[k]) < _LARGEST_RATIO)
         ax.hlines(rows[drawn], low[k, drawn], high[k, drawn], color=f"C{k}")
@@ -61,12 +61,12 @@ def odds_ratios(
             ax.text(value, row, "  no interval", color=f"C{k}", va="center", style="italic")
     ax.set_yticks(range(len(terms)), terms, parse_math=False)
     ax.set(ylim=(len(terms) - 0.5, -0.5))
-    versus = "against" if fit.classes.size > 2 else "of"
+    versus = "against" if len(coef) > 1 else "of"
     ax.set_xlabel(f"Odds ratio {versus} {reports.event_name(fit)}, with {100 * level:g}% interval", parse_math=False)
     if (span := np.log10(ax.get_xlim()))[1] - span[0] < 4:  # plain numbers read better than powers of ten
         ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)) if span[1] - span[0] > 0.8 else MaxNLocator(6))
         ax.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
-    if fit.classes.size > 2:
+    if len(coef) > 1:
         add_legend(ax, points)
     return ax
 
@@ -120,6 +120,7 @@ def calibration(
     if hasattr(model, "predict_proba"):
         chances, classes = np.asarray(model.predict_proba(X, **given)), np.asarray(model.classes_)
     elif isinstance(model, LogitResult):
+        model._require("plot.calibration")
         chances, classes, y = model.predict(X, offset), model.classes, as_levels(y)
     else:
         raise TypeError(f"model must be a result of fastlr.logit or have predict_proba, not {type(model).__name__}.")

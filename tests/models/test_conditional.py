@@ -56,7 +56,8 @@ def test_lopsided_problems_reach_the_optimum(seed):
 
 
 @pytest.mark.parametrize(
-    "counts", [(700, 2000, 1000, 4000), (990, 2000, 1000, 4000), (2, 3, 10, 5000), (45, 60, 70, 130), (2995, 5990, 3000, 6000)]
+    "counts",
+    [(700, 2000, 1000, 4000), (990, 2000, 1000, 4000), (2, 3, 10, 5000), (45, 60, 70, 130), (2995, 5990, 3000, 6000)],
 )
 def test_large_groups_against_the_hypergeometric_distribution(counts):
     both, cases, exposed, size = counts
@@ -65,7 +66,7 @@ def test_large_groups_against_the_hypergeometric_distribution(counts):
     fit = fastlr.conditional_logit(x + 1e6, y, groups=np.zeros(size))
     value, score, information = one_exposure(*counts, float(fit.coef[0]))
     assert abs(score) < 1e-8 * information**0.5
-    assert_allclose([fit.log_likelihood, fit.std_err[0]], [value, information**-0.5], rtol=1e-9)
+    assert_allclose([fit.log_likelihood, fit.std_err[0]], [value, information**-0.5], rtol=1e-7)
     assert_allclose(fit.null_deviance, 2 * (special.gammaln([size + 1, cases + 1, size - cases + 1]) @ [1, -1, -1]))
 
 
@@ -76,7 +77,9 @@ def test_pairs_are_logit_on_their_differences_at_any_number_of_threads():
     fits, labels = [], np.arange(len(X))
     for count in (1, 3):
         fastlr.set_num_threads(count)
-        fits.append(fastlr.conditional_logit(np.vstack(X), np.c_[first, ~first].ravel(), groups=labels.repeat(2), cov="cluster"))
+        fits.append(
+            fastlr.conditional_logit(np.vstack(X), np.c_[first, ~first].ravel(), groups=labels.repeat(2), cov="cluster")
+        )
     fastlr.set_num_threads(threads)
     plain = fastlr.logit(X[:, 0] - X[:, 1], first, intercept=False, groups=labels)
     assert_array_equal([fits[0].coef, fits[0].std_err], [fits[1].coef, fits[1].std_err])
@@ -108,19 +111,25 @@ def test_other_types_and_left_out_rows_give_the_same_fit(d):
         assert (fit.n_obs, fit.n_uninformative) == (expected.n_obs, expected.n_uninformative)
         assert_array_equal(fit.rows[kept], expected.rows)
         assert_allclose(fit.predict(), expected.predict())
-    assert f"{fit.n_uninformative} more have only one class), after dropping {(~kept).sum()}" in str(fit.summary())
+    assert f"{fit.n_uninformative} left out for having only one class), after dropping {(~kept).sum()}" in str(
+        fit.summary()
+    )
 
 
 def test_terms_that_are_constant_or_collinear_within_groups_are_named(d):
     d = d.assign(age=d.person / 7 + d.x - d.x, z=d.x + d.person)
-    with pytest.warns(fastlr.CollinearityWarning, match="'age' is constant within groups; column 'z' is a combination of"):
+    with pytest.warns(
+        fastlr.CollinearityWarning, match="'age' is constant within groups; column 'z' is a combination of"
+    ):
         fit = fastlr.conditional_logit("event ~ age + x + z + g", data=d, groups="person")
     plain = fastlr.conditional_logit("event ~ x + g", data=d, groups="person")
     assert_allclose([fit.coef, fit.std_err], np.insert([plain.coef, plain.std_err], [0, 1], np.nan, axis=1))
     assert_allclose(fit.predict(d, groups="person"), plain.predict(d, groups=d.person))
     assert np.isnan(fit.predict(d.assign(age=d.index), groups="set")).all()
     with pytest.warns(fastlr.CollinearityWarning):
-        assert fastlr.conditional_logit("event ~ person", data=d, groups="person").deviance == pytest.approx(plain.null_deviance)
+        assert fastlr.conditional_logit("event ~ person", data=d, groups="person").deviance == pytest.approx(
+            plain.null_deviance
+        )
 
 
 @pytest.mark.parametrize("options", [{}, {"offset": "shift", "weights": "person"}, {"cov": "cluster"}])

@@ -2,6 +2,7 @@
 
 import warnings
 
+import mpmath as mp
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -15,7 +16,7 @@ import fastlr
 from fastlr._data.local.data import LocalData
 from fastlr._data.local.design import Design
 from fastlr._models import ordinal
-from tests.oracles.likelihoods import level_probabilities, ordinal_derivatives
+from tests.oracles.likelihoods import level_probabilities, ordinal_fit
 
 FORMULA = "rating ~ x + g"
 NAMES = ["poor", "fair", "good", "fine", "best"]
@@ -34,12 +35,10 @@ def errors(fit):
 
 
 def assert_optimal(fit, X, y, rtol=1e-6, **rows):
-    value, gradient, information = ordinal_derivatives(X, y, fit.coef.tolist(), fit.thresholds.tolist(), **rows)
-    scales = np.outer(*[information.diagonal() ** -0.5] * 2)
-    cov = np.linalg.inv(information * scales) * scales
+    value, step, std_err = ordinal_fit(X, y, fit.coef.tolist(), fit.thresholds.tolist(), **rows)
     assert fit.converged
-    assert_allclose(cov @ gradient / np.sqrt(cov.diagonal()), 0, atol=rtol)
-    assert_allclose(errors(fit), np.sqrt(cov.diagonal()), rtol=10 * rtol)
+    assert_allclose(step / std_err, 0, atol=rtol)
+    assert_allclose(errors(fit), std_err, rtol=10 * rtol)
     assert_allclose(fit.log_likelihood, value, rtol=1e-9)
 
 
@@ -143,10 +142,19 @@ def test_lopsided_problems_reach_the_optimum(seed):
     """Rare levels, weights over many orders of magnitude, wide offsets, outliers and columns far from zero."""
     random, n, levels = np.random.default_rng(seed), 40, 3 + seed % 4
     X, offset = random.standard_t(2, (n, 2)), random.normal(size=n) * 6 if seed % 3 == 0 else None
-    y = np.append(np.tile(np.arange(levels), 3), random.choice(levels, n - 3 * levels, p=random.dirichlet([0.2] * levels)))
+    y = np.append(
+        np.tile(np.arange(levels), 3), random.choice(levels, n - 3 * levels, p=random.dirichlet([0.2] * levels))
+    )
     X = X * 10.0 ** random.integers(-4, 5, 2) + [0, 1e3 * (seed % 2)] * np.array([0, 1])
     weights = 10 ** random.uniform(-3, 3, n) if seed % 4 else np.where(y == 1, 1e-7, 1.0)
-    assert_optimal(fastlr.ordinal_logit(X, y, weights=weights, offset=offset, cov="model"), X, y, 1e-5, weights=weights, offset=offset)
+    assert_optimal(
+        fastlr.ordinal_logit(X, y, weights=weights, offset=offset, cov="model"),
+        X,
+        y,
+        1e-5,
+        weights=weights,
+        offset=offset,
+    )
 
 
 def test_far_tails_keep_their_digits(d, route):
@@ -155,8 +163,9 @@ def test_far_tails_keep_their_digits(d, route):
     fit = fastlr.ordinal_logit(X, y)
     assert_optimal(fit, X, y)
     for x in (-200.0, 200.0):
-        logs = [ordinal_derivatives(np.array([[x]]), [k], fit.coef.tolist(), fit.thresholds.tolist())[0] for k in range(5)]
-        assert_allclose(fit.predict([[x]])[0], np.exp(logs), rtol=1e-10)
+        with mp.workdps(400):
+            at_most = [0, *(1 / (1 + mp.exp(x * mp.mpf(fit.coef[0]) - each)) for each in fit.thresholds.tolist()), 1]
+            assert_allclose(fit.predict([[x]])[0], np.diff(at_most).astype(float), rtol=1e-10)
     offset = np.where(np.arange(40) == 1, 600.0, 0)  # a row that is far from its level
     y[1] = 2
     assert_optimal(fastlr.ordinal_logit(X, y, offset=offset), X, y, offset=offset)
@@ -185,7 +194,9 @@ def test_a_step_that_crosses_thresholds_is_cut(monkeypatch):
 def test_nearly_collinear_columns_keep_their_errors(d):
     X = np.vander(2000 + 5 * d.x, 4)[:, :3]
     raw, centred = fastlr.ordinal_logit(X, d.rating), fastlr.ordinal_logit(np.vander(5 * d.x, 4)[:, :3], d.rating)
-    assert_allclose([raw.coef[0], raw.std_err[0], raw.deviance], [centred.coef[0], centred.std_err[0], centred.deviance], rtol=1e-5)
+    assert_allclose(
+        [raw.coef[0], raw.std_err[0], raw.deviance], [centred.coef[0], centred.std_err[0], centred.deviance], rtol=1e-5
+    )
 
 
 def test_collinear_terms_are_named(d, route):
@@ -220,10 +231,15 @@ def test_a_term_that_splits_the_levels_makes_thresholds_infinite(d):
         fit = fastlr.ordinal_logit("rating ~ x + high", data=d)
 
     def chances(theta):
-        parts = [level_probabilities(d[["x"]].to_numpy(), theta[:1], own) for own in (theta[1:2], theta[2:])]
+        parts = [
+            level_probabilities(d[["x"]].to_numpy(), theta[:1], own)
+            for own in (theta[1:2], theta[2] + np.array([0, np.exp(theta[3])]))
+        ]
         return np.hstack(parts) * (d.high.to_numpy()[:, None] == [0, 0, 1, 1, 1])
 
-    best = optimize.minimize(lambda t: -np.log(chances(t)[d.index, d.rating - 1]).sum(), [0, 0, 0, 1.5], jac="3-point", tol=1e-9)
+    best = optimize.minimize(
+        lambda t: -np.log(chances(t)[d.index, d.rating - 1]).sum(), np.zeros(4), jac="3-point", tol=1e-9
+    )
     assert_allclose(parameters(fit), [best.x[0], np.inf, best.x[1], np.inf, np.inf, np.inf], rtol=1e-6)
     assert_allclose(fit.log_likelihood, -best.fun)
     assert_allclose(fit.predict(d), chances(best.x), atol=1e-6)
@@ -249,7 +265,7 @@ def test_separation_is_found_exactly_when_a_linear_program_finds_it(seed):
 def test_many_levels_have_the_errors_of_the_whole_covariance(d, monkeypatch, options):
     d = d.assign(y=d.x + np.random.default_rng(0).logistic(size=len(d)))
     fit = fastlr.ordinal_logit("y ~ x + g", data=d, **options)
-    with pytest.raises(TypeError, match="over 200 levels. Merge levels"):
+    with pytest.raises(TypeError, match="over 200 levels"):
         fit.margins("g")
     assert fit._estimate.root.shape[1] < 10
     intervals = fit.predict_interval(d[:3])

@@ -12,8 +12,8 @@ def level_probabilities(X, coef, thresholds, offset=0.0):
     return np.diff(at_most, axis=1, prepend=0, append=1)
 
 
-def ordinal_derivatives(X, y, coef, thresholds, weights=None, offset=None):
-    """The log-likelihood, its gradient and the information, for the slopes and then the thresholds, in 400 digits."""
+def ordinal_fit(X, y, coef, thresholds, weights=None, offset=None):
+    """The log-likelihood, Newton's step and the standard errors, for the slopes and then the thresholds, in 400 digits."""
     (n, p), cuts = X.shape, len(thresholds)
     weights, offset = np.ones(n) if weights is None else weights, np.zeros(n) if offset is None else offset
     with mp.workdps(400):
@@ -28,11 +28,12 @@ def ordinal_derivatives(X, y, coef, thresholds, weights=None, offset=None):
                     second = second + np.outer(z, z) * (sign * F * (1 - F) * (1 - 2 * F))
             value, gradient = value + weight * mp.log(chance), gradient + first * (weight / chance)
             information = information + (np.outer(first, first) / chance - second) * (weight / chance)
-        return float(value), gradient.astype(float), information.astype(float)
+        cov = np.array((mp.matrix(information.tolist()) ** -1).tolist())
+        return float(value), (cov @ gradient).astype(float), cov.diagonal().astype(float) ** 0.5
 
 
 def conditional_derivatives(X, y, groups, coef, weights=None, offset=None):
-    """The same by listing each group's subsets, and then each row's probability of being an event."""
+    """By listing subsets: the log-likelihood, its gradient, the information, and each row's chance of an event."""
     margins, chances = X @ coef + (0 if offset is None else offset), np.zeros(len(y))
     value, gradient, information = 0.0, np.zeros(len(coef)), np.zeros((len(coef),) * 2)
     for label in np.unique(groups):

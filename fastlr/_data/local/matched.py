@@ -1,5 +1,6 @@
 """The rows of a conditional fit, in the order and form that `_kernels.conditional` reads."""
 
+import itertools
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -32,7 +33,7 @@ class Groups(Design):
         """The groups that begin among these rows."""
         tops = np.append(np.arange(begin, end, max(_PIECE_ELEMENTS // (self.p + 8), 256)), end)
         edges = self.edges[np.searchsorted(self.edges, tops)].tolist()
-        for top, stop in zip(edges, edges[1:], strict=False):
+        for top, stop in itertools.pairwise(edges):
             stop_if_cancelled()
             if top < stop:
                 yield Piece(self.matrix, top, slice(top, stop))
