@@ -211,9 +211,9 @@ def _logit() -> None:
 
 
 def _other_families() -> None:
-    for offset, order in ((None, "C"), (y, "F")):  # an offset keeps a fit off the route for small data
+    for offset, form in ((None, X), (y, np.asfortranarray(X))):  # an offset rules out the route for small data
         fastlr.ordinal_logit(X, classes, offset=offset)
-        fastlr.conditional_logit(np.asarray(X, order=order), y, groups=groups)
+        fastlr.conditional_logit(form, y, groups=groups)
 
 
 def _many() -> None:

@@ -148,8 +148,8 @@ def require_few_classes(count: int, rows: float = np.inf) -> None:
 
 
 def positions(y: Labels, classes: Labels) -> Floats:
-    """Each label's number among known classes."""
-    seen, codes = encode(y)
+    """Each label's number among known classes. Only an ordinal fit has any that are fractions."""
+    seen, codes = distinct(y, "y") if classes.dtype.kind == "f" and (classes % 1).any() else encode(y)
     known = {label: float(number) for number, label in enumerate(classes.tolist())}
     if unseen := [label for label in seen.tolist() if label not in known]:
         raise ValueError(f"y holds {unseen[0]!r}, which is not one of the fitted classes {classes.tolist()}.")

@@ -25,6 +25,7 @@ REFUSED: dict[str, tuple[str, dict[str, str]]] = {
         f"a fit of ordinal_logit with over {MOST_DENSE_LEVELS} levels",
         _ORDINAL
         | dict.fromkeys(("margins", "marginal_effects", "proportional_odds_test", "residuals"), _MERGE)
+        | dict.fromkeys(("plot.calibration", "plot.decision_boundary"), _MERGE)
         | dict.fromkeys(("A profile interval", "A profile test"), "Use Wald's, or anova."),
     ),
     "conditional": (

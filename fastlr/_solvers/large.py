@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastlr._data import Data
+from fastlr._data import Data, Magnitudes
 from fastlr._data.local.data import LocalData
 from fastlr._data.local.one_hot import as_categories
 from fastlr._kernels import Floats, gram, rules
@@ -112,6 +112,10 @@ def _by_passes(
     objective: Objective, settings: Settings, start: Floats | None, saved: dict[plan.Rung, Floats] | None = None
 ) -> Solution:
     data = objective.data
+    if data.family.grouped and start is None and (rows := plan.starting_groups(data)):
+        sample = data.sample(rows)
+        weak = Objective(sample, _prior(sample, sample.magnitudes()))
+        start = newton.minimise(weak, weak.null(), ROUGH).theta
     if data.family.newton_only or plan.is_small(data):
         return newton.minimise(objective, objective.null() if start is None else start, settings)
     start, ladder, common = _prepared(objective, start)
@@ -139,12 +143,16 @@ def _prepared(objective: Objective, start: Floats | None) -> tuple[Floats, list[
     sample = data.sample(rows if start is None else plan.PROBED_ROWS)
     magnitudes = sample.sample(plan.PROBED_ROWS).magnitudes()
     if start is None:
-        # A weak prior gives the sample an optimum, and keeps a column with few rows in it from running away.
-        prior = 0.5 * sample.totals.weight / sample.n_rows * magnitudes.typical**2
-        prior[sample.n_columns :] = 0
-        start = _rough_optimum(Objective(sample, objective.ridge + prior))
+        start = _rough_optimum(Objective(sample, objective.ridge + _prior(sample, magnitudes)))
     rarest = magnitudes.counts.min()
     return start, plan.ladder(data, rarest), bool(rarest >= gram.ENOUGH_VALUES)
+
+
+def _prior(sample: Data, magnitudes: Magnitudes) -> Floats:
+    """A weak ridge, which gives a sample an optimum and keeps a column with few rows in it from running away."""
+    prior = 0.5 * sample.totals.weight / sample.n_rows * magnitudes.typical**2
+    prior[sample.n_columns :] = 0
+    return prior
 
 
 def _rough_optimum(objective: Objective) -> Floats:

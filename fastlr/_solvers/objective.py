@@ -129,7 +129,7 @@ class Objective:
         data, totals = self.data, self.data.totals
         theta = np.zeros((data.outputs, self.ridge.size))
         if data.intercept:
-            theta[:, data.n_columns :].flat = data.family.null_intercepts(totals.classes, totals.offset)
+            theta[:, data.n_columns :].flat[:] = data.family.null_intercepts(totals.classes, totals.offset)
         return theta
 
 

@@ -36,12 +36,12 @@ def minimise(objective: Objective, start: Floats | None, settings: Settings) -> 
     history, work = np.empty(min(settings.max_iter, _MOST_STEPS)), newton.workspace(data.n_rows, theta.size)
     mean_weight = 0.0 if objective.penalised else objective.mean_weight
     tol = settings.tol if objective.penalised else min(settings.tol, rules.PROVING_TOL)
-    rows, rest = (data.y, data.weights, data.offset), (objective.ridge, mean_weight, tol, settings.precise)
+    rows, rest = (data.y, data.weights, data.offset), (mean_weight, tol, settings.precise)
     if shift is not None and data.family.kind == "ordinal":
         space = ordinal.space(data.design.X, shift, data.family.classes)
-        outcome, steps = ordinal.minimise(space, (columns, rows, *rest), theta[0], history, work)
+        outcome, steps = ordinal.minimise(space, (columns, rows, objective.ridge, *rest), theta[0], history, work)
     else:
-        outcome, steps = newton.minimise(columns, *rows, *rest, theta[0], history, work)
+        outcome, steps = newton.minimise(columns, *rows, objective.ridge, *rest, theta[0], history, work)
     if outcome not in (newton.CONVERGED, newton.SEPARATED):
         return None
     if converged := outcome == newton.CONVERGED:

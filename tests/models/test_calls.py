@@ -49,7 +49,6 @@ def calls(kind, d):
         "scale='link'": lambda fit: fit.predict(d, scale="link"),
         "predict with groups": lambda fit: fit.predict(d, groups="set"),
         "plot.odds_ratios": fastlr.plot.odds_ratios,
-        "plot.margins": lambda fit: fastlr.plot.margins(fit, "x"),
         "plot.calibration": lambda fit: fastlr.plot.calibration(fit, d, y),
         "plot.decision_boundary": lambda fit: fastlr.plot.decision_boundary(fit, d[["x", "w"]], y),
     }
@@ -62,7 +61,7 @@ def test_each_call_answers_or_is_refused(d, kind):
     assert refused <= every.keys()
     assert {f"plot.{name}" for name in fastlr.plot.__all__} - every.keys() == {"plot.cost_history", "plot.path"}
     for name, call in every.items():
-        if name in refused or (name == "plot.margins" and "margins" in refused):
+        if name in refused:
             with pytest.raises(TypeError, match=r"is not available for a fit of \w+_logit.*\. \w.+\.$"):
                 call(fit)
         elif call:
@@ -101,7 +100,7 @@ def test_what_follows_from_the_slopes_and_their_covariance(d, kind):
 def test_a_fit_survives_saving_and_pickling(d, tmp_path, kind, terms):
     d = d.assign(rare=1.0 * (d.fine > 5.8))
     with warnings.catch_warnings(action="ignore"):
-        fit = FITS[kind](terms, d, cov="cluster" if kind == "conditional" else "HC1")
+        fit = FITS[kind](terms, d, cov="cluster" if kind == "conditional" else "HC0")
     assert fit.infinite_terms == ["rare"] * ("rare" in terms)
     fastlr.save(fit, tmp_path / "fit.json")
     options = {"groups": "set"} if kind == "conditional" else {}
@@ -118,5 +117,5 @@ def test_dask_is_refused(d):
     for fit, options in ((fastlr.ordinal_logit, {}), (fastlr.conditional_logit, {"groups": d.person})):
         with pytest.raises(TypeError, match="in memory"):
             fit(da.from_array(X), da.from_array(y), **options)
-        with pytest.raises(TypeError, match="(?i)compute"):
+        with pytest.raises(TypeError, match=r"(?i)compute"):
             fit(X, y, **options).predict(da.from_array(X), **options)

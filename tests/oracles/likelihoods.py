@@ -13,7 +13,7 @@ def level_probabilities(X, coef, thresholds, offset=0.0):
 
 
 def ordinal_fit(X, y, coef, thresholds, weights=None, offset=None):
-    """The log-likelihood, Newton's step and the standard errors, for the slopes and then the thresholds, in 400 digits."""
+    """The log-likelihood, Newton's step and the standard errors, for the slopes and then the thresholds."""
     (n, p), cuts = X.shape, len(thresholds)
     weights, offset = np.ones(n) if weights is None else weights, np.zeros(n) if offset is None else offset
     with mp.workdps(400):

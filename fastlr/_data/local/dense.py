@@ -7,17 +7,20 @@ import numpy as np
 from fastlr._data.local.design import Design, Piece
 
 MOST_ELEMENTS = 2**28  # 2 GB, if they come from sparse X
+_CACHED_ELEMENTS = 2**15  # few enough to transpose in the cache
 
 
 def row_major(design: Design) -> Design:
     """A copy in row-major order."""
     if design.sparse:
         return Design(design.X.astype(np.float64).toarray("C"))
-    out, step = np.empty((design.n, design.p)), max(2**15 // max(design.p, 1), 64)
+    if design.stored <= _CACHED_ELEMENTS:
+        return Design(np.array(design.X, np.float64, order="C"))
+    out, step = np.empty((design.n, design.p)), max(_CACHED_ELEMENTS // design.p, 64)
 
     def copy(pieces: Iterator[Piece]) -> None:
         for piece in pieces:
-            for top in range(piece.rows.start, piece.rows.stop, step):  # few enough rows to turn in the cache
+            for top in range(piece.rows.start, piece.rows.stop, step):
                 rows = slice(top, min(top + step, piece.rows.stop))
                 out[rows] = design.X[rows] if isinstance(design.matrix, np.ndarray) else design.converted(rows)
 

@@ -8,11 +8,12 @@ import numpy as np
 from fastlr._data import Indices
 from fastlr._data.local.data import LocalData
 from fastlr._data.local.design import Design, Piece, Result
+from fastlr._data.local.sampling import spread_over
 from fastlr._kernels import Floats, conditional
 from fastlr._machine.threads import stop_if_cancelled
 from fastlr._models.conditional import CONDITIONAL
 
-_PIECE_ELEMENTS = 2**16  # so that a piece and its products stay in the second-level cache
+_PIECE_ELEMENTS = 2**17  # so that a piece and its products stay in the cache
 _ROW_WORK = 60
 
 
@@ -64,10 +65,19 @@ class MatchedData(LocalData):
         offset = (np.log(misses) - np.log1p(-misses)) * (1 - 2 * self.y) - self.design.X @ theta[0]
         return LocalData(Design(self.design.X), self.y, self.weights, offset)
 
+    def sample(self, rows: int) -> LocalData:
+        """Whole groups."""
+        sizes = np.diff(CONDITIONAL.starts(self.y), append=self.n_rows)
+        chosen = np.zeros(sizes.size, bool)
+        chosen[spread_over(sizes.size, max(sizes.size * rows // self.n_rows, 1))] = True
+        which = np.flatnonzero(chosen.repeat(sizes))
+        y, weights, offset = self.vectors_of(which)
+        return MatchedData(self.design.X[which], y, weights * (self.n_rows / y.size), offset.ravel(), self.rows[which])
+
     def _like(self, design: Design, y: Floats, weights: Floats, offset: Floats, shift: Floats | None) -> LocalData:
         """A row without weight leaves its group, and may leave it uninformative."""
         if weights.size and not weights.all():
-            groups = np.cumsum(np.diff(y, prepend=0) > 0)
+            groups = (np.diff(y, prepend=0) > 0).astype(np.intp).cumsum()
             if (weights := weights * informative(groups, y, weights)[groups]).any():
                 fewer = arranged(LocalData(design, y, weights, offset), groups, np.flatnonzero(weights))
                 fewer.rows = self.rows[fewer.rows]
