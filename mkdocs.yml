@@ -12,6 +12,7 @@ nav:
       - inference.md
       - formulas.md
       - after-the-fit.md
+      - ordinal-and-conditional.md
       - many.md
       - dask.md
       - kernels.md
