@@ -42,7 +42,7 @@ class Ordinal(Family):
         """In place of probabilities, it adds to the border of the Hessian."""
         X, shift, start, vectors = rows
         sums = np.empty(ordinal.sums_shape(self.classes, X.shape[1]))
-        shift = np.zeros(X.shape[1]) if shift is None else shift
+        assert shift is not None  # dense X has zeros for none
         flat = (model[0][0], model[1][0]), (out[0][0], out[1][0], out[2])
         return ordinal.evaluate(teams(sums.size, 0), X, shift, start, vectors, *flat, sums)
 

@@ -49,6 +49,7 @@ def calls(kind, d):
         "scale='link'": lambda fit: fit.predict(d, scale="link"),
         "predict with groups": lambda fit: fit.predict(d, groups="set"),
         "plot.odds_ratios": fastlr.plot.odds_ratios,
+        "plot.margins": lambda fit: fastlr.plot.margins(fit, "x"),
         "plot.calibration": lambda fit: fastlr.plot.calibration(fit, d, y),
         "plot.decision_boundary": lambda fit: fastlr.plot.decision_boundary(fit, d[["x", "w"]], y),
     }
@@ -61,7 +62,7 @@ def test_each_call_answers_or_is_refused(d, kind):
     assert refused <= every.keys()
     assert {f"plot.{name}" for name in fastlr.plot.__all__} - every.keys() == {"plot.cost_history", "plot.path"}
     for name, call in every.items():
-        if name in refused:
+        if name in refused or (name == "plot.margins" and "margins" in refused):
             with pytest.raises(TypeError, match=r"is not available for a fit of \w+_logit.*\. \w.+\.$"):
                 call(fit)
         elif call:
