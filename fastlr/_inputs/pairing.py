@@ -22,6 +22,11 @@ def warn_of_order(arguments: Mapping[str, Any]) -> None:
         caller.warn(message)
 
 
+def index_of(value: Any) -> Any:
+    """Its pandas index, or None. A list's `index` is not one, and nor is Dask's."""
+    return index if hasattr(index := getattr(value, "index", None), "is_") else None
+
+
 def _doubt(arguments: Mapping[str, Any]) -> str | None:
     """What to tell the user, if two of the arguments have the same labels in different orders."""
     if _UNINDEXED.issuperset(map(type, arguments.values())):  # a small fit would notice the rest
@@ -46,7 +51,7 @@ def _indexes(arguments: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for name, value in arguments.items():
         if type(value) is dict:  # of columns
             yield from _indexes({f"{name}[{key!r}]": column for key, column in value.items()})
-        elif value is not None and hasattr(index := getattr(value, "index", None), "is_"):  # not a list's, nor Dask's
+        elif (index := index_of(value)) is not None:
             yield name, index
 
 

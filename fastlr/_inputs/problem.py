@@ -57,6 +57,7 @@ class Problem:
     clusters: Clusters | None = None
     groups: Any = None  # each row's cell (see `clusters.py`), as `Data.sum_groups` takes it
     group_numbers: Any = None  # and as `Data.sum_blocks` does, which differs on Dask
+    index: Any = None  # of the user's pandas frame, by which to check the order of vectors that come after the fit
     with_levels: Features | None = None  # a classifier's, if some are categories. The `names` are then its terms.
     kept: Any = None  # a mask of the rows that are in `data`, if a conditional fit left some out
 

@@ -51,7 +51,7 @@ def read_arrays(X: Any, given: Vectors, options: Options) -> Problem:
     except labels.ContinuousError as error:
         raise ValueError(f"{error}{f' {outcomes.SWAPPED}' * outcomes.looks_like_labels(X)}") from None
     assert problem.coding
-    problem.coding.needs_offset = problem.has_offset
+    problem.coding.needs_offset, problem.index = problem.has_offset, pairing.index_of(X)
     if isinstance(name, str) and name:
         problem.response.name = name
     return problem
@@ -68,6 +68,7 @@ def read_formula(
     found = Predictors(frame.design, coding.names if coding.variables else None, coding)
     problem = with_vectors(found, frame.vectors, options._replace(intercept=coding.intercept, ordered=frame.ordered))
     problem.response.name, problem.response.dropped = frame.response, frame.dropped
+    problem.index = pairing.index_of(data)
     problem.response.classes = whole_classes(problem.response.classes)
     return problem, frame
 

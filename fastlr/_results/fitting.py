@@ -36,7 +36,6 @@ def fit_logit(problem: Problem, options: Options, frame: "ModelFrame | None" = N
         rows.variables = changes.kept_variables(frame)
         rows.dated = changes.dated_columns(frame)
         rows.kept = None if isinstance(frame.rows, slice) else frame.rows
-        rows.index = frame.data.iloc[:, :0] if hasattr(frame.data, "iloc") else None
     if problem.kept is not None:
         rows.keep_only(problem.kept)
     result = LogitResult(estimate, coding, response, covariance.find(cov, estimate, problem, remaining), rows)

@@ -147,7 +147,7 @@ def delta_method(means: Floats, population: Population, covariance: Covariance) 
     """The values of some results, and their errors, with a row for each class and a column for each result."""
     gradients, shift, outputs = means[..., 1:], population.centred.shift, population.data.outputs
     std_err = covariance.errors(lambda root: np.linalg.norm(gradients @ shifted_root(root, shift, outputs), axis=-1))
-    return means[..., 0].T, std_err.T
+    return means[..., 0].T, np.where(np.isnan(means).any(axis=-1), np.nan, std_err).T
 
 
 def _interpolated(find: _Find, moves: list[float]) -> _Find:

@@ -31,7 +31,6 @@ class FittedRows:
         self.variables: Variables | None = None  # for a formula whose columns cannot change one at a time
         self.dated: dict[Any, Any] = {}  # as `changes.dated_columns` gives them
         self.kept: NDArray[np.bool_] | None = None  # which of its frame's rows a formula kept, if not all
-        self.index: Any = None  # that frame's index, if it has one, as a frame without columns
         self._loss = self._current_loss() if self.borrowed and estimate.direction is not None else estimate.loss
 
     @cached_property
@@ -54,6 +53,12 @@ class FittedRows:
         """Record that, of the rows that were kept, the data holds only these."""
         self.kept = np.ones(some.size, bool) if self.kept is None else self.kept.copy()
         self.kept[self.kept] = some
+
+    def labelled(self, all_rows: bool) -> Any:
+        """A frame with only the pandas index of all the user's rows, or of those that were fitted, if they had one."""
+        if (index := self.problem.index) is None:
+            return None
+        return (index if all_rows else index[self.used]).to_frame().iloc[:, :0]
 
     def weighted(self) -> LocalData:
         """The rows that have weight. They must be in memory."""

@@ -202,8 +202,10 @@ class Scenarios:
                 levels, codes = x if isinstance(x := column.values, Categories) else columns.categories(x, each)
                 groups = Categories(list(map(column.label, levels)), codes)
             else:
-                pairing.require_same_order({"the fitted rows": fitted.index, "by": each})
                 name, groups = getattr(each, "name", None) or "group", columns.categories(each, "by")
+                pairing.require_same_order(
+                    {"the data": fitted.labelled(groups.codes.size == fitted.used.size), "by": each}
+                )
                 if groups.codes.size not in (fitted.used.size, self.whole.data.n_rows):
                     raise ValueError(f"by has {groups.codes.size:,} labels, but needs {fitted.used.size:,}: one a row.")
                 groups = (

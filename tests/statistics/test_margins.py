@@ -140,6 +140,18 @@ def test_a_plain_date_stays_a_date(zone):
     assert fit.margins(by="day")["day"][0] == fit.margins("day")["day"][0] == d.day.min()
 
 
+def test_groups_in_another_order_than_a_frame():
+    d = rows().dropna()
+    with pytest.raises(ValueError, match="another order"):
+        fastlr.logit(d[["x", "age"]], d.y).margins(by=d.g[::-1])
+
+
+def test_complete_separation_leaves_no_errors():
+    with pytest.warns(fastlr.SeparationWarning):
+        fit = fastlr.logit("I(x > 0) ~ x + t", data=rows())
+    assert np.isnan([*fit.margins("t")["std_err"], *fit.marginal_effects()["std_err"]]).all()
+
+
 def test_what_the_data_do_not_determine():
     d = rows().dropna()
     d.loc[d.g == "a", "y"] = 0
@@ -169,6 +181,7 @@ def test_what_the_data_do_not_determine():
         ({"by": "site"}, r"by=frame\['site'\]"),
         ({"by": np.arange(50)}, "has 50 labels"),
         ({"by": rows().g[::-1]}, "another order"),
+        ({"by": rows().dropna().g[::-1]}, "another order"),
         ({"variable": "g", "compare": "quotient"}, "compare"),
         ({"compare": "ratio"}, "two or more values"),
         ({"at": {"age": range(1, 101), "x": range(100)}}, "10,000 combinations"),
