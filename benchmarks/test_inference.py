@@ -180,18 +180,27 @@ cat(seconds, found$std.error)
 
 
 @pytest.mark.slow_peer
-def test_marginal_effects_in_r(enter, large, tmp_path):
+@pytest.mark.parametrize("contender", [OURS, "marginaleffects"])
+def test_marginal_effects_in_r(enter, contender, tmp_path):
+    """R's marginaleffects is hundreds of times slower than statsmodels, so it gets fewer rows."""
+    entry, data = (
+        enter(Job("`marginal_effects`, 5,000 × 20", [Target(10)], listed=False), contender),
+        gaussian(5000, 20),
+    )
+    fit = fastlr.logit(data.X, data.y)
+    if contender == OURS:
+        assert (entry.time(fit.marginal_effects)["std_err"] > 0).all()
+        return
     if not shutil.which("Rscript"):
         pytest.skip("R is not installed")
-    entry = enter(Job(f"`marginal_effects`, {LARGE:,} × 20", [Target(10)]), "marginaleffects")
-    np.vstack([large.y, large.X.T]).astype(np.float64).tofile(tmp_path / "values")
+    np.vstack([data.y, data.X.T]).astype(np.float64).tofile(tmp_path / "values")
 
     def run():
         command = ["Rscript", "-e", MARGINALEFFECTS, tmp_path / "values"]
         seconds, *errors = map(float, subprocess.run(command, capture_output=True, check=True).stdout.split())
         return errors, seconds
 
-    assert_allclose(entry.time_elsewhere(run, rounds=1), large.fit.marginal_effects()["std_err"], rtol=1e-2)
+    assert_allclose(entry.time_elsewhere(run, rounds=1), fit.marginal_effects()["std_err"], rtol=1e-2)
 
 
 @pytest.mark.parametrize("contender", [OURS, "statsmodels"])

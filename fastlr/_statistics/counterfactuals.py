@@ -6,6 +6,7 @@ gradient by the flattened parameters, for centred columns. It is NaN if the data
 A *slot* is a column's number with a value for it. `by_margin` is a result's weighted derivative by each row's margins.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -14,6 +15,7 @@ from numpy.polynomial import chebyshev
 
 from fastlr._inputs.coding import Slots
 from fastlr._kernels import Floats
+from fastlr._machine.threads import parallel_map
 from fastlr._solvers.shifts import shifted_root
 from fastlr._statistics.changes import Change, Setting
 from fastlr._statistics.covariance import Covariance
@@ -160,12 +162,16 @@ def _interpolated(find: _Find, moves: list[float]) -> _Find:
     count = 2 + int(33 / np.arcsinh(np.pi / reach))
     if count >= len(moves):
         return find
-    points = chebyshev.chebpts1(count)
-    table = [np.append(sums, by_margin.sum()) for x in points for sums, by_margin in find(np.array(middle + reach * x))]
-    series = chebyshev.chebfit(points, table, count - 1)
+
+    def at(x: float) -> Floats:
+        ((sums, by_margin),) = find(np.array(middle + reach * x))
+        return np.append(sums, by_margin.sum())
+
+    points, degrees = chebyshev.chebpts1(count), np.arange(count)
+    series = chebyshev.chebfit(points, parallel_map(at, points.tolist()), count - 1)
 
     def between(move: Floats) -> Iterator[tuple[Floats, Floats]]:
-        found = chebyshev.chebvander((move.item() - middle) / reach, count - 1)[0] @ series
+        found = np.cos(degrees * math.acos(min(max((move.item() - middle) / reach, -1), 1))) @ series
         yield found[:-1], found[None, -1:]
 
     return between

@@ -125,7 +125,7 @@ def _found(fitted: FittedRows, estimate: Estimate) -> Estimability:
         found.free = _free(data.subset(own), fitted.remaining.subset(own), dimensions)
         most, rows = 2 * dimensions + _SPARE_EDGES, fitted.problem.data
         ask, merge = partial(_edges, found, estimate, most), partial(_least_steep, most)
-        edges = ask(rows) if isinstance(rows, LocalData) else rows.reduce(ask, merge)  # type: ignore[attr-defined]
+        edges = rows.reduce(ask, merge)
         found.edges, found.clear = edges[:, 1:], float(edges[-1, 0]) if len(edges) == most else math.inf
     return found
 
