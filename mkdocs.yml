@@ -11,6 +11,7 @@ nav:
       - lasso.md
       - inference.md
       - formulas.md
+      - groups.md
       - after-the-fit.md
       - ordinal-and-conditional.md
       - many.md

@@ -10,6 +10,7 @@ from fastlr.functional import gradient, gradient_descent, hessian, log_loss, log
 if TYPE_CHECKING:
     from fastlr import plot as plot  # Not in __all__, since `import *` must work without matplotlib.
     from fastlr._results.bootstrap import Bootstrap
+    from fastlr._results.group_effects import GroupEffects
     from fastlr._results.logit import LogitResult
     from fastlr._results.many import ManyFits, Status
     from fastlr._results.table import Table
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 # These load on first use, since some of them import scikit-learn or matplotlib.
 _LAZY = {
     "Bootstrap": "_results.bootstrap",
+    "GroupEffects": "_results.group_effects",
     "LogisticPath": "path",
     "LogisticRegression": "estimator",
     "LogisticRegressionCV": "cv",
@@ -48,6 +50,7 @@ __all__ = [
     "Bootstrap",
     "CollinearityWarning",
     "ConvergenceWarning",
+    "GroupEffects",
     "LogisticPath",
     "LogisticRegression",
     "LogisticRegressionCV",

@@ -216,6 +216,15 @@ def _other_families() -> None:
         fastlr.conditional_logit(form, y, groups=groups)
 
 
+def _effects() -> None:
+    rows = np.arange(20 * _ROWS)
+    chain = [rows // 8, (rows + 4) // 8]  # barely connected, which calls for a sparse factor
+    fastlr.logit(X, y, fixed_effects=[groups, classes], cov="HC3")
+    fastlr.logit(X, y, random_effects=groups)
+    fastlr.logit(X[rows % _ROWS], y[rows % _ROWS], random_effects=chain)
+    fastlr.logit(np.c_[X, groups], y, fixed_effects=[np.arange(_ROWS) // 48 * 8 + groups])
+
+
 def _many() -> None:
     fastlr.logit_by(X, y, groups, firth=True)
     fastlr.logit_many(X, y[:, None])
@@ -240,7 +249,7 @@ _ANY_FIT: list[Step] = [
 _KINDS: dict[str, list[Step]] = {
     "predict": [*_for_each(_predictions, _FORMS), _basics],
     "fit": _ANY_FIT,
-    "logit": [_logit, _other_families, *_ANY_FIT],
+    "logit": [_logit, _other_families, _effects, *_ANY_FIT],
     "many": [_many, _logit, *_ANY_FIT],
     "kernels": [*_for_each(_losses, _MATRICES), _descent, *_ANY_FIT],
 }

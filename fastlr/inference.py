@@ -6,9 +6,9 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from fastlr._inputs import clusters, columns, numbers, reader
+from fastlr._inputs import clusters, columns, factors, numbers, reader
 from fastlr._inputs.arguments import Options, Vectors
-from fastlr._results.fitting import fit_logit
+from fastlr._results.fitting import fit_logit, fit_with_effects
 from fastlr._results.logit import LogitResult
 
 
@@ -28,6 +28,9 @@ def logit(
     groups: Any = None,
     strata: ArrayLike | None = None,
     firth: bool = False,
+    fixed_effects: Any = None,
+    random_effects: Any = None,
+    quadrature: int | None = None,
 ) -> LogitResult:
     """Fit a logistic regression without a penalty, for its standard errors, tests and odds ratios.
 
@@ -36,6 +39,7 @@ def logit(
     X : array, sparse matrix, data frame, Dask array or frame, or formula
         The predictors, without a column of ones. A frame's text and categorical columns get a term for each level but
         the first. A formula, such as ``"admit ~ gre + C(rank)"``, drops incomplete rows. It is Python code, and is run.
+        It may have fixed effects, as in ``"y ~ x | firm + year"``, or random intercepts: ``"y ~ x + (1 | school)"``.
     y : array
         Labels of any type. With two, the later in sorted order (or in a categorical's own order) is the event. With
         more, each is compared with the first. With ``trials``, the number of successes. It may also be two columns, of
@@ -69,6 +73,14 @@ def logit(
     firth : bool
         Whether to use Firth's correction, whose estimates are finite under separation and less biased in small
         samples. It needs two classes and ``cov="model"``.
+    fixed_effects : array, or list, dict or frame of arrays, optional
+        Each row's level of each factor that has an effect for every level, in place of the intercept. With a formula
+        they may be names of columns. Levels that have only one outcome are dropped. See `LogitResult.fixed_effects`.
+    random_effects : array, or list, dict or frame of arrays, optional
+        Likewise, the factors whose levels have intercepts from a normal distribution. See `LogitResult.random_sd`.
+    quadrature : int, optional
+        The number of nodes that average over the intercepts of one factor, from 1, which is Laplace's method, to 256.
+        The default is as many as the reported digits need. Several factors always use Laplace's method.
 
     Warns
     -----
@@ -85,7 +97,10 @@ def logit(
         intercept, False, None, cov, weight_type, clustered, stratified, firth, event, reference
     ).checked()
     given = Vectors(y, weights, trials, offset if numbers.is_offset(offset) else None, groups, strata)
-    return _fit(X, data, given, options)
+    effects = factors.requested(X, y if data is None else data, fixed_effects, random_effects)
+    if effects and effects.fixed:  # they stand for an intercept, so categories need their reference levels
+        options = options._replace(intercept=True)
+    return _fit(X, data, given, options, effects, factors.nodes(quadrature, effects))
 
 
 def ordinal_logit(
@@ -171,7 +186,14 @@ def _names(labels: Any, data: Any) -> bool:
     return data is not None and len(labels) > 1 and all(label in columns.Frame(data) for label in labels)
 
 
-def _fit(X: Any, data: Any, given: Vectors, options: Options) -> LogitResult:
+def _fit(
+    X: Any,
+    data: Any,
+    given: Vectors,
+    options: Options,
+    effects: factors.Request | None = None,
+    nodes: int | None = None,
+) -> LogitResult:
     """An entry point must call this itself, since a formula sees the variables of that one's caller."""
     y = given.y
     if not isinstance(X, str):
@@ -179,10 +201,18 @@ def _fit(X: Any, data: Any, given: Vectors, options: Options) -> LogitResult:
             raise TypeError(
                 "data= goes with a formula, such as logit('y ~ x', data=frame). With X and y, leave it out."
             )
-        return fit_logit(reader.read_arrays(X, given, options), options)
+        if effects is None:
+            return fit_logit(reader.read_arrays(X, given, options), options)
+        effects.require_in_memory(X)
+        problem = reader.read_arrays(X, given, options)
+        return fit_with_effects(problem, options, effects.read(X, problem.data.n_rows), effects.fixed, nodes)
     if y is not None and data is not None:
         raise TypeError("A formula names its own response. Pass the frame as data=, and no y.")
     caller = sys._getframe(2)
     scope = ChainMap(dict(caller.f_locals), caller.f_globals)
-    problem, frame = reader.read_formula(X, y if data is None else data, given, options, scope)
-    return fit_logit(problem, options, frame)
+    formula = effects.formula if effects else X
+    problem, frame = reader.read_formula(formula, y if data is None else data, given, options, scope, effects)
+    if effects is None:
+        return fit_logit(problem, options, frame)
+    frame.coding.formula = X
+    return fit_with_effects(problem, options, frame.groupings, effects.fixed, nodes, frame)

@@ -95,6 +95,8 @@ def logit(fit: Any) -> None:
         raise ValueError("the separated or collinear terms are not the model's")
     _profiles(fit, *fit.coef.shape)
     coding.check()
+    if fit._effects is not None:
+        fit._effects.check(width)
     if (found := fit._estimability) is None:
         return
     _attribute(found, "aliases", width, 2)

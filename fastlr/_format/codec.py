@@ -29,6 +29,8 @@ def encode(value: Any) -> Any:
         return value
     if type(value) is list:
         return list(map(encode, value))
+    if type(value).__name__ in KINDS:  # a record may also be a mapping, or an array
+        return encode_record(value)
     value = dict(value) if isinstance(value, Mapping) else value
     for name, form in FORMS.items():
         if form.suits(value):

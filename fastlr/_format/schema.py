@@ -35,6 +35,7 @@ def _read_logit(fit: Any) -> dict[str, Any]:
         "excess_root": fit._covariance.excess,
         "estimability": fit._estimability,
         "dispersion": fit._dispersion,
+        "effects": fit._effects,
         "profile_statistics": fit._profile_statistics,
         "profile_limits": fit._profile_limits,
     }
@@ -48,6 +49,7 @@ def _build_logit(cls: Any, estimate: Any, coding: Any, response: Any, cov_type: 
     fit._null_deviance, fit._estimability = fields["null_deviance"], fields.get("estimability")
     fit._profile_statistics, fit._profile_limits = fields.get("profile_statistics"), fields.get("profile_limits", {})
     fit._dispersion = None if fields.get("dispersion") is None else float(fields["dispersion"])
+    fit._effects = fields.get("effects")
     return fit
 
 
@@ -95,7 +97,7 @@ MODELS = {
     "LogitResult": Kind(
         "fastlr:LogitResult",
         "estimate coding response cov_type robust_root unseen_root excess_root null_deviance estimability "
-        "profile_statistics profile_limits dispersion",
+        "profile_statistics profile_limits dispersion effects",
         checks.logit,
         _read_logit,
         _build_logit,
@@ -110,7 +112,7 @@ MODELS = {
 _PARTS = {
     "Estimate": Kind(
         "fastlr._solvers.estimate:Estimate",
-        "family theta root loss converged dependent penalty direction tolerance unbounded blamed separated",
+        "family theta root loss converged dependent penalty direction tolerance unbounded blamed separated absorbed",
     ),
     "Binary": Kind("fastlr._models.families:Binary", ""),
     "Softmax": Kind("fastlr._models.families:Softmax", "classes"),
@@ -130,6 +132,8 @@ _PARTS = {
     "Recipe": Kind("fastlr._inputs.formula.recipes:Recipe", "text steps needed parts"),
     "Variable": Kind("fastlr._inputs.coding:Variable", "name column levels reference contrasts suffixes"),
     "Estimability": Kind("fastlr._statistics.estimability:Estimability", "aliases columns free edges clear"),
+    "Effects": Kind("fastlr._results.group_effects:Effects", "kind factors notes aliases sd nodes limits"),
+    "GroupEffects": Kind("fastlr._results.group_effects:GroupEffects", "name levels estimates columns"),
 }
 
 # These may be an estimator's `cv`. A repeated splitter keeps `n_splits` in `cvargs`.

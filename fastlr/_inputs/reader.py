@@ -15,6 +15,7 @@ from fastlr._data.local import dense
 from fastlr._data.local.data import LocalData
 from fastlr._inputs import clusters, columns, labels, matching, numbers, outcomes, pairing, predictors, recoding
 from fastlr._inputs.arguments import Options, Vectors
+from fastlr._inputs.factors import Request
 from fastlr._inputs.predictors import Predictors
 from fastlr._inputs.problem import Problem
 
@@ -58,12 +59,12 @@ def read_arrays(X: Any, given: Vectors, options: Options) -> Problem:
 
 
 def read_formula(
-    formula: str, data: Any, given: Vectors, options: Options, caller: Mapping[str, Any]
+    formula: str, data: Any, given: Vectors, options: Options, caller: Mapping[str, Any], effects: Request | None = None
 ) -> tuple[Problem, "ModelFrame"]:
     """Read a formula, whose expressions may use the `caller`'s variables. The vectors may name columns of the data."""
     from fastlr._inputs.formula import design
 
-    frame = design.read(formula, data, options.intercept, given, caller)
+    frame = design.read(formula, data, options.intercept, given, caller, effects=effects)
     coding = frame.coding
     found = Predictors(frame.design, coding.names if coding.variables else None, coding)
     problem = with_vectors(found, frame.vectors, options._replace(intercept=coding.intercept, ordered=frame.ordered))

@@ -23,6 +23,8 @@ _UNDETERMINED = "Not determined, as with collinear terms, empty cells or separat
 
 
 def scenarios(fit: "LogitResult", purpose: str, at: Any = None, by: Any = None) -> Scenarios:
+    if isinstance(at, str):
+        fit._require(f"at={at!r}")
     return Scenarios(Population.of(fit._require_local_rows(purpose), fit._coding, fit._estimability), at, by)
 
 

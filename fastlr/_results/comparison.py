@@ -20,14 +20,23 @@ class LikelihoodRatioTest(NamedTuple):
 def lr_test(larger: "LogitResult", smaller: "LogitResult") -> LikelihoodRatioTest:
     from scipy.special import chdtrc
 
-    df = _degrees_of_freedom(larger, smaller)
+    for fit in (larger, smaller):
+        fit._require("lr_test")
+    df, variances = _degrees_of_freedom(larger, smaller), 0
+    if larger._effects or smaller._effects:
+        from fastlr._results import grouped
+
+        variances = grouped.require_nested(larger, smaller)
     statistic = (_penalised_statistic if larger.firth else _statistic)(larger, smaller)
-    return LikelihoodRatioTest(statistic, df, float(chdtrc(df, statistic)))
+    p_value = float(chdtrc(df, statistic))
+    if variances and statistic > 1e-9:  # a variance that is truly zero is estimated as zero half of the time
+        p_value = (p_value + (float(chdtrc(df - 1, statistic)) if df > 1 else 0)) / 2
+    return LikelihoodRatioTest(statistic, df, p_value)
 
 
 def _degrees_of_freedom(larger: "LogitResult", smaller: "LogitResult") -> int:
     ours, theirs = larger._response, smaller._response
-    if larger._kind != smaller._kind:
+    if larger._estimate.family.kind != smaller._estimate.family.kind:
         raise ValueError("The fits are different kinds of model, so neither is nested in the other. Fit both alike.")
     if not (
         ours.totals.shape == theirs.totals.shape
@@ -38,6 +47,8 @@ def _degrees_of_freedom(larger: "LogitResult", smaller: "LogitResult") -> int:
         raise ValueError(
             f"The fits are not of the same rows and response: they have {larger.n_obs:,} and {smaller.n_obs:,} "
             "observations. A formula drops incomplete rows, so drop them from the frame before fitting both."
+            + " Fixed effects also drop the groups of one outcome."
+            * (larger._kind == "fixed")
         )
     if larger.firth != smaller.firth:
         raise ValueError("One fit has Firth's correction and the other has not. Fit both in the same way.")
@@ -50,7 +61,7 @@ def _degrees_of_freedom(larger: "LogitResult", smaller: "LogitResult") -> int:
 
 def _statistic(larger: "LogitResult", smaller: "LogitResult") -> float:
     ours, theirs = larger._rows, smaller._rows
-    if ours and theirs and ours.in_memory() and theirs.in_memory():
+    if not larger._effects and ours and theirs and ours.in_memory() and theirs.in_memory():
         nesting.require_nested(ours, theirs)
     gain = smaller._estimate.loss - larger._estimate.loss
     if gain < -1e-9 * larger._estimate.loss:

@@ -6,7 +6,9 @@ from fastlr._data import Data, blas
 from fastlr._data.local.data import LocalData
 from fastlr._inputs import caller
 from fastlr._inputs.arguments import Options
+from fastlr._inputs.factors import Grouping
 from fastlr._inputs.problem import Problem
+from fastlr._machine.threads import serial_blas
 from fastlr._models.families import BINARY
 from fastlr._results import messages
 from fastlr._results.logit import LogitResult
@@ -31,11 +33,7 @@ def fit_logit(problem: Problem, options: Options, frame: "ModelFrame | None" = N
         estimate, remaining = (_firth(data), data) if options.firth else maximum_likelihood(data)
     rows = FittedRows(problem, remaining, estimate)
     if frame:
-        from fastlr._statistics import changes
-
-        rows.variables = changes.kept_variables(frame)
-        rows.dated = changes.dated_columns(frame)
-        rows.kept = None if isinstance(frame.rows, slice) else frame.rows
+        _remember(frame, rows)
     if problem.kept is not None:
         rows.keep_only(problem.kept)
     result = LogitResult(estimate, coding, response, covariance.find(cov, estimate, problem, remaining), rows)
@@ -43,6 +41,40 @@ def fit_logit(problem: Problem, options: Options, frame: "ModelFrame | None" = N
         _ = result.null_deviance, result._dispersion  # now, so that a summary does not need the cluster
     _warn(result, problem)
     return result
+
+
+def fit_with_effects(
+    problem: Problem,
+    options: Options,
+    groupings: list[Grouping],
+    fixed: bool,
+    nodes: int | None,
+    frame: "ModelFrame | None" = None,
+) -> LogitResult:
+    """Fit the problem with `fixed` effects or random intercepts. It empties `groupings`, to free their memory."""
+    from fastlr._results import grouped
+
+    grouped.require_supported(problem, options, fixed)
+    response, names, factors = problem.response, grouped.named(groupings), grouped.coded(groupings)
+    cov = options.cov_type(response.weight_type, response.fractional)
+    groupings.clear()
+    with messages.ExplainNotFinite(problem.data, problem.names), serial_blas():
+        if fixed:
+            fit = grouped.fit_fixed(grouped.without_intercept(problem), names, factors, cov)
+        else:
+            fit = grouped.fit_random(problem, names, factors, cov, nodes)
+    if frame:
+        _remember(frame, fit.rows)
+    _warn(result := LogitResult._with_effects(fit), problem)
+    return result
+
+
+def _remember(frame: "ModelFrame", rows: FittedRows) -> None:
+    from fastlr._statistics import changes
+
+    rows.variables = changes.kept_variables(frame)
+    rows.dated = changes.dated_columns(frame)
+    rows.kept = None if isinstance(frame.rows, slice) else frame.rows
 
 
 def _firth(data: Data) -> Estimate:
@@ -57,13 +89,20 @@ def _firth(data: Data) -> Estimate:
 
 def _warn(result: LogitResult, problem: Problem) -> None:
     data, names, estimate, errors = problem.data, problem.names, result._estimate, result._covariance
-    if estimate.dependent:
+    dependent, fixed = estimate.dependent, result._kind == "fixed"
+    if absorbed := [j for j, partners in dependent.items() if fixed and not partners]:
+        message = (
+            f"The fixed effects absorb {messages.columns(absorbed, names)}, as they do any term that is constant "
+            "within groups. Such a term is left out of the fit, and reads NaN. Drop it, or use random intercepts."
+        )
+        caller.warn(message, CollinearityWarning)
+    if dependent := {j: partners for j, partners in dependent.items() if j not in absorbed}:
         remedy = "Such a term is left out of the fit, and reads NaN. Drop it, or one of its partners."
-        message = messages.collinearity(estimate.dependent, names, data.n_columns, remedy, within=data.family.grouped)
+        message = messages.collinearity(dependent, names, data.n_columns, remedy, within=data.family.grouped or fixed)
         caller.warn(message, CollinearityWarning)
     if estimate.direction is not None:
         remedy = "Use firth=True for finite estimates." if data.family == BINARY else "Merge rare levels or classes."
-        remedy = "Merge rare levels, or drop the term." if data.family.grouped else remedy
+        remedy = "Merge rare levels, or drop the term." if data.family.grouped or result._effects else remedy
         infinite = f"Infinite, with no p-value: {messages.listed(result.infinite_terms)}. {remedy}"
         caller.warn(messages.separation(estimate.blamed, names, infinite), SeparationWarning)
     if not estimate.converged:
@@ -71,6 +110,7 @@ def _warn(result: LogitResult, problem: Problem) -> None:
             "The fit did not converge: rounding hid any further progress, so its estimates and errors are in doubt. "
             "Some columns are nearly collinear, or nearly separate the classes. Drop some."
         )
+        message += " Or else a variance is huge, as when few groups have both outcomes." * (result._kind == "random")
         caller.warn(message, ConvergenceWarning)
     if errors.has_gaps and (terms := result._without_errors()):
         unit = "cluster" if result.cov_type == "cluster" else "row"

@@ -41,6 +41,8 @@ if TYPE_CHECKING:
     from sklearn.linear_model import LogisticRegression
 
     from fastlr._results.bootstrap import Bootstrap
+    from fastlr._results.group_effects import Effects, GroupEffects
+    from fastlr._results.grouped import Fit
     from fastlr._statistics.profile import Profiles
 
 
@@ -86,6 +88,7 @@ class LogitResult:
     ) -> None:
         self._estimate, self._coding, self._response, self._covariance = estimate, coding, response, covariance
         self._rows = rows  # a loaded fit has none
+        self._effects: Effects | None = None  # of groups, if the model has any
         self.converged, self.firth = estimate.converged, estimate.penalty is not None
         self.cov_type, self.df_t, self.weight_type = covariance.kind, covariance.df, response.weight_type
         self.n_obs = int(response.n_obs) if float(response.n_obs).is_integer() else response.n_obs
@@ -362,6 +365,41 @@ class LogitResult:
         self._require("design_matrix")
         return self._model.design_matrix(self._new_or_fitted(X_new, "design_matrix"))
 
+    @property
+    def fixed_effects(self) -> dict[str, "GroupEffects"]:
+        """Each factor's effects, which map its levels to log-odds.
+
+        The factor with the most levels holds the intercept, and the others are 0 at a reference level. A level that
+        has only one outcome reads ±inf, and any other whose rows were all dropped or separated reads NaN.
+        """
+        return self._effects_for("fixed_effects").by_name()
+
+    @property
+    def random_effects(self) -> dict[str, "GroupEffects"]:
+        """Each factor's random intercepts, which map its levels to their conditional modes."""
+        return self._effects_for("random_effects").by_name()
+
+    @property
+    def random_sd(self) -> dict[str, float]:
+        """The standard deviation of each factor's random intercepts. It may be exactly 0."""
+        return self._effects_for("random_sd").sd_by_name()
+
+    def variance_components(self, level: float = 0.95) -> Table:
+        """For each factor of random intercepts, its "sd" and "variance", with intervals from the profile likelihood."""
+        from fastlr._results import grouped
+
+        return grouped.variance_components(self._effects_for("variance_components"), self._rows, level)
+
+    def bias_corrected(self) -> "LogitResult":
+        """This fit of one or two fixed effects, less the leading bias that short groups give its slopes.
+
+        It is the analytic correction of R's `alpaca`, for predictors that do not depend on earlier outcomes. The
+        effects and errors are those at the corrected slopes.
+        """
+        from fastlr._results import grouped
+
+        return self._with_effects(grouped.bias_corrected(self, self._effects_for("bias_corrected")))
+
     def lr_test(self, smaller_fit: "LogitResult") -> comparison.LikelihoodRatioTest:
         """The likelihood-ratio test of this model against one that is nested in it, on the same rows.
 
@@ -386,6 +424,9 @@ class LogitResult:
 
         An ordinal fit's link is `X @ coef` plus the offset. A conditional fit gives each fitted row's probability given
         its group's number of events. Its new rows need `groups`, as labels or a column's name, and each has one event.
+
+        The levels of fixed or random effects are read from the frame, or from `groups`, which is given as the fit's
+        argument was. A level that the fit did not see has a random effect of 0, and under fixed effects reads NaN.
         """
         numbers.choice(scale, "scale", ("response", "link"))
         if scale == "link":
@@ -394,7 +435,8 @@ class LogitResult:
             self._require("predict with groups")
         if self._kind == "conditional":
             return choices.probabilities(self, X_new, offset, groups)
-        return self._model.predictions(scale == "link", self._new_or_fitted(X_new, "predict"), offset)
+        model = self._model if groups is None else self._model._replace(groups=groups)
+        return model.predictions(scale == "link", self._new_or_fitted(X_new, "predict"), offset)
 
     def predict_interval(self, X_new: Any = None, offset: ArrayLike | None = None, level: float = 0.95) -> Floats:
         """Confidence limits for `predict`, along a new last axis: Wald's for the log-odds, as probabilities.
@@ -429,12 +471,26 @@ class LogitResult:
     @property
     def _kind(self) -> str:
         """The kind of model, as `refusals` names it."""
+        if self._effects:
+            return self._effects.kind
         family = self._estimate.family
         return "many levels" if isinstance(family, Ordinal) and family.many_levels else family.kind
 
     def _require(self, call: str) -> None:
         """Refuse a call that has no right answer for this kind of model."""
         refusals.check(self._kind, call)
+
+    @classmethod
+    def _with_effects(cls, fit: "Fit") -> "LogitResult":
+        assert fit.problem.coding
+        result = cls(fit.rows.estimate, fit.problem.coding, fit.problem.response, fit.covariance, None)
+        result._rows, result._effects, result._estimability = fit.rows, fit.effects, fit.estimability
+        return result
+
+    def _effects_for(self, call: str) -> "Effects":
+        self._require(call)
+        assert self._effects
+        return self._effects
 
     @property
     def __maketables_coef_table__(self) -> Any:
@@ -479,7 +535,7 @@ class LogitResult:
         """Pearson's dispersion, if the model's errors assume that counts of several trials have none beyond 1."""
         response = self._response
         counts = not (response.classes.size or response.fractional) and response.totals.sum() > 1.001 * self.n_obs
-        if not (counts and self.cov_type == "model" and self._rows) or self._rows.changed():
+        if not (counts and self.cov_type == "model" and self._rows) or self._kind == "random" or self._rows.changed():
             return None
         return None if math.isnan(found := goodness.dispersion(self._rows)) else found
 
@@ -495,7 +551,7 @@ class LogitResult:
     @cached_property
     def _model(self) -> new_rows.Model:
         model = ordinal.Levels if self._estimate.family.kind == "ordinal" else new_rows.Model
-        return model(self._estimate, self._coding, self._estimability)
+        return model(self._estimate, self._coding, self._estimability, self._effects)
 
     def _one_thread(self) -> AbstractContextManager[None]:
         """Limit BLAS for work on the fitted rows."""
@@ -520,6 +576,8 @@ class LogitResult:
         if self.firth and self._rows and not self._rows.changed():
             self.profile_statistics()
             self.conf_int()
+        if self._kind == "random" and self._rows:
+            self.variance_components()
 
     def _without_errors(self) -> list[str]:
         """The terms that have an estimate, but no error."""

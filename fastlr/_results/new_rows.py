@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,9 @@ from fastlr._statistics.estimability import Estimability
 from fastlr._statistics.log_odds import LogOdds
 from fastlr._statistics.probabilities import ruled_out
 
+if TYPE_CHECKING:
+    from fastlr._results.group_effects import Effects
+
 Mask = NDArray[np.bool_]
 
 
@@ -37,10 +40,14 @@ class Model(NamedTuple):
     estimate: Estimate
     coding: Coding
     estimability: Estimability | None
+    effects: "Effects | None" = None
+    groups: Any = None  # the new rows' levels of those, unless X holds them
 
     def predictions(self, link: bool, X: Any, offset: Any) -> Floats:
         """Probabilities or, on the `link` scale, log-odds. X may be the fitted rows, as a `LocalData`."""
         self._require_offset(X, offset)
+        if self.effects:
+            numbers.require_in_memory(X, "X_new")
         if numbers.is_dask(X):
             return self._lazily(partial(self.predictions, link), X, offset)
         family, model = self.estimate.family, self._judging(X)
@@ -92,8 +99,9 @@ class Model(NamedTuple):
         return np.ascontiguousarray(BINARY.probabilities(limits))
 
     def _judging(self, X: Any) -> "Model":
-        """The data determine the fitted rows, so those need no check."""
-        return self._replace(estimability=None) if isinstance(X, LocalData) else self
+        """The data determine the fitted rows, so those need no check. Fixed effects make their own."""
+        unchecked = isinstance(X, LocalData) or (self.effects and self.effects.aliases is not None)
+        return self._replace(estimability=None) if unchecked else self
 
     def _predicted(self, kind: int, design: Design, offset: Floats, incomplete: Mask | None) -> Floats:
         """Margins or every class's probability, with NaN for the rows that are incomplete or are not determined."""
@@ -127,12 +135,17 @@ class Model(NamedTuple):
         offset = numbers.row_offsets(offset, design.n, self.estimate.family.outputs)
         if own.size:
             offset = numbers.require_finite(own + offset if offset.size else own, "offset")
+        if self.effects:
+            effects, unknown = self.effects.of_rows(X, self.groups, design)
+            offset = effects + offset if offset.size else effects
+            incomplete = unknown if incomplete is None else incomplete | unknown
         return design, offset, incomplete
 
     def _require_offset(self, X: Any, offset: Any) -> None:
         if isinstance(X, LocalData):
-            if offset is not None:
-                raise TypeError("offset goes with X_new. The fitted rows have their own, so pass both or neither.")
+            if offset is not None or self.groups is not None:
+                name = "groups" if offset is None else "offset"
+                raise TypeError(f"{name} goes with X_new. The fitted rows have their own, so pass both or neither.")
             return
         if offset is None and self.coding.needs_offset:
             raise ValueError(NEEDS_OFFSET)

@@ -16,6 +16,17 @@ _ORDINAL = {
     "diagnostics": f"Use proportional_odds_test and plot.calibration. {_PSEUDO_R2}",
 }
 _MERGE = "Merge levels, by rounding y for example."
+_AS_TERM = "If the groups are few, write them as an ordinary term, as in C(group)."
+_EFFECTS = {
+    "bootstrap": f"For errors that do not trust the model, fit fixed effects with groups=. {_AS_TERM}",
+    "to_sklearn": _EXPORT,
+    "influence": f"Use residuals. {_AS_TERM}",
+    "diagnostics": "The effects were fitted to these rows, and flatter every measure. Score predict on other rows.",
+    "predict_interval": f"It would leave out the errors of the groups' effects. {_AS_TERM}",
+    "plot.decision_boundary": "Each group has a boundary of its own. Draw a model without the effects.",
+    **dict.fromkeys(("A profile interval", "A profile test"), "Use Wald's, or lr_test against a smaller fit."),
+}
+_UNCORRECTED = "Use the fit that it was corrected from."
 
 # For each `LogitResult._kind`: what users call it, and the remedy for each call that it refuses.
 REFUSED: dict[str, tuple[str, dict[str, str]]] = {
@@ -42,13 +53,35 @@ REFUSED: dict[str, tuple[str, dict[str, str]]] = {
         }
         | dict.fromkeys(("margins", "marginal_effects", "predict_interval", "plot.decision_boundary"), _NO_RISKS),
     ),
+    "fixed": (
+        "a fit with fixed effects",
+        _EFFECTS
+        | {"at='mean'": "The effects have no finite mean. Give at a dict of values, to average over the groups."},
+    ),
+    "corrected": (
+        "a bias-corrected fit",
+        _EFFECTS | dict.fromkeys(("margins", "marginal_effects", "lr_test", "bias_corrected"), _UNCORRECTED),
+    ),
+    "random": (
+        "a fit with random intercepts",
+        _EFFECTS
+        | dict.fromkeys(
+            ("margins", "marginal_effects"),
+            "For risks averaged over groups, fit without the intercepts and with groups=. For one group, use predict.",
+        ),
+    ),
 }
 
-# The calls that only some kinds have, with the function that fits those.
+# The calls that only some kinds have, with what fits those.
 _ORDERED = (("ordinal", "many levels"), "ordinal_logit")
+_FIXED = (("fixed", "corrected"), "fixed effects in logit, as in 'y ~ x | firm'")
+_RANDOM = (("random",), "random intercepts in logit, as in 'y ~ x + (1 | school)'")
 ONLY = {
     **dict.fromkeys(("thresholds", "threshold_std_err", "proportional_odds_test"), _ORDERED),
-    **dict.fromkeys(("n_uninformative", "predict with groups"), (("conditional",), "conditional_logit")),
+    **dict.fromkeys(("fixed_effects", "bias_corrected"), _FIXED),
+    **dict.fromkeys(("random_effects", "random_sd", "variance_components"), _RANDOM),
+    "n_uninformative": (("conditional",), "conditional_logit"),
+    "predict with groups": (("conditional", *_FIXED[0], *_RANDOM[0]), "conditional_logit, or with effects for groups"),
 }
 
 

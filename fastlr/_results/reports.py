@@ -40,7 +40,9 @@ def summary(fit: "LogitResult", level: float) -> Table:
     title += f": {fit._coding.formula}" if fit._coding.formula else ""
     columns |= _limits(fit.conf_int(level, method))
     table = _table(fit, columns, title, heading, notes(fit, level, method) + _overdispersion(fit))
-    if _is_ordinal(fit):
+    if fit._effects:
+        table.notes += fit._effects.notes
+    elif _is_ordinal(fit):
         _add_thresholds(table, fit, level)
     elif fit._response.ordered and fit.classes.size > 2:
         table.notes.append(f"{fit._response.name} is ordered, which this model ignores. ordinal_logit uses the order.")

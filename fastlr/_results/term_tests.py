@@ -65,7 +65,7 @@ def anova(fit: "LogitResult") -> Table:
     from fastlr._statistics import anova
 
     terms, tester, covariance = require_terms(fit, "anova"), fit._hypotheses, fit._covariance
-    if fit.cov_type != "model":
+    if fit.cov_type != "model" or fit._effects:
         kind, dropped = "Wald tests", partial(anova.by_wald, tester)
     elif fit.firth:
         kind = "Penalised likelihood-ratio tests"

@@ -17,19 +17,25 @@ _MOST_REPEATS = 6
 _MANY_COLUMNS = 100  # from here, taking them one at a time is slow
 
 
-def dependent_columns(triangle: Floats, shift: Floats | None, intercept: bool) -> dict[int, list[int]]:
-    """Each column that is a combination of earlier ones, with those. The intercept, stored last, counts as first."""
+def dependent_columns(
+    triangle: Floats, shift: Floats | None, intercept: bool, errors: Floats | None = None
+) -> dict[int, list[int]]:
+    """Each column that is a combination of earlier ones, with those. The intercept, stored last, counts as first.
+
+    Columns that were themselves computed come with the norms of their `errors`.
+    """
     width = len(triangle)
     order = np.roll(np.arange(width), int(intercept))
     triangle = triangle[:, order]
     norms = np.linalg.norm(triangle, axis=0)
-    by_gram = width >= _MANY_COLUMNS and shift is None  # a shifted column's stored values have rounding of their own
+    # A shifted column's stored values have rounding of their own.
+    by_gram = width >= _MANY_COLUMNS and shift is None and errors is None
     if by_gram and (found := relations.from_gram(sparse.csr_array(triangle), triangle.T @ triangle)):
         return {int(order[j]): order[others].tolist() for j, others in partners(found[1], norms, None).items()}
     triangle = stacked_triangle([triangle])
     levels = np.zeros(width) if shift is None else np.append(0.0, shift)
     # What rounding may leave of an exact relation: ours, on the shifted columns, and that of the values as stored.
-    noise = _EPS * (1000 * norms + 4 * np.abs(levels) * norms[0])
+    noise = _EPS * (1000 * norms + 4 * np.abs(levels) * norms[0]) + (0 if errors is None else errors[order])
     doubtful = np.abs(triangle.diagonal()) <= 1e-4 * norms + noise
     if not doubtful.any():
         return {}

@@ -34,12 +34,13 @@ class Estimate:
     unbounded: list[int] = field(default_factory=list)  # the parameters that the limit leaves open
     blamed: list[int] = field(default_factory=list)  # the columns that separate
     separated: int = 0  # the number of rows whose label is predicted with certainty
+    absorbed: int = 0  # the parameters that are not in `theta`: fixed effects that are not redundant, or variances
 
     @property
     def rank(self) -> int:
         """The number of parameters that are neither pinned nor collinear."""
         outputs, width = self.theta[self.family.estimated].shape
-        return outputs * (width - len(self.dependent))
+        return outputs * (width - len(self.dependent)) + self.absorbed
 
     @property
     def finite(self) -> list[int]:

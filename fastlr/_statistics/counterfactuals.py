@@ -1,7 +1,8 @@
 """The mean probabilities of a population's rows, if some columns of their design were different.
 
 Each result has a row for the event, or for each of several classes: the weighted sum over the rows, and then its
-gradient by the flattened parameters, for centred columns. It is NaN if the data do not determine it.
+gradient by the flattened parameters, for centred columns, and by any fixed effects. It is NaN if the data do not
+determine it.
 
 A *slot* is a column's number with a value for it. `by_margin` is a result's weighted derivative by each row's margins.
 """
@@ -15,7 +16,7 @@ from numpy.polynomial import chebyshev
 
 from fastlr._inputs.coding import Slots
 from fastlr._kernels import Floats
-from fastlr._machine.threads import parallel_map
+from fastlr._machine.threads import parallel_map, serial_blas
 from fastlr._solvers.shifts import shifted_root
 from fastlr._statistics.changes import Change, Setting
 from fastlr._statistics.covariance import Covariance
@@ -38,7 +39,8 @@ class Counterfactuals:
         self.X = data.design.X if isinstance(rows, slice) else data.design.X[rows]
         self.weights = data.row_weights(slice(0, data.n_rows))[rows]
         self.offset = data.offset.reshape(data.n_rows, -1)[rows].T if data.offset.size else 0.0
-        self.unknown = np.full((data.outputs, 1 + self.theta.size), np.nan)
+        self.population, self.levels = population, sum(population.fixed.factors.sizes) if population.fixed else 0
+        self.unknown = np.full((data.outputs, 1 + self.theta.size + self.levels), np.nan)
 
     def differences(
         self, columns: list[int], reference: Change | None, others: Iterable[Change | None]
@@ -71,7 +73,7 @@ class Counterfactuals:
         if reference is not None and self.estimability is not None:
             whole = replaced(self.X, columns, reference.slots)
             base += ruled_out(self.estimate, whole)
-            reference = None if self.estimability.undetermined(whole, self.estimate).any() else reference
+            reference = reference if self.population.determines(whole) else None
 
         def through_rest(moves: Floats) -> Iterator[tuple[Floats, Floats]]:
             """Each class's result but for its gradient through the slots, and its derivatives by the rows' margins."""
@@ -124,7 +126,7 @@ class Counterfactuals:
                 gradient[:, np.ravel(at)[0]] += (
                     by_margin @ value if np.size(value) > 1 else by_margin.sum(axis=1) * value
                 )
-        return np.append(0, whole)
+        return np.concatenate([[0], whole.ravel(), np.zeros(self.levels)])
 
     def _summed(self, values: Floats, by_margin: Floats, kept: Any = True) -> Floats:
         """A class's result, with its gradient through the columns that the mask has `kept`."""
@@ -135,7 +137,9 @@ class Counterfactuals:
         gradient *= kept
         if self.shift is not None:
             gradient[:, :-1] -= gradient[:, -1:] * self.shift
-        return np.append(values @ self.weights, whole)
+        fixed = self.population.fixed
+        levels = fixed.by_level(self.population.weighted_places, by_margin[0]) if fixed else np.empty(0)
+        return np.concatenate([[values @ self.weights], whole.ravel(), levels])
 
     def _is_open(self, slots: Slots, less: Slots, scale: float) -> bool:
         """Whether the difference between two sets of slots acts through parameters that have no estimate."""
@@ -148,6 +152,9 @@ class Counterfactuals:
 def delta_method(means: Floats, population: Population, covariance: Covariance) -> tuple[Floats, Floats]:
     """The values of some results, and their errors, with a row for each class and a column for each result."""
     gradients, shift, outputs = means[..., 1:], population.centred.shift, population.data.outputs
+    if fixed := population.fixed:
+        with serial_blas():
+            return means[..., 0].T, np.array([[fixed.error(covariance.kind, each) for each in gradients[:, 0]]])
     std_err = covariance.errors(lambda root: np.linalg.norm(gradients @ shifted_root(root, shift, outputs), axis=-1))
     return means[..., 0].T, np.where(np.isnan(means).any(axis=-1), np.nan, std_err).T
 

@@ -56,7 +56,9 @@ class Effects:
 
 
 def _sums(found: list[Effect], data: Data) -> Floats:
-    return np.reshape([each.sums for each in found], (-1, data.outputs, 1 + data.outputs * data.width))
+    return (
+        np.array([each.sums for each in found]) if found else np.empty((0, data.outputs, 1 + data.outputs * data.width))
+    )
 
 
 def _dummies_among(fitted: FittedRows, columns: tuple[int, ...]) -> list[int]:
@@ -83,6 +85,10 @@ def _by_design_column(population: Population, columns: list[int], dummies: list[
     numbers = sorted(set(columns).difference(dummies))
     if not columns:
         return {}
+    if population.fixed:  # the gradients need each level's sum, which a block of rows does not know
+        ask, sizes = Counterfactuals(population), data.magnitudes().typical
+        found = {j: Effect(coding.names[j], DERIVATIVE, ask.derivative(Change([(j, 1.0)]), sizes[j])) for j in numbers}
+        return found | {j: _of_dummy(ask, j) for j in dummies}
     # A derivative is linear in its column's coefficients, so those for a basis of them give all the others.
     own = estimate.theta[:, numbers].T
     units = np.eye(data.outputs)[data.family.estimated]
@@ -100,6 +106,11 @@ def _by_design_column(population: Population, columns: list[int], dummies: list[
     for j in found.keys() & set(infinite).union(estimate.dependent, *estimate.dependent.values()):
         found[j].sums[:] = np.nan
     return found
+
+
+def _of_dummy(counterfactuals: Counterfactuals, j: int) -> Effect:
+    (sums,) = counterfactuals.differences([j], Change([(j, 0.0)]), [Change([(j, 1.0)])])
+    return Effect(counterfactuals.changes.coding.names[j], DIFFERENCE, sums)
 
 
 class _FrameEffects:
@@ -151,10 +162,7 @@ class _FrameEffects:
             found = {j: Effect(self.coding.names[j], DERIVATIVE, sums) for j, sums in slopes.items()}
         else:
             found = _by_design_column(self.population, numbers, [])
-        for j in dummies:
-            (sums,) = self.counterfactuals.differences([j], Change([(j, 0.0)]), [Change([(j, 1.0)])])
-            found[j] = Effect(self.coding.names[j], DIFFERENCE, sums)
-        return found
+        return found | {j: _of_dummy(self.counterfactuals, j) for j in dummies}
 
     def _of_variable(self, v: int) -> Iterator[Effect]:
         """The effects of a variable that is changed itself, and not through the columns that it is made from."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from fastlr._statistics.changes import Changes, Setting
 from fastlr._statistics.estimability import Estimability
 from fastlr._statistics.rows import FittedRows
 
+if TYPE_CHECKING:
+    from fastlr._statistics.absorbed import FixedRows
+
 
 @dataclass
 class Population:
@@ -25,6 +28,7 @@ class Population:
     data: Data
     changes: Changes
     altered: bool = False  # whether any row differs from a fitted one
+    places: Indices | None = None  # of its rows among the fitted ones, unless it has them all
 
     @classmethod
     def of(cls, fitted: FittedRows, coding: Coding, estimability: Estimability | None) -> "Population":
@@ -42,16 +46,34 @@ class Population:
 
     def is_determined(self) -> bool:
         """Whether the data determine every row's probabilities."""
-        if not self.altered or self.estimability is None:
+        return not self.altered or self.determines(self.local.design.X)
+
+    def determines(self, X: Any) -> bool:
+        """Whether they would if its rows with weight had this design."""
+        if self.estimability is None:
             return True
         if self.data.family.kind == "ordinal":
-            X, estimate, p = self.local.design.X, self.fitted.estimate, self.data.n_columns
+            estimate, p = self.fitted.estimate, self.data.n_columns
             cuts = range(self.data.family.intercepts)
             return not any(self.estimability.at_cut(k, p).undetermined(X, estimate.at_cut(k, p)).any() for k in cuts)
-        return not self.estimability.undetermined(self.local.design.X, self.fitted.estimate).any()
+        if self.fixed:  # the effects make up for the fitted rows' own moves
+            X = X - self.fitted.problem.local.design.X[self.weighted_places]
+        return not self.estimability.undetermined(X, self.fitted.estimate).any()
+
+    @property
+    def fixed(self) -> "FixedRows | None":
+        """The fitted rows, if they have fixed effects."""
+        return cast("FixedRows", self.fitted) if self.fitted.has_fixed_effects else None
+
+    @cached_property
+    def weighted_places(self) -> Indices:
+        """Where its rows with weight are among the fitted ones."""
+        places, weights = np.arange(self.data.n_rows) if self.places is None else self.places, self.local.weights
+        return places[weights > 0] if weights.size else places
 
     def among(self, rows: Indices) -> "Population":
-        return replace(self, data=self.local.take(rows), changes=self.changes.among(rows))
+        places = rows if self.places is None else self.places[rows]
+        return replace(self, data=self.local.take(rows), changes=self.changes.among(rows), places=places)
 
     def with_values(self, changes: Changes, setting: Setting) -> "Population":
         """The same rows as `changes` describes them, which differs from this population's by the `setting`."""

@@ -25,6 +25,8 @@ class FittedRows:
     A large X is not copied but `borrowed` from the user, who may change it. Call `require_unchanged` before reading it.
     """
 
+    has_fixed_effects = False
+
     def __init__(self, problem: Problem, remaining: Data, estimate: Estimate) -> None:
         self.problem, self.estimate, self.borrowed = problem, estimate, problem.borrowed
         self.remaining = remaining  # the rows that are not separated

@@ -47,7 +47,8 @@ def decision_boundary(
     points = table[:, -2:]
     numbers.require_in_memory(y, "y")
     pairing.require_same_order({"X": X, "y": y})
-    is_logit = isinstance(model, LogitResult)
+    if is_logit := isinstance(model, LogitResult):
+        model._require("plot.decision_boundary")
     labels = None if y is None else np.asarray(as_levels(y) if is_logit else y).ravel()
     if labels is not None and len(labels) != len(points):
         raise ValueError(f"X has {len(points)} rows but y has {len(labels)} labels. Pass one label for each row.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
@@ -15,6 +15,9 @@ from fastlr._inputs.columns import ALL, Categories, Frame, Rows
 from fastlr._inputs.formula.expressions import Evaluated, Expression
 from fastlr._inputs.formula.grammar import Factor, Formula
 from fastlr._inputs.formula.transforms import Category, Counts, Offset
+
+if TYPE_CHECKING:
+    from fastlr._inputs.factors import Grouping, Request
 
 
 class ModelFrame(NamedTuple):
@@ -29,6 +32,7 @@ class ModelFrame(NamedTuple):
     rows: Rows  # of the frame
     dropped: int  # the number of rows that were incomplete
     ordered: bool  # whether the response's type, or `C()`, puts its levels in order
+    groupings: "list[Grouping]"  # the factors that have fixed or random effects
 
 
 def read(
@@ -38,10 +42,11 @@ def read(
     arguments: Vectors,
     caller: Mapping[str, Any],
     left_out: Iterable[Any] = (),
+    effects: "Request | None" = None,
 ) -> ModelFrame:
     """Evaluate a formula on a frame. Each of the `arguments` but y is a vector, a column's name or None.
 
-    `.` does not stand for the columns that those name, nor for any that are `left_out`.
+    `.` does not stand for the columns that those or the `effects` name, nor for any that are `left_out`.
     """
     if numbers.is_dask(data):
         raise TypeError("A formula needs its frame in memory. For a Dask frame, pass numeric columns as X, and y.")
@@ -53,6 +58,7 @@ def read(
     named = {name: value for name, value in given.items() if isinstance(value, str)}
     parsed = Formula(formula, frame.names)
     given = {**given, **{name: frame.column(column) for name, column in named.items()}}
+    given |= (labels := effects.labelled() if effects else {})
     weightless = predictors.weightless(given["weights"], given["trials"])
 
     expressions: dict[str, Expression] = {}
@@ -65,7 +71,7 @@ def read(
 
     left = find(response := parsed.response, {})
     left_columns = expressions.pop(response.text).sources if expressions else [response.column]  # predictions lack it
-    terms = parsed.terms([*named.values(), *left_columns, *left_out])
+    terms = parsed.terms([*named.values(), *left_columns, *left_out, *(effects.given if effects else ())])
     if isinstance(left.mark, Counts):
         weightless = predictors.weightless(given["weights"], _vectors(left, given, [])["trials"])
     factors = dict.fromkeys(factor for term in terms for factor in term)
@@ -104,7 +110,8 @@ def read(
     vectors["groups"] = groups[0] if len(groups) == 1 else groups
     values += [_among(each, rows) for each in parts[: len(coding.named_offsets(False))]]
     ordered = columns.is_ordered(left.data) or (isinstance(left.mark, Category) and left.mark.levels is not None)
-    return ModelFrame(data, design, coding, values, response.text, Vectors(**vectors), rows, dropped, ordered)
+    levels = effects.groupings([vectors.pop(name) for name in labels]) if effects else []
+    return ModelFrame(data, design, coding, values, response.text, Vectors(**vectors), rows, dropped, ordered, levels)
 
 
 def _groupings(groups: Any, frame: Frame) -> dict[str, Any]:
