@@ -4,6 +4,7 @@ The whole life of a fresh Python process that imports a library and makes one ca
 An empty cache is met once for each installation, and never after `fastlr.precompile()`.
 """
 
+import json
 import os
 import subprocess
 import sys
@@ -56,6 +57,32 @@ FIRST_CALLS = {
 }
 
 
+# Each is a kind of X for a first prediction, from an array of three columns.
+INPUTS = {
+    "array": "X",
+    "float32 by columns": "np.asfortranarray(X, 'f4')",
+    "strided integers": "X.astype('i2')[::2]",
+    "CSR": "sparse.csr_matrix(X)",
+    "float32 CSC": "sparse.csc_array(X.astype('f4'))",
+    "pandas": "pandas.DataFrame(X)",
+    "long mixed pandas": "pandas.DataFrame(np.tile(X, (300, 1))).astype({2: int})",
+    "Polars": "polars.DataFrame(X)",
+}
+MODELS = {
+    "estimator": ("LogisticRegression().fit(X, y)", "predict_proba"),
+    "softmax": ("LogisticRegression().fit(X, np.arange(200) % 3)", "predict_proba"),
+    "path": ("logistic_path(X, y, Cs=5)", "predict_proba"),
+    "logit": ("logit(X, y)", "predict"),
+}
+FIRST_PREDICTION = """
+import time, fastlr{imports}
+model, given = fastlr.load({file!r}), {given}
+start = time.perf_counter()
+chances = model.{method}(given)
+print([time.perf_counter() - start, int(((chances > 0) & (chances < 1)).all())])
+"""
+
+
 def run(code, **environment):
     start = time.perf_counter()
     command, root = [sys.executable, "-c", DATA + code], Path(__file__).parents[1]
@@ -89,3 +116,49 @@ def test_empty_cache(enter, tmp_path, name, code, limit):
 def test_warm_cache(enter, name, ratio, contender, code):
     entry = enter(Job(f"warm cache: {name}", [Target(ratio)]), contender)
     assert entry.time_elsewhere(lambda: run(code), rounds=6) == "True"
+
+
+def precompiled(enter, kinds, limit, folder):
+    """Time `precompile` on an empty cache in the folder."""
+    entry, code = enter(Job(f"precompile({kinds})"), OURS), f"import fastlr; fastlr.precompile({kinds})"
+    entry.time_elsewhere(lambda: run(code, NUMBA_CACHE_DIR=str(folder)), rounds=1)
+    assert any(folder.rglob("*.nbc"))
+    entry.figure("time", entry.result.seconds, "s", limit=limit)
+
+
+def test_precompile(enter, tmp_path):
+    precompiled(enter, "", 60, tmp_path)
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """A folder with the saved models, and a cache that only `precompile("predict")` has filled."""
+    folder = tmp_path_factory.mktemp("server")
+    saves = (f"fastlr.save(fastlr.{fit}, {str(folder / name)!r})" for name, (fit, _) in MODELS.items())
+    run("; ".join(["import fastlr", *saves]))
+    run("import fastlr; fastlr.precompile('predict')", NUMBA_CACHE_DIR=str(folder))
+    return folder
+
+
+def test_precompile_predictions(enter, tmp_path):
+    precompiled(enter, '"predict"', 10, tmp_path)
+
+
+def first_prediction(server, model, given):
+    """The seconds that it takes in a fresh process, once that has loaded the model and holds the rows."""
+    imports = "".join(f", {name}" for name in ("pandas", "polars") if name in given)
+    imports += "; from scipy import sparse" * ("sparse" in given)
+    code = FIRST_PREDICTION.format(imports=imports, file=str(server / model), given=given, method=MODELS[model][1])
+    seconds, valid = json.loads(run(code, NUMBA_CACHE_DIR=str(server))[0])
+    assert valid
+    return seconds
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_first_prediction(enter, server, model):
+    def slowest():
+        return None, max(first_prediction(server, model, given) for given in INPUTS.values())
+
+    entry = enter(Job(f"first prediction, on the slowest kind of X: {model}"), OURS)
+    entry.time_elsewhere(slowest, rounds=1)
+    entry.figure("time", 1000 * entry.result.seconds, "ms", limit=50)

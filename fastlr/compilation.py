@@ -51,7 +51,7 @@ def precompile(*kinds: str, verbose: bool = True) -> None:
     """Fill the compile cache on disk, so that no later call compiles, in this process or another.
 
     Do it once for each installation and kind of processor: in an image build, for example. Set `NUMBA_CACHE_DIR` to
-    choose the folder.
+    choose the folder. It runs a process for each thread, up to four.
 
     Parameters
     ----------

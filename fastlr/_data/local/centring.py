@@ -1,7 +1,5 @@
 """The shift that is taken from each column before any product, so that values far from zero keep their digits."""
 
-import copy
-
 import numpy as np
 
 from fastlr._data.local.coded import CodedColumns
@@ -37,14 +35,4 @@ def centring(design: Design, weights: Floats) -> tuple[Design, Floats | None]:
     else:
         stored = whole.X[:, far] if counted is None else whole.X[:, far][counted]
         far = far[np.bincount(stored.indices, minlength=far.size) == stored.shape[0]]
-    return (_in_usual_types(whole), shift * np.isin(np.arange(design.p), far)) if far.size else (design, None)
-
-
-def _in_usual_types(design: Design) -> Design:
-    """Sparse X seldom needs a shift, so the kernels that subtract one are compiled for one pair of types alone."""
-    if isinstance(design, CodedColumns) or max(design.stored, design.p) >= 2**31:
-        return design
-    X = copy.copy(design.X)
-    X.data = X.data.astype(np.float64, copy=False)
-    X.indices, X.indptr = X.indices.astype(np.int32, copy=False), X.indptr.astype(np.int32, copy=False)
-    return Design(X)
+    return (whole.in_usual_types(), shift * np.isin(np.arange(design.p), far)) if far.size else (design, None)

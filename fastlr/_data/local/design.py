@@ -178,9 +178,26 @@ class Design:
         (X := self.X.copy()).sum_duplicates()
         return Design(X)
 
+    def in_usual_types(self) -> "Design":
+        """The same X with float64 values and int32 indices if it is CSR, for the kernels that sparse X seldom needs.
+
+        Those are then compiled once, and not for each pair of types.
+        """
+        X = self.matrix
+        if (
+            not isinstance(X, Csr)
+            or max(self.stored, self.p) >= 2**31
+            or (X.data.itemsize, X.indptr.itemsize) == (8, 4)
+        ):
+            return self
+        X = copy.copy(self.X)
+        X.data = X.data.astype(np.float64, copy=False)
+        X.indices, X.indptr = X.indices.astype(np.int32, copy=False), X.indptr.astype(np.int32, copy=False)
+        return Design(X)
+
     def by_rows(self) -> "Design":
         """The same X, for kernels that take many columns of a row at once, as those for several outputs do."""
-        return self
+        return self.in_usual_types() if self.sparse and not self._repays_laying_out() else self
 
     def converted(self, rows: slice) -> Floats:
         """Some dense rows as the kernels read them."""
@@ -188,8 +205,10 @@ class Design:
 
     def laid_out(self, parameters: Floats) -> Floats:
         """The parameters in the order that the kernels read fastest: for sparse X, a column's classes side by side."""
-        across = self.sparse and len(parameters) > 1 and self.stored > 4 * self.p
-        return np.asfortranarray(parameters) if across else parameters
+        return np.asfortranarray(parameters) if len(parameters) > 1 and self._repays_laying_out() else parameters
+
+    def _repays_laying_out(self) -> bool:
+        return self.sparse and self.stored > 4 * self.p
 
     def products(self, factors: Floats, shift: Floats | None = None, width: int = 0) -> Floats:
         """`factors @ (X - shift)`, followed by zeros up to the `width`."""
