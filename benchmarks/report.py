@@ -8,7 +8,16 @@ from benchmarks.full_report import full_report
 from benchmarks.page import page
 from benchmarks.results import FOLDER, saved_sections
 
-FIRST = ["test_fits", "test_heavy", "test_lasso", "test_inference", "test_batch", "test_estimator", "test_kernels"]
+FIRST = [
+    "test_fits",
+    "test_heavy",
+    "test_categories",
+    "test_lasso",
+    "test_inference",
+    "test_batch",
+    "test_estimator",
+    "test_kernels",
+]
 
 
 def main() -> None:
