@@ -2,6 +2,7 @@
 
 import builtins
 import datetime
+import inspect
 import json
 import pickle
 from types import SimpleNamespace
@@ -77,11 +78,12 @@ def test_it_matches_arithmetic_by_hand_on_any_frame_and_evaluates_no_python(fram
     scaled = (new["x"] - frame.x.mean()) / frame.x.std()
     margins = fit.coef @ [np.ones(2), np.log(new["age"]), scaled, new["count"] > 2, 10 ** (new["x"] / 9)]
     frames = [new, pd.DataFrame(new), pl.DataFrame(new)]
-    fit.predict(frames[-1])  # imports may use `eval`
+    predict = inspect.unwrap(fastlr.LogitResult.predict)  # the suite's own wrapper uses `eval`
+    predict(fit, frames[-1])  # and so may imports
     with monkeypatch.context() as patch:
         for name in ("eval", "exec", "compile"):
             patch.delattr(builtins, name)
-        found = [files.read(tmp_path / "fit.json")._model.probabilities(each, None) for each in frames]
+        found = [predict(files.read(tmp_path / "fit.json"), each) for each in frames]
     assert_allclose(found, [1 / (1 + np.exp(-margins))] * 3)
 
 
