@@ -17,6 +17,7 @@ from fastlr._models.families import BINARY, Family, Softmax, family_for
 from fastlr._models.ordinal import Ordinal
 
 MOST_COEFFICIENTS = 10**9  # of a classifier: 8 GB, and a fit holds many arrays of their size
+_LEAST_GAP = 1e-10
 
 
 class Recoding(NamedTuple):
@@ -104,6 +105,8 @@ def _for_labels(tally: Tally, factor: float, options: Options) -> tuple[Recoding
         classes, totals, class_numbers = classes[present], totals[present], _renumbered(present)[places]
         family = family_for(classes.size)
     if options.kind == "ordinal":
+        if tally.weighted:
+            _require_gaps(classes, totals)
         return Recoding(Ordinal(classes.size), 1, factor, class_numbers), classes, totals
     if options.event is not None and classes.size > 2:
         raise ValueError(
@@ -111,6 +114,16 @@ def _for_labels(tally: Tally, factor: float, options: Options) -> tuple[Recoding
             f"y == {options.event!r} to compare that class with all the rest."
         )
     return Recoding(family, offset_columns, factor, class_numbers, present), classes, totals
+
+
+def _require_gaps(levels: Labels, totals: Floats) -> None:
+    """Refuse a level so light that rounding would hide the gap between the thresholds on either side of it."""
+    lighter_side = np.minimum(totals.cumsum(), totals[::-1].cumsum()[::-1])
+    if (faint := totals < _LEAST_GAP * lighter_side).any():
+        raise ValueError(
+            f"The level {levels.tolist()[faint.argmax()]!r} of y has under {_LEAST_GAP:g} of the weight on each side of "
+            "it, so its thresholds cannot be told apart. Merge it with a neighbour, or drop its rows."
+        )
 
 
 def _check_counts(tally: Tally, options: Options) -> None:

@@ -49,7 +49,7 @@ class Ordinal(Family):
     def level_probabilities(self, log_odds: Floats) -> Floats:
         """The probability of each level, from the log-odds of being above each. Both have a column for each row."""
         below, above = BINARY.class_probabilities(log_odds).reshape(2, *log_odds.shape)
-        within = -np.expm1(np.minimum(np.diff(log_odds, axis=0), 0))
+        within = np.abs(np.expm1(np.minimum(np.diff(log_odds, axis=0), 0)))
         return np.concatenate([below[:1], above[:-1] * below[1:] * within, above[-1:]])
 
     def margins_and_cuts(self, theta: Floats, columns: Floats, offset: Floats) -> tuple[Floats, Floats]:

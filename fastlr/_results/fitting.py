@@ -12,7 +12,8 @@ from fastlr._machine.threads import serial_blas
 from fastlr._models.families import BINARY
 from fastlr._results import messages
 from fastlr._results.logit import LogitResult
-from fastlr._solvers.estimate import Estimate
+from fastlr._solvers.estimate import Estimate, LargeLimitError
+from fastlr._solvers.plan import MOST_PARAMETERS
 from fastlr._solvers.smooth import maximum_likelihood
 from fastlr._statistics import covariance
 from fastlr._statistics.rows import FittedRows
@@ -29,8 +30,16 @@ def fit_logit(problem: Problem, options: Options, frame: "ModelFrame | None" = N
     coding.require_few_parameters(data.n_columns, max(data.outputs, 2))
     cov, size = options.cov_type(response.weight_type, response.fractional), data.width * data.outputs
     size += data.family.intercepts - 1
-    with messages.ExplainNotFinite(data, problem.names), blas.one_thread(size):
-        estimate, remaining = (_firth(data), data) if options.firth else maximum_likelihood(data)
+    try:
+        with messages.ExplainNotFinite(data, problem.names), blas.one_thread(size):
+            estimate, remaining = (_firth(data), data) if options.firth else maximum_likelihood(data)
+    except LargeLimitError as error:
+        blamed, count = error.args
+        remedy = (
+            f"The others' limits are found for up to {MOST_PARAMETERS:,} parameters, but the model has {count:,}. Drop "
+            "the term, or merge levels of y."
+        )
+        raise ValueError(messages.separation(blamed, problem.names, remedy)) from None
     rows = FittedRows(problem, remaining, estimate)
     if frame:
         _remember(frame, rows)

@@ -14,6 +14,10 @@ from fastlr._solvers.shifts import shifted, shifted_root
 PRECISE = Settings(tol=1e-10, precise=True)
 
 
+class LargeLimitError(ArithmeticError):
+    """A fit is separated, and too large to take to its limit. It holds the columns to blame, and the fit's size."""
+
+
 @dataclass
 class Estimate:
     """Parameters have the solvers' shape, `(outputs, width)`. Under softmax the first class's are pinned at zero.

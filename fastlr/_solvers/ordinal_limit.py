@@ -18,7 +18,7 @@ from fastlr._kernels import Floats
 from fastlr._kernels.ordinal import DIAGONAL, NEXT
 from fastlr._solvers import newton, plan
 from fastlr._solvers.coordinates import Subspace
-from fastlr._solvers.estimate import PRECISE, Estimate
+from fastlr._solvers.estimate import PRECISE, Estimate, LargeLimitError
 from fastlr._solvers.objective import Objective, Point, Solution, no_ridge
 from fastlr._solvers.shifts import undone
 
@@ -46,10 +46,9 @@ def follow(data: Data, first: Solution, fit: Callable[[Data], tuple[Estimate, Da
     """
     objective, p = Objective(data, no_ridge(data)), data.n_columns
     if objective.size > plan.MOST_PARAMETERS:
-        raise ValueError(
-            f"The levels of y are separated, and the limit of such a fit is found for up to {plan.MOST_PARAMETERS:,} "
-            f"parameters, but this one has {objective.size:,}. Merge levels, by rounding y for example."
-        )
+        assert first.separation is not None
+        shares = np.abs(first.separation[0, :p]) * data.magnitudes().typical[:p]
+        raise LargeLimitError(np.flatnonzero(shares > 1e-6 * shares.max()).tolist(), objective.size)
     rows = comparisons(data, first.dependent)
     binary, remaining = fit(rows)
     assert isinstance(remaining, LocalData)

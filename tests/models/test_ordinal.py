@@ -120,6 +120,7 @@ def test_bad_input_is_refused(d):
         ("NaN", (X, d.rating.where(d.x > 0)), {}),
         ("NaN", (np.where(X > 2, np.nan, X), d.rating), {}),
         ("not counts", (X, d[["rating", "count"]]), {}),
+        ("level 3 of y has under", (X, d.rating), {"weights": np.where(d.rating == 3, 1e-14, 1)}),
         ("thresholds", ("rating ~ 0 + x",), {"data": d}),
         ("cov must be", (X, d.rating), {"cov": "HC3"}),
     ]:
@@ -146,7 +147,7 @@ def test_lopsided_problems_reach_the_optimum(seed):
         np.tile(np.arange(levels), 3), random.choice(levels, n - 3 * levels, p=random.dirichlet([0.2] * levels))
     )
     X = X * 10.0 ** random.integers(-4, 5, 2) + [0, 1e3 * (seed % 2)] * np.array([0, 1])
-    weights = 10 ** random.uniform(-3, 3, n) if seed % 4 else np.where(y == 1, 1e-7, 1.0)
+    weights = 10 ** random.uniform(-3, 3, n) if seed % 4 else np.where(y == 1, 2e-9, 1.0)
     assert_optimal(
         fastlr.ordinal_logit(X, y, weights=weights, offset=offset, cov="model"),
         X,
@@ -287,6 +288,8 @@ def test_a_level_for_each_of_many_rows():
     assert_allclose(X.T @ (low + high - 1), 0, atol=1e-6)  # the slopes' scores
     assert_allclose(fit.log_likelihood, np.log(high - low).sum())
     assert_allclose(fit.std_err, fastlr.ordinal_logit(X, ranks // 200).std_err, rtol=1e-3)
+    with pytest.raises(ValueError, match="separated: column 2 predicts"):
+        fastlr.ordinal_logit(np.c_[X, ranks == 0], y)
 
 
 def test_results_do_not_depend_on_the_threads():
