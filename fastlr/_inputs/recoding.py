@@ -121,8 +121,8 @@ def _require_gaps(levels: Labels, totals: Floats) -> None:
     lighter_side = np.minimum(totals.cumsum(), totals[::-1].cumsum()[::-1])
     if (faint := totals < _LEAST_GAP * lighter_side).any():
         raise ValueError(
-            f"The level {levels.tolist()[faint.argmax()]!r} of y has under {_LEAST_GAP:g} of the weight on each side of "
-            "it, so its thresholds cannot be told apart. Merge it with a neighbour, or drop its rows."
+            f"The level {levels.tolist()[faint.argmax()]!r} of y has under {_LEAST_GAP:g} of the weight on each side "
+            "of it, so its thresholds cannot be told apart. Merge it with a neighbour, or drop its rows."
         )
 
 
