@@ -208,6 +208,11 @@ def _fit(
         return fit_with_effects(problem, options, effects.read(X, problem.data.n_rows), effects.fixed, nodes)
     if y is not None and data is not None:
         raise TypeError("A formula names its own response. Pass the frame as data=, and no y.")
+    if options.kind != "logit" and factors.requested(X, y if data is None else data, None, None):
+        raise ValueError(
+            f"{options.kind}_logit has no fixed effects or random intercepts, so its formula takes no |. Write a "
+            "factor with few levels as a term, as in C(year), or cluster the errors by it."
+        )
     caller = sys._getframe(2)
     scope = ChainMap(dict(caller.f_locals), caller.f_globals)
     formula = effects.formula if effects else X

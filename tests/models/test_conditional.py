@@ -188,6 +188,7 @@ def test_new_groups_have_one_event(d):
 def test_bad_input_is_refused(d):
     for message, formula, options in [
         ("needs two classes", "rating ~ x", {}),
+        ("takes no", "event ~ x | year", {}),
         ("at least one term", "event ~ 1", {}),
         ("not counts or proportions", "I(event / 2) ~ x", {}),
         ("No group has both", "event ~ x", {"groups": np.arange(len(d))}),

@@ -121,6 +121,7 @@ def test_bad_input_is_refused(d):
         ("NaN", (np.where(X > 2, np.nan, X), d.rating), {}),
         ("not counts", (X, d[["rating", "count"]]), {}),
         ("level 3 of y has under", (X, d.rating), {"weights": np.where(d.rating == 3, 1e-14, 1)}),
+        ("takes no", ("rating ~ x + (1 | firm)",), {"data": d}),
         ("thresholds", ("rating ~ 0 + x",), {"data": d}),
         ("cov must be", (X, d.rating), {"cov": "HC3"}),
     ]:
