@@ -18,6 +18,13 @@ from fastlr._kernels import ABSENT, Floats, Vectors, gram
 from fastlr._models.families import BINARY, Family, Rows
 
 _NONE = np.empty((1, 0))  # an absent array that would have a row for each output
+_MANY_INTERCEPTS = 2000  # each piece works through them all, which from here costs more than leaving the cache
+
+
+def _joined(pieces: Iterator[Piece]) -> list[Piece]:
+    """Consecutive pieces of an X that is read in place, as one."""
+    every = list(pieces)
+    return [first._replace(rows=slice(first.rows.start, every[-1].rows.stop)) for first in every[:1]]
 
 
 class LocalData:
@@ -97,7 +104,7 @@ class LocalData:
         def visit(pieces: Iterator[Piece]) -> Evaluation:
             gradient = np.zeros_like(model[0]) if with_gradient else _NONE
             sums, loss, movement, setback = np.zeros(hessian.shape) if hessian else ABSENT, 0.0, 0.0, 0.0
-            for piece in pieces:
+            for piece in _joined(pieces) if self.family.intercepts > _MANY_INTERCEPTS else pieces:
                 by_row = hessian.workspace(piece, sums) if hessian else (curvatures[:, piece.rows], _NONE)
                 found = self._sweep(piece, model, (gradient, *by_row))
                 loss, movement, setback = loss + found[0], max(movement, found[1]), max(setback, found[2])
