@@ -35,6 +35,7 @@ def marginal_effects(fit: "LogitResult", discrete: bool, level: float, at: Any, 
         groups = [([], Population.of(fit._require_rows("marginal_effects"), fit._coding, fit._estimability))]
     else:
         groups = scenarios(fit, "marginal_effects with at or by", at, by)
+        groups.require_slopes()
     rows, kinds, finder = _Rows(fit), [], effects.Effects(fit._covariance, discrete)
     flat: dict[str, bool] = {}
     for labels, population in groups:

@@ -258,7 +258,6 @@ class LogitResult:
         class has its rows. An effect that the data do not determine reads NaN. `at` and `by` are as for `margins`.
         """
         self._require("marginal_effects")
-        self._require("marginal_effects")
         with self._one_thread():
             return averages.marginal_effects(self, numbers.flag(discrete, "discrete"), level, at, by)
 
@@ -287,7 +286,6 @@ class LogitResult:
         level : float
             The confidence level of the intervals, which come from the delta method.
         """
-        self._require("margins")
         self._require("margins")
         with self._one_thread():
             return averages.margins(self, variable, at, by, compare, level)
@@ -327,12 +325,10 @@ class LogitResult:
         With three or more classes, a deviance residual has no sign, and the others have a column for each class.
         """
         self._require("residuals")
-        self._require("residuals")
         return diagnostics.residuals(self, kind)
 
     def influence(self) -> Table:
         """For each of the `rows`, its position in the data, its "leverage" and its "cooks_distance"."""
-        self._require("influence")
         self._require("influence")
         return diagnostics.influence(self)
 
@@ -344,7 +340,6 @@ class LogitResult:
 
     def diagnostics(self) -> Table:
         """Pseudo-R², the AUC, the Brier score, the dispersion, and Hosmer and Lemeshow's test, on the fitted rows."""
-        self._require("diagnostics")
         self._require("diagnostics")
         return diagnostics.diagnostics(self)
 

@@ -18,15 +18,12 @@ class NamedArray(np.ndarray[Any, np.dtype[np.float64]]):
 
     def __getitem__(self, index: Any) -> Any:
         plain = np.asarray(self)
-        if isinstance(index, int) and self.ndim > 1 and not isinstance(index, bool):  # one class's coefficients
+        if isinstance(index, int | np.integer) and self.ndim > 1 and not isinstance(index, bool):  # one class's
             return named(plain[index], self.names)
         return plain[self._numbered(index)]
 
     def __setitem__(self, index: Any, value: Any) -> None:
         np.asarray(self)[self._numbered(index)] = value
-
-    def __iter__(self) -> Any:
-        return iter(np.asarray(self))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *inputs: Any, **options: Any) -> Any:
         out, own = options.get("out", ()), [each for each in inputs if isinstance(each, NamedArray)]
@@ -42,6 +39,13 @@ class NamedArray(np.ndarray[Any, np.dtype[np.float64]]):
         self.names = None
         super().sort(*arguments, **options)
 
+    def partition(self, *arguments: Any, **options: Any) -> None:
+        self.names = None
+        super().partition(*arguments, **options)
+
+    def round(self, decimals: Any = 0, out: Any = None) -> Any:
+        return named(np.asarray(self).round(decimals), self.names) if out is None else super().round(decimals, out)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return named, (np.asarray(self), self.names)
 
@@ -55,7 +59,7 @@ class NamedArray(np.ndarray[Any, np.dtype[np.float64]]):
         *leading, last = index if isinstance(index, tuple) and index else (index,)
         if isinstance(last, str):
             last = self._place(last)
-        elif isinstance(last, list) and last and all(isinstance(each, str) for each in last):
+        elif np.ndim(last) == 1 and len(last) and all(isinstance(each, str) for each in last):
             last = list(map(self._place, last))
         else:
             return index
@@ -63,7 +67,7 @@ class NamedArray(np.ndarray[Any, np.dtype[np.float64]]):
 
     def _place(self, name: str) -> int:
         if self.names is None:
-            raise KeyError(f"This array was rearranged or copied, so it has no names. Look up {name!r} first.")
+            raise KeyError(f"This array was rearranged or copied, so it has no names. Look up {name!r} before that.")
         if (count := self.names.count(name)) != 1:
             raise KeyError(f"The fit has {count or 'no'} terms {name!r}. It has {listed(list(map(repr, self.names)))}.")
         return self.names.index(name)

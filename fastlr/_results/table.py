@@ -70,9 +70,12 @@ class Table:
     def to_latex(self, columns: Sequence[str] | None = None, **options: Any) -> str:
         """The rows as a LaTeX table for the booktabs package, with the digits that are printed.
 
-        `columns` picks some after the rows' names. The `options`, such as `caption`, go to pandas' `to_latex`.
+        `columns` picks some after the rows' names. The `options` go to pandas' `to_latex`. A `caption` is escaped, as
+        the cells are.
         """
-        cells, sides = self._for_export(columns, lambda text: text.translate(str.maketrans(_LATEX)))
+        cells, sides = self._for_export(columns, _latex)
+        if caption := options.get("caption"):  # the sign in "95% interval" would begin a comment
+            options["caption"] = _latex(caption) if isinstance(caption, str) else tuple(map(_latex, caption))
         return str(cells.to_latex(**{"index": False, "column_format": "".join(side[0] for side in sides)} | options))
 
     def _for_export(self, columns: Sequence[str] | None, escaped: Callable[[str], str]) -> tuple[Any, list[str]]:
@@ -141,6 +144,10 @@ def frame(columns: Mapping[str, Any], backend: str, index: Sequence[str] = ()) -
     plain = {name: values.tolist() if values.dtype == object else values for name, values in columns.items()}
     table = narwhals.from_dict(plain, backend="pandas" if backend == "pandas" else "polars").to_native()
     return table.set_index(list(index)) if index and backend == "pandas" else table
+
+
+def _latex(text: str) -> str:
+    return text.translate(str.maketrans(_LATEX))
 
 
 def _p_text(p: float, log_p: float) -> str:

@@ -124,7 +124,10 @@ class Changes:
         direct = [v for v in self.users[name] if self.variables[v].column is not None]
         if direct := sorted(direct, key=lambda v: self.variables[v].levels is None):
             return self.fitted.values[direct[0]], self.variables[direct[0]].reference
-        return columns.read(self.fitted.columns[name], name, booleans_as_levels=True), 0
+        values = columns.read(self.fitted.columns[name], name, booleans_as_levels=True)
+        if isinstance(values, Categories):  # a categorical may list levels that no fitted row has
+            values = values.coded_as([values.levels[k] for k in np.unique(values.codes) if k >= 0], name)
+        return values, 0
 
     def as_in_row(self, name: Any, row: Any, number: float | None = None) -> Setting | None:
         """The variables that change if every row has a fitted one's value in a column, or else this `number`.

@@ -185,7 +185,7 @@ class _FrameEffects:
         x, reference = self.changes.read(name)
         if isinstance(x, Categories):
             codes, rows = np.unique(x.codes, return_index=True)
-            levels, rows = [x.levels[k] for k in codes[codes >= 0]], rows[codes >= 0]
+            levels, rows = x.levels, rows[codes >= 0]
             settings = (self.changes.as_in_row(name, rows[k]) for k in reference_first(len(levels), reference))
             yield from self._differences(_labels(name, levels, reference), users, settings)
         elif is_dummy(x):

@@ -17,9 +17,8 @@ def factors(terms: list[Term], hypotheses: Hypotheses) -> list[Test]:
     slopes = slopes[slopes % estimate.theta.shape[1] < terms[-1].columns.stop]
     columns = slopes % estimate.theta.shape[1]
     # In units of the model's errors, so that the columns' scales do not matter.
-    units = (slopes[:, None] == np.arange(estimate.theta.size)) / np.linalg.norm(covariance.model[slopes], axis=1)[
-        :, None
-    ]
+    errors = np.linalg.norm(covariance.model[slopes], axis=1, keepdims=True)
+    units = (slopes[:, None] == np.arange(estimate.theta.size)) / errors
     values, vectors = np.linalg.eigh(covariance.of_combinations(units))
     singular = np.isnan(covariance.std_err()[slopes]).any() or not values.min(initial=1) > 1e-13 * values.max(initial=0)
     unbounded, found = {parameter % estimate.theta.shape[1] for parameter in estimate.unbounded}, []

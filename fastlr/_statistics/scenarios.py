@@ -1,7 +1,7 @@
 """What `at` and `by` ask for: the columns that they name, the values to give those, and the populations that result."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -106,6 +106,7 @@ class Scenarios:
         self.at_means, self.by = isinstance(at, str), self._groupings(by)
         given = [(self.column(name), values) for name, values in (at.items() if isinstance(at, Mapping) else ())]
         self.at = [(column, column.parsed(values)) for column, values in given]
+        self._require_apart([column for column, _ in given])
 
     def column(self, name: Any, advice: str = "") -> Column:
         """The column or variable of this name."""
@@ -137,8 +138,25 @@ class Scenarios:
         """The values that `at` gives a column, which then no longer count among the scenarios, or else typical ones."""
         given = [values for each, values in self.at if each.name == column.name]
         self.at = [(each, values) for each, values in self.at if each.name != column.name]
+        self._require_apart([column, *(each for each, _ in self.at)])
         data = self.whole.local
         return given[0] if given else column.typical(data.row_weights(slice(0, data.n_rows)))
+
+    def require_slopes(self) -> None:
+        """Refuse to hold a term such as log(age), since the derivative by age would need the age behind that value."""
+        changes, held = self.whole.changes, [each for each, _ in self.at if not isinstance(each.values, Categories)]
+        self._require_apart(held, changes.can_change)
+
+    def _require_apart(self, held: list[Column], varies: Callable[[Any], bool] | None = None) -> None:
+        """Refuse a term that is made from a column which `varies`, or else from another of those that are held."""
+        changes, varies = self.whole.changes, varies or [each.name for each in held].__contains__
+        for each in held:
+            made = each.direct and changes.variables[each.users[0]].column is None
+            for name in filter(varies, changes.reads[each.users[0]] if made else ()):
+                raise ValueError(
+                    f"{each.name!r} is made from {name!r}, so it cannot be held while that changes. Give values to "
+                    f"{name!r} alone."
+                )
 
     def __iter__(self) -> Iterator[tuple[Labels, Population]]:
         groups = self._groups()

@@ -73,18 +73,17 @@ def odds_ratios(
 
 def _chosen(fit: LogitResult, terms: str | Sequence[str] | None) -> list[int]:
     """The places in `fit.terms` of the coefficients to draw."""
-    reader, first = term_tests.reader(fit), int(fit._coding.intercept)
+    reader = term_tests.reader(fit)
     if terms is None:
         if not reader.terms:
             raise ValueError("The model has only an intercept, so it has no odds ratios to draw.")
-        found = [first + j for term in reader.terms if not _BASIS.search(term.name) for j in term.columns]
+        found = [j for term in reader.terms if not _BASIS.search(term.name) for j in reader.places(term)]
     else:
         found = []
         for name in [terms] if isinstance(terms, str) else terms:
             if not ((term := reader.term(name)) or name in reader.names):
-                known = dict.fromkeys([*(each.name for each in reader.terms), *reader.names])
-                raise ValueError(f"The model has no term {name!r}. It has {listed(list(map(repr, known)))}.")
-            found += [first + j for j in term.columns] if term else [reader.names.index(name)]
+                raise ValueError(f"The model has no term {name!r}. It has {listed(list(map(repr, reader.known)))}.")
+            found += reader.places(term) if term else [reader.names.index(name)]
     if not found:
         raise ValueError("There is no term to draw. Name some in terms=, or draw a spline with plot.margins.")
     return list(dict.fromkeys(found))

@@ -30,7 +30,7 @@ def margins(
 
     ``fit`` is a result of ``logit``, and the other arguments go to its ``margins``. Each class, each group of ``by``
     and each value that ``at`` gives another column has a curve. Curves span the variable's fitted range, unless ``at``
-    gives it values.
+    gives it values. Only one or two are drawn as points.
     """
     if not isinstance(fit, LogitResult):
         raise TypeError(f"fit must be a result of fastlr.logit, not {type(fit).__name__}.")
@@ -39,11 +39,11 @@ def margins(
     fit._require("margins")
     at, column = dict(at or {}), averages.scenarios(fit, "plot.margins").column(variable)
     values = np.empty(0) if isinstance(x := column.values, Categories) else np.unique(x[~np.isnan(x)])
-    if curved := values.size > 2:
-        grid = values if values.size <= FEW_VALUES else np.linspace(values[0], values[-1], _POINTS)
-        at.setdefault(variable, grid)
+    if values.size > FEW_VALUES:
+        at.setdefault(variable, np.linspace(values[0], values[-1], _POINTS))
     table = fit.margins(variable, at, by, level=level)
     *names, own = list(table.columns)[: table.labels]
+    curved = values.size > 0 and len(set(table[own].tolist())) > 2
     names = [name for name in names if len(set(table[name].tolist())) > 1]
     keys = [", ".join(f"{name} = {table[name][k]}" for name in names) for k in range(len(table))]
     if len(curves := list(dict.fromkeys(keys))) > _MOST_CURVES:

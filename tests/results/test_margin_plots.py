@@ -36,6 +36,14 @@ def test_levels_are_points_and_stay_text():
         plot.margins(fit, "g", by=rows().site)
 
 
+@pytest.mark.parametrize("ages", [[40], [40, 60]])
+def test_one_or_two_values_are_points(ages):
+    fit = fitted("plain")
+    (points,) = plot.margins(fit, "age", at={"age": ages}).lines
+    assert (points.get_marker(), points.get_linestyle()) == ("o", "None")
+    assert_allclose(points.get_ydata(), fit.margins("age", {"age": ages})["estimate"])
+
+
 def test_the_forest_selects_terms_and_leaves_out_splines():
     fit = fastlr.logit("y ~ ns(age, 3) * t + g + x", data=rows())
     for terms, expected in [

@@ -25,15 +25,19 @@ def test_names_follow_the_values():
         fit.coef["sex"]
     three = fastlr.logit("three ~ x", data=rows()).coef
     assert_array_equal(three["x"], three[:, 1])
-    assert three[1]["x"] == three[1, "x"] == three[1, 1]
+    assert three[1]["x"] == three[1, "x"] == three[1, 1] == three[np.int64(1)]["x"]
+    assert [each["x"] for each in three] == three[:, 1].tolist()
+    assert np.round(fit.coef, 2)["t"] == round(fit.coef[2], 2)
+    assert_array_equal(fit.coef[pd.Index(["t", "x"])], fit.coef[[2, 1]])
 
 
 def test_names_are_dropped_when_values_move():
     coef, square = fitted("plain").coef, fastlr.logit("three ~ x", data=rows()).coef
     other = fastlr.logit("y ~ age + t + x + w + n + o", data=rows()).coef
     (in_place := fitted("plain").coef).sort()
+    (parted := fitted("plain").coef).partition(3)
     moved = [coef[::-1], coef[1:], np.sort(coef), np.roll(coef, 1), coef.cumsum(), coef - other, np.eye(7) @ coef]
-    for each in [*moved, in_place, square.T, square.ravel(), coef.take(range(7)), np.exp(coef[::-1])]:
+    for each in [*moved, in_place, parted, square.T, square.ravel(), coef.take(range(7)), np.exp(coef[::-1])]:
         with pytest.raises((KeyError, IndexError)):
             each["x"]
 
@@ -50,9 +54,9 @@ def test_exports_keep_text_as_text():
         [r"| [a]\|b_c \<i\>\$5 \& 10%", "0.5000", "0.2500 |"],
         [r"| \_x\_ \\y", "1.000e-07", "1.0e-09 |"],
     ]
-    latex = table.to_latex(["std_err"], caption="Odds")
+    latex = table.to_latex(["std_err"], caption="95% odds")
     assert r"{[}a{]}\textbar{}b\_c \textless{}i\textgreater{}\$5 \& 10\% & 0.5000 \\" in latex
-    assert all(part in latex for part in (r"term & std\_err \\", r"\caption{Odds}", "{lr}"))
+    assert all(part in latex for part in (r"term & std\_err \\", r"\caption{95\% odds}", "{lr}"))
     with pytest.raises(KeyError, match="It has term, std_err, p_value"):
         table.to_markdown(["coef"])
 

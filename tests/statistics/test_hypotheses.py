@@ -1,6 +1,7 @@
 """Wald's tests, contrasts, and the test of each term."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -55,6 +56,48 @@ def test_algebra(text, row, target):
     expected = sum(fit.coef[name] * factor for name, factor in row.items()) - target
     assert_allclose(fit.contrast(text)["estimate"], expected)
     assert fit.wald_test(text).statistic == pytest.approx(fit.contrast(text)["z"][0] ** 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "row", "target"),
+    [
+        ("smoke + age:smoke * 30", {"smoke[True]": 1, "smoke[True]:age": 30}, 0),
+        ("2 * I(x**2) - C(region)[2] == 1", {"I(x ** 2)": 2, "region[2]": -1}, 1),
+        ("x - age", {"x": 1, "age": -1}, 0),
+        ("`x`-`age`", {"x": 1, "age": -1}, 0),
+        ("`x-age` + x-age", {"x-age": 2}, 0),
+        ("x = 1", {"x": 1}, 1),
+        ("1 * `1` - 1e-1 * x:`1`", {"1": 1, "1:x": -0.1}, 0),
+        ("1", {"1": 1}, 0),
+    ],
+)
+def test_spellings_of_names(text, row, target):
+    d = rows().rename(columns={"o": "1", "w": "x-age"}).assign(smoke=lambda d: d.t > 0)
+    fit = fastlr.logit("y ~ `1` * x + smoke * age + I(x**2) + C(region) + `x-age`", data=d)
+    expected = sum(fit.coef[name] * factor for name, factor in row.items()) - target
+    assert_allclose(fit.contrast(text)["estimate"], [expected])
+
+
+def test_errors_name_what_is_unknown():
+    d = rows().dropna()
+    numbered = fastlr.logit(pd.DataFrame(d[["x", "t"]].to_numpy()), d.y.to_numpy())
+    assert numbered.wald_test("`1` = 0") == pytest.approx(numbered.wald_test([0, 0, 1]))
+    with pytest.raises(ValueError, match="needs backticks"):
+        numbered.wald_test("1 = 0")
+    with pytest.raises(ValueError, match=r"has no 'g\[a\]'"):
+        fitted("plain").contrast("g[b] - g[a]")
+    with pytest.raises(ValueError, match=r"\[bus\] is the reference class"):
+        fastlr.logit("three ~ x", data=d).contrast("[car]x - [bus]x")
+
+
+def test_a_matrix_with_names_must_follow_the_coefficients():
+    fit = fitted("plain")
+    matrix = pd.DataFrame(np.eye(7)[1:2], columns=fit.terms)
+    for same in (matrix, matrix.iloc[0], pd.Series(["x"]), np.array(["x"])):
+        assert fit.wald_test(same) == pytest.approx(fit.wald_test("x"))
+    for other in (matrix.iloc[:, ::-1], matrix.iloc[0, ::-1], {"x": 1}):
+        with pytest.raises(ValueError, match=r"order of fit\.terms"):
+            fit.wald_test(other)
 
 
 def test_matrices_and_repeated_constraints():

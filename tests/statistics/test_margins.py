@@ -190,3 +190,28 @@ def test_what_the_data_do_not_determine():
 def test_bad_arguments(options, message):
     with pytest.raises(ValueError, match=message):
         fitted("plain").margins(**options)
+
+
+def test_a_level_that_no_fitted_row_has_gets_no_risk():
+    d = rows()
+    d["g"] = d.g.where(d.x.notna(), "0").astype("category")
+    fit = fastlr.logit("y ~ x + I(g == 'b')", data=d)
+    table = fit.margins("g")
+    assert table["g"].tolist() == ["a", "b", "c"]
+    assert_allclose(table["estimate"], [fit.predict(d[fit.rows].assign(g=level)).mean() for level in "abc"])
+    with pytest.raises(ValueError, match="no level '0'"):
+        fit.margins(at={"g": "0"})
+    fit = fastlr.logit("y ~ x + I(g.fillna('a') == 'b')", data=(d := d.assign(g=d.g.where(d.age > 35))))
+    risks = np.array([fit.predict(d[fit.rows].assign(g=level)).mean() for level in "abc"])
+    assert_allclose(fit.margins("g")["estimate"], risks)
+    assert_allclose(fit.marginal_effects()["effect"][1:], risks[1:] - risks[0], atol=1e-12)
+
+
+def test_a_term_is_not_held_while_its_column_changes():
+    fit, held = fitted("plain"), {"log(age)": np.log(40)}
+    assert_allclose(fit.margins("t", held)["estimate"], fit.margins("t", {"age": 40})["estimate"])
+    for variable, at in [("age", held), ("log(age)", {"age": 40}), ("t", held | {"age": 60})]:
+        with pytest.raises(ValueError, match="is made from 'age'"):
+            fit.margins(variable, at)
+    with pytest.raises(ValueError, match="is made from 'age'"):
+        fit.marginal_effects(at=held)
