@@ -46,7 +46,7 @@ def main() -> None:
 
     fit = fastlr.logit(f"vote ~ {' + '.join(FACTORS)} + ns(age, df=3)", data=voters)
     table = odds_table(voters, fit)
-    caption = "Odds ratios of a vote for Dole, with 95\\% intervals. The adjusted ones also allow for age."
+    caption = "Odds ratios of a vote for Dole, with 95% intervals. The adjusted ones also allow for age."
     (output / "paper_table.tex").write_text(table.to_latex(caption=caption, label="tab:odds"), encoding="utf-8")
     print(table.to_markdown(), fit.anova(), fit.margins("party", compare="difference"), fit.diagnostics(), sep="\n\n")
 

@@ -108,8 +108,8 @@ class _Rows:
 
     def named(self, mask: Any) -> str:
         """Some of the rows, as a phrase."""
-        last = [(self.labels[k] or [("term", "all")])[-1] for k in np.flatnonzero(mask)]
-        return listed(list(dict.fromkeys(value if name == "term" else f"{name} = {value}" for name, value in last)))
+        rows = [list(map(_phrase, self.labels[k])) or ["all"] for k in np.flatnonzero(mask)]
+        return listed([own + f" ({', '.join(within)})" * bool(within) for *within, own in rows])
 
     def table(self, columns: reports.Columns, title: str, notes: list[str]) -> Table:
         heading, constants = (
@@ -122,6 +122,11 @@ class _Rows:
                 name += "_"
             labels = {name: _array([value for _, value in pairs][: len(self.labels)])} | labels
         return Table(labels | columns, title, heading, notes, len(labels), constants)
+
+
+def _phrase(label: tuple[str, Any]) -> str:
+    name, value = label
+    return str(value) if name == "term" else f"{name} = {format(value, '.8g') if isinstance(value, float) else value}"
 
 
 def _array(labels: list[Any]) -> Any:

@@ -583,7 +583,8 @@ class LogitResult:
         """Refuse what rests on the likelihood being right, if the user chose errors that do not."""
         if self.cov_type != "model":
             raise ValueError(
-                f"{purpose} trusts the likelihood, which cov={self.cov_type!r} does not. Use Wald's, or cov='model'."
+                f"{purpose} trusts the likelihood, which cov={self.cov_type!r} does not. Use Wald's, as in "
+                "wald_test and summary, or cov='model'."
             )
 
     def _profiles(self, purpose: str) -> "Profiles":

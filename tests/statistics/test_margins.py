@@ -215,3 +215,11 @@ def test_a_term_is_not_held_while_its_column_changes():
             fit.margins(variable, at)
     with pytest.raises(ValueError, match="is made from 'age'"):
         fit.marginal_effects(at=held)
+
+
+def test_a_note_names_just_the_rows_that_are_not_determined():
+    d = rows().query("g != 'c' or t == 0")
+    with pytest.warns(fastlr.CollinearityWarning):
+        table = fastlr.logit("y ~ g * t", data=d).margins("g", by="t")
+    assert np.isnan(table["estimate"]).tolist() == [False] * 5 + [True]
+    assert table.notes[-1].endswith(": g = c (t = 1).")
