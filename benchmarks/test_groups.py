@@ -115,7 +115,7 @@ def test_random_intercepts(enter, name, contender):
         entry.result.version = installed_version(contender.lower())
     calls = {OURS: laplace, "glmm": lambda: glmm(formula, frame), "GPBoost": lambda: gpboost(frame, slopes, factors)}
     (coef, std_err), expected = entry.time(calls[contender]), laplace()
-    assert_allclose((coef - expected[0]) / expected[1], 0, atol=0.1)  # GPBoost's determinant is a random estimate
+    assert_allclose((coef - expected[0]) / expected[1], 0, atol=0.3)  # GPBoost stops this far from the optimum
     assert_allclose(std_err, expected[1], rtol=0.1)
 
 
@@ -137,4 +137,6 @@ def test_growth(enter, name):
     entry.figure("time", entry.result.seconds / best_time(usual), "times", limit=20)
     entry.figure("peak memory", (peak := peak_memory(tenfold)) / peak_memory(usual), "times", limit=11)
     size = panel(rows, **options).memory_usage().sum()
-    entry.figure("peak memory against the frame", peak / size, "times", limit=2 if "|" in formula.split("(")[0] else None)
+    entry.figure(
+        "peak memory against the frame", peak / size, "times", limit=2 if "|" in formula.split("(")[0] else None
+    )

@@ -219,7 +219,7 @@ def _other_families() -> None:
 def _effects() -> None:
     rows = np.arange(20 * _ROWS)
     chain = [rows // 8, (rows + 4) // 8]  # barely connected, which calls for a sparse factor
-    fastlr.logit(X, y, fixed_effects=[groups, classes], cov="HC3")
+    fastlr.logit(X, y, fixed_effects=[np.arange(_ROWS) // 4, classes], cov="HC3")
     fastlr.logit(X, y, random_effects=groups)
     fastlr.logit(X[rows % _ROWS], y[rows % _ROWS], random_effects=chain)
     fastlr.logit(np.c_[X, groups], y, fixed_effects=[np.arange(_ROWS) // 48 * 8 + groups])

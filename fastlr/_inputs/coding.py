@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fastlr._data.local.coded import CodedColumns
 from fastlr._data.local.design import Design
-from fastlr._data.local.forms import TABLE_ELEMENTS
+from fastlr._data.local.forms import TABLE_ELEMENTS, FrameColumns
 from fastlr._inputs import columns, matrices
 from fastlr._inputs.columns import Categories, Frame
 from fastlr._kernels import ABSENT, Floats
@@ -127,10 +127,15 @@ class Coding:
         sizes = [math.prod(self.variables[v].size(reduced) for v, reduced in term) for term in self.terms]
         return list(itertools.starmap(range, itertools.pairwise(itertools.accumulate(sizes, initial=0))))
 
-    def layout(self, values: Sequence[Values], rows: int) -> Design:
-        """The design for each variable's values. A large, sparse one is held as codes, unless a level has a slope."""
+    def layout(self, values: Sequence[Values], rows: int, borrow: bool = False) -> Design:
+        """The design for each variable's values. A large, sparse one is held as codes, unless a level has a slope.
+
+        A large one of plain columns may `borrow` them, for a fit that makes a copy of its own.
+        """
         by_term = [(self.slots(values, [term]), term[1]) for term in zip(self.terms, self.spans(), strict=True)]
         slots = [slot for own, _ in by_term for slot in own]
+        if borrow and rows * len(slots) > TABLE_ELEMENTS and all(isinstance(at, int) for at, _ in slots):
+            return FrameColumns([x for _, x in sorted(slots, key=lambda slot: slot[0])])
         is_large = len(self.names) > _SPARSE_FROM * len(slots) and rows * len(slots) > TABLE_ELEMENTS
         if not (is_large and all(_has_codes(own) for own, _ in by_term)):
             return Design(assembled(slots, rows, len(self.names)))

@@ -13,6 +13,7 @@ import numpy as np
 from fastlr._data import Totals
 from fastlr._data.local import dense
 from fastlr._data.local.data import LocalData
+from fastlr._data.local.forms import FrameColumns
 from fastlr._inputs import clusters, columns, labels, matching, numbers, outcomes, pairing, predictors, recoding
 from fastlr._inputs.arguments import Options, Vectors
 from fastlr._inputs.factors import Request
@@ -66,7 +67,8 @@ def read_formula(
 
     frame = design.read(formula, data, options.intercept, given, caller, effects=effects)
     coding = frame.coding
-    found = Predictors(frame.design, coding.names if coding.variables else None, coding)
+    borrowed = type(frame.design) is FrameColumns
+    found = Predictors(frame.design, coding.names if coding.variables else None, coding, borrowed)
     problem = with_vectors(found, frame.vectors, options._replace(intercept=coding.intercept, ordered=frame.ordered))
     problem.response.name, problem.response.dropped = frame.response, frame.dropped
     problem.index = pairing.index_of(data)

@@ -289,6 +289,21 @@ def test_a_barely_connected_graph_is_solved_on_any_number_of_threads():
     assert_allclose(fit.cov, np.linalg.inv(X.T * curvatures @ X - sums.T @ factor.solve(sums)), rtol=1e-6, atol=1e-12)
 
 
+@pytest.mark.parametrize("groups", ["| g", "+ (1 | g)"])
+def test_a_large_frame_is_read_in_place_and_a_change_to_it_is_noticed(groups):
+    X, y, codes = ring(40_000, 10)
+    frame = pd.DataFrame(X, columns=list("abcdefhij")).assign(y=y, g=codes[1])
+    fit = logit(f"y ~ . {groups}", data=frame)
+    copied = logit(X, y, **{"fixed_effects" if groups[0] == "|" else "random_effects": codes[1]})
+    assert_allclose([fit.coef, fit.std_err], [copied.coef, copied.std_err], rtol=1e-6)
+    assert_allclose(fit.predict(), expected := fit.predict(frame))
+    original = frame.copy()
+    frame.loc[:999, "a"] = 0.0
+    assert_array_equal(fit.predict(original), expected)
+    with pytest.raises(RuntimeError, match="has changed"):
+        fit.residuals()
+
+
 def test_every_way_of_giving_the_factors_agrees(panel):
     expected, X = logit("y ~ x + treated | worker + year", data=panel), panel[["x", "treated"]]
     text = panel.assign(worker="w" + panel.worker.astype(str), year=pd.Categorical(panel.year, range(9)))

@@ -103,7 +103,7 @@ def read(
     coding.formula, coding.expressions, coding.offset_column = formula, expressions, named.get("offset")
     coding.needs_offset = arguments.offset is not None and "offset" not in named
     coding.offsets = [Variable(factor.text, each.column) for factor, each in offsets.items()]
-    design = coding.layout(values, kept)
+    design = coding.layout(values, kept, borrow=effects is not None)
     vectors = {name: _among(vector, rows) for name, vector in vectors.items()}
     vectors["y"] = _reference_first(left, _in_order("y", left, vectors["y"]))
     groups = [vectors.pop(name) for name in groupings]

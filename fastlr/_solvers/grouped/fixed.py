@@ -40,7 +40,7 @@ def fit(data: LocalData, factors: Factors, correct_bias: bool = False) -> FixedF
     effects, counts = _drop_levels(factors, outcomes)
     if not counts.any():
         raise NoVariationError
-    kept, direction, aliases = outcomes > 0, np.zeros(p), np.zeros((p + effects.size, 2))
+    kept, direction, shape = outcomes > 0, np.zeros(p), (p + effects.size, 2)
     newton = Newton(data, Groups(factors, outcomes, counts))
     newton.run()
     found, dependent = redundancy.find(newton.elimination), newton.dependent
@@ -54,7 +54,7 @@ def fit(data: LocalData, factors: Factors, correct_bias: bool = False) -> FixedF
         estimate.separated = data.totals.rows - int(np.count_nonzero(outcomes))
         if not counts.any():
             _name_infinite(estimate, set(range(p)), direction)
-            return FixedFit(estimate, effects, aliases, kept, None, None)
+            return FixedFit(estimate, effects, np.zeros(shape), kept, None, None)
         newton = Newton(data, Groups(factors, outcomes, counts))
         newton.run()
     if newton.groups.n < np.count_nonzero(kept):
@@ -64,7 +64,7 @@ def fit(data: LocalData, factors: Factors, correct_bias: bool = False) -> FixedF
     if correct_bias:
         spans = newton.groups.factors.spans
         newton.correct_bias(spans[-1:] if found.references.size == newton.groups.others else spans)  # if nested, one
-    levels = newton.groups.levels
+    levels, aliases = newton.groups.levels, np.zeros(shape)
     effects[levels], aliases[:p] = found.normalised(newton.effects), newton.aliases[:p]
     aliases[p + levels] = newton.aliases[p:] + found.aliases / redundancy.CLEAR
     estimate.theta, estimate.loss, estimate.converged = newton.slopes[None], newton.point.value, newton.converged

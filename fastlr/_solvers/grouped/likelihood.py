@@ -61,7 +61,9 @@ class Likelihood:
     def skews(self) -> Floats:
         """The derivative of each row's curvature by its margin."""
         chances = self.y - (self.residuals / self.weights if self.weights.size else self.residuals)
-        return self.curvatures * (1 - 2 * chances)
+        chances -= 0.5
+        chances *= self.curvatures
+        return np.multiply(chances, -2, out=chances)
 
 
 def forcing(norms: Floats, weight: float) -> Floats:

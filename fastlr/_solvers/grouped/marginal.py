@@ -67,12 +67,16 @@ class Marginal:
         elimination = copy.copy(near.elimination) if near else Elimination(groups)
         point = self._modes(rows, elimination, near.modes if near else np.zeros(groups.levels.size))
         terms = self._laplace(rows, elimination, point) if nodes == 1 else self._quadrature(rows, point, nodes)
-        changes = terms.shares * rows.skews()
+        changes = rows.skews()
+        changes *= terms.shares
+        changes -= rows.residuals
         table = new_table(groups.levels.size, 0)
         # Laplace's own derivative by the modes is zero but for their rounding, which this takes out of the gradient.
-        elimination.regress(self._no_columns, changes - rows.residuals, table, lambda norms: 1e-8 * norms, terms.pulls)
+        elimination.regress(self._no_columns, changes, table, lambda norms: 1e-8 * norms, terms.pulls)
         adjoint = np.ascontiguousarray(lane(table, 0))
-        changes -= terms.residuals + rows.curvatures * groups.factors.summed(adjoint)
+        changes -= rows.curvatures * groups.factors.summed(adjoint)
+        if nodes > 1:
+            changes += rows.residuals - terms.residuals
         by_log_sd = terms.by_log_sd + 2 * self._by_factor(rows.ridges * point.theta * adjoint)
         gradient = np.append((changes @ self.columns)[:-1], by_log_sd * x[self.p :] / sd**2)
         return State(x, terms.value, gradient, point.theta, elimination)

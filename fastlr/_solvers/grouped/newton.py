@@ -26,7 +26,6 @@ from fastlr._solvers.grouped.likelihood import Likelihood, forcing
 
 _MOST_STEPS = 100
 _CERTAIN = 1e-9  # a curvature, as a share of the largest weight
-_NEAR, _ARRIVED = 1e-3, 1e-6  # movements: the step after the first is solved precisely, and the second ends the fit
 _ABSORBED = 1e-9  # of a column's spread
 
 
@@ -43,7 +42,7 @@ class Newton:
         self.elimination, self.basis = Elimination(groups), np.eye(data.n_columns)
         self.shift = np.zeros(data.n_columns) if data.shift is None else data.shift
         self.dependent: dict[int, list[int]] = {}
-        self.aliases = np.zeros((data.n_columns + groups.levels.size, 2))  # as in `Estimability`, for their relations
+        self.aliases = np.broadcast_to(0.0, (data.n_columns + groups.levels.size, 2))  # theirs, as in `Estimability`
         self.point = self.rows.at(self._start())
         self.converged = False
         self.separation: separation.Proof | None = None
@@ -99,8 +98,9 @@ class Newton:
         null = own - self.basis @ ((triangle @ self.basis).T @ (triangle @ own))
         null = null / np.maximum(1e3 * noise / size @ np.abs(null), 1e-100)
         null = null @ np.random.default_rng(0).normal(size=(null.shape[1], 2))
-        self.aliases = np.vstack([null, -combined(self.table, null)])
-        self.aliases[p + self.groups.others :] -= self.shift @ null
+        effects = combined(self.table, null)
+        effects[self.groups.others :] += self.shift @ null
+        self.aliases = np.vstack([null, -effects])
         rows.X, self.table = rows.X @ self.basis, new_table(self.groups.levels.size, self.basis.shape[1])
         self.point = self.point._replace(theta=self.point.theta[len(self.dependent) :])
         self._regress(np.full(self.basis.shape[1], 1e-3))
@@ -122,13 +122,16 @@ class Newton:
         """Go on to the optimum, or until there is a proof of `separation`."""
         rows, precise, decrement = self.rows, False, np.inf
         unit = rows.weights.min() if rows.weights.size else 1.0
+        # The errors come from the curvatures before the last step, which may move no margin further than this. Among
+        # many rows, the furthest move is hundreds of times a typical one.
+        arrived = min(max(1e-11 * self.groups.n, 1e-6), 1e-5)
         for _ in range(_MOST_STEPS):
             slopes = self._slopes_for(self._scores) * (not hold_slopes)
             step = np.append(slopes, combined(self.table, np.append(-slopes, 1)))
             decrement = self._fall + float(slopes @ self._scores)
             self.point, length = rows.search(self.point, step, decrement)
             movement, setback = self.point.movement, self.point.setback
-            if precise and (movement < _ARRIVED if length == 1 else not length):
+            if precise and (movement < arrived if length == 1 else not length):
                 break
             if not hold_slopes and movement > 0.05 and setback < 1e-3 * movement:
                 gains = (2 * rows.y - 1) * rows.products(step := length * step)
@@ -136,9 +139,9 @@ class Newton:
                 if found := separation.near(rows, self.elimination.shape, step, tied):
                     self.separation = found
                     return
-            precise = movement < _NEAR or decrement < 1e-12 * unit
+            precise = movement**2 < 16 * arrived or decrement < 1e-12 * unit
             self.refresh(precise)
-        self.converged = self.root is not None and (movement < _ARRIVED * length or decrement < 1e-10 * unit)
+        self.converged = self.root is not None and (movement < arrived * length or decrement < 1e-10 * unit)
         # A separated row may have been carried so far that it no longer pulls on the steps.
         certain = rows.curvatures < _CERTAIN * (rows.weights.max() if rows.weights.size else 1.0)
         if not hold_slopes and certain.any():

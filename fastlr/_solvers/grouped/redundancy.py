@@ -11,7 +11,7 @@ from scipy.linalg import qr
 
 from fastlr._data import Indices
 from fastlr._kernels import Floats
-from fastlr._kernels.grouped import sorting
+from fastlr._kernels.grouped import Codes, sorting
 from fastlr._machine.lanes import WIDTH
 from fastlr._solvers.grouped.elimination import Elimination, new_table
 from fastlr._solvers.grouped.groups import Groups
@@ -25,7 +25,7 @@ _HELD = 1e30  # as a ridge on a change, for each row
 class Redundancy(NamedTuple):
     references: Indices  # levels whose effects can all be held at zero, and without which none is redundant
     aliases: Floats  # (levels, 2): random changes that move no row
-    links: list[tuple[slice, slice, Indices]]  # two factors' levels, and the first's reference for each level of both
+    links: list[tuple[slice, slice, Codes]]  # two factors' levels, and the first's reference for each level of both
 
     @property
     def rank(self) -> int:
@@ -55,7 +55,7 @@ def find(elimination: Elimination) -> Redundancy:
         pairs = [(_connected(groups, k, j), spans[j]) for j in (-1, *range(k))]
         lowest, partner = max(pairs, key=lambda pair: _firsts(pair[0], own).size)
         references.append(firsts := _firsts(lowest, own))
-        by_part = np.zeros(levels, np.intp)
+        by_part = np.zeros(levels, np.uint32)
         by_part[lowest[firsts]] = firsts
         links.append((own, partner, by_part[lowest]))
     found = Redundancy(np.concatenate(references), np.zeros((levels, 2)), links)
@@ -82,7 +82,7 @@ def _probed(found: Redundancy, elimination: Elimination, random: np.random.Gener
         elimination = Elimination(groups, elimination.shape)
         elimination.weigh(np.ones(groups.n))
     aliases, probes = found.aliases, [_probe(found, elimination, random)]
-    if np.abs(probes[0]).max() < CLEAR:
+    if np.abs(probes[0][: groups.others]).max() < CLEAR:
         return found
     aliases, probes[0] = aliases + probes[0][:, :2], probes[0][: groups.others]
     while True:
@@ -97,8 +97,11 @@ def _probe(found: Redundancy, elimination: Elimination, random: np.random.Genera
     """A few random relations, in columns, without the part that is already `found`."""
     groups, table = elimination.groups, new_table(len(found.aliases), 0)
     table[0, : groups.others] = random.normal(size=(groups.others, WIDTH))
+    left, no_columns = table[0, :, 1:], np.empty((groups.n, 0))  # the first lane, which fits a constant, is not needed
     for _ in range(3):  # a barely connected part is slow to fade
-        elimination.regress(np.empty((groups.n, 0)), np.zeros(groups.n), table, lambda norms: 1e-6 * norms + 1e-12)
-        if np.abs(left := found.normalised(table[0, :, 1:])).max() < CLEAR:
+        elimination.regress(no_columns, elimination.curvatures, table, lambda norms: 0 * norms + 3e-7 * norms.max())
+        for relation in left.T:
+            relation[:] = found.normalised(relation)
+        if np.abs(left[: groups.others]).max() < CLEAR:
             break
     return left
