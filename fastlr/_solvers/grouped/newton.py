@@ -8,7 +8,7 @@ from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpotrf
 
 from fastlr._data.local.data import LocalData
-from fastlr._kernels import ABSENT, Floats
+from fastlr._kernels import ABSENT, Floats, rules
 from fastlr._machine.threads import parallel_map
 from fastlr._solvers import diagnose
 from fastlr._solvers.grouped import separation
@@ -133,7 +133,9 @@ class Newton:
             movement, setback = self.point.movement, self.point.setback
             if precise and (movement < arrived if length == 1 else not length):
                 break
-            if not hold_slopes and movement > 0.05 and setback < 1e-3 * movement:
+            # Each step carries a separated row about 1 further, whereas the moves of a row with an optimum fade.
+            persistent = movement > 0.65 or rules.escaping(movement, decrement, unit)
+            if not hold_slopes and persistent and setback < 1e-3 * movement:
                 gains = (2 * rows.y - 1) * rows.products(step := length * step)
                 tied = (gains <= max((setback * movement) ** 0.5, 1e-7)) | (rows.y % 1 > 0)
                 if found := separation.near(rows, self.elimination.shape, step, tied):
