@@ -28,8 +28,8 @@ class Factors(NamedTuple):
     def of(cls, codes: list[Indices], sizes: list[int]) -> "Factors":
         """From codes that start at zero for each factor."""
         found = cls(np.empty((len(codes), codes[0].size), np.uint32), sizes)
-        for own, span, out in zip(codes, found.spans, found.codes, strict=True):
-            np.add(own, span.start, out=out, casting="unsafe")
+        spans = found.spans
+        parallel_map(lambda k: np.add(codes[k], spans[k].start, found.codes[k], casting="unsafe"), range(len(codes)))
         return found
 
     @property
