@@ -178,7 +178,7 @@ def _also_read_only(locator: Any) -> Any:
 
 class _Files(caching.CompileResultCacheImpl):
     # NUMBA_CACHE_DIR, `__pycache__` and the user's cache. The names of their classes differ between releases.
-    _locator_classes = tuple(map(_also_read_only, caching.CompileResultCacheImpl._locator_classes[:3]))
+    _locator_classes = tuple(map(_also_read_only, caching.CompileResultCacheImpl._locator_classes[:3]))  # type: ignore[assignment]
 
 
 class _Entry(caching.IndexDataCacheFile):
