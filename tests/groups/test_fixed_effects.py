@@ -192,10 +192,11 @@ def test_absorbed_and_collinear_slopes_are_named(panel):
     assert_allclose(effects["std_err"], [np.nan] * 4 + [plain.marginal_effects()["std_err"][1]], rtol=1e-6)
 
 
-def test_a_slope_that_is_nearly_absorbed_keeps_its_digits(panel):
-    panel["nearly"] = panel.worker + 1e-5 * panel.x
+@pytest.mark.parametrize("scale", [10, 1e5])
+def test_a_slope_that_is_nearly_absorbed_keeps_its_digits(panel, scale):
+    panel["nearly"] = panel.worker + panel.x / scale
     fit, plain = (logit(f"y ~ {name} + treated | worker + firm", data=panel) for name in ("nearly", "x"))
-    assert_allclose([fit.coef, fit.std_err], np.array([plain.coef, plain.std_err]) * [1e5, 1], rtol=1e-6)
+    assert_allclose([fit.coef, fit.std_err], np.array([plain.coef, plain.std_err]) * [scale, 1], rtol=1e-6)
 
 
 def test_a_slope_that_separates_is_named(panel):

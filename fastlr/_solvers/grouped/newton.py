@@ -84,9 +84,11 @@ class Newton:
         self.table = new_table(self.groups.levels.size, p)
         self.elimination.weigh(rows.curvatures)
         norms = column_norms(rows.X, rows.curvatures)
-        self._regress(1e-5 * norms)
-        if self.root is not None and (norms * np.linalg.norm(self.root, axis=1) < 30).all():
-            return
+        # Most columns keep far more of their norm than a rough solve could leave of one that is absorbed.
+        for precision, least_kept in ((1e-5, 1 / 30), (1e-8, 1e-3)):
+            self._regress(precision * norms)
+            if (self._own_norms() > least_kept * norms).all():
+                return
         for _ in range(2):
             self._regress(1e-14 * norms)
         triangle = LocalData(self.demeaned, rows.y, rows.curvatures).triangle()
@@ -104,6 +106,10 @@ class Newton:
         rows.X, self.table = rows.X @ self.basis, new_table(self.groups.levels.size, self.basis.shape[1])
         self.point = self.point._replace(theta=self.point.theta[len(self.dependent) :])
         self._regress(np.full(self.basis.shape[1], 1e-3))
+
+    def _own_norms(self) -> Floats:
+        """What is left of each column once the effects and all the other columns are fitted to it."""
+        return np.zeros(len(self.gram)) if self.root is None else 1 / np.linalg.norm(self.root, axis=1)
 
     def _regress(self, floors: Floats, share: float = 0.0) -> None:
         """Fit the effects to each column until a `share`, or its floor, is left. Then find the slopes' information."""
@@ -155,7 +161,9 @@ class Newton:
     def refresh(self, precise: bool) -> None:
         """Solve again, for the curvatures at the present point."""
         self.elimination.weigh(self.rows.curvatures)
-        self._regress(1e-9 * np.sqrt(self.gram.diagonal()), 0.0 if precise else 0.03)
+        self._regress(
+            1e-9 * np.maximum(self._own_norms(), 1e-3 * np.sqrt(self.gram.diagonal())), 0.0 if precise else 0.03
+        )
 
     def correct_bias(self, factors: list[slice]) -> None:
         """Take from the slopes the leading bias that these factors' effects cause, and fit the effects again.
