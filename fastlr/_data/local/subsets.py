@@ -21,7 +21,7 @@ def take_columns(design: Design, chosen: Indices) -> Design:
         return Design(FrameColumns([design.columns[j] for j in chosen]).X)
     X = design.X
     if design.sparse and (np.diff(chosen) > 0).all():
-        return _take_sparse(design, chosen)
+        return _take_sparse(Design(X), chosen)  # its kernels read only CSR
     if design.sparse or design.matrix is None or not X.flags.c_contiguous:
         return Design(X[:, chosen])
     out, chosen = np.empty((design.n, chosen.size), X.dtype), np.arange(design.p)[chosen]
