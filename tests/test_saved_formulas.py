@@ -71,6 +71,21 @@ def test_a_loaded_fit_predicts_new_rows_as_the_fit_does(rows, reloaded, terms):
     assert_allclose(loaded.predict_interval(new), fit.predict_interval(new), rtol=1e-12)
 
 
+@pytest.mark.parametrize("hold", [pd.DataFrame, pl.DataFrame, dict])
+@pytest.mark.parametrize("gap", [None, np.nan])
+def test_a_column_with_no_values_takes_its_fitted_type(rows, reloaded, hold, gap):
+    rows["flag"] = (rows["count"] > 2).astype("boolean").mask(rows.age.isna())
+    terms = "np.log(age.fillna(40)) + np.fmax(x, 1) + I(~flag.fillna(False) * 2) + town.str.startswith('B', na=True)"
+    fit, new = fastlr.logit(f"y ~ {terms}", data=rows), hold({name: [gap] for name in ("age", "x", "flag", "town")})
+    for each in (fit, reloaded(fit)):
+        assert_allclose(each.predict(new), 1 / (1 + np.exp(-fit.coef @ [1, np.log(40), 1, 2, 1])))
+
+
+def test_a_part_of_a_date_needs_brackets(rows):
+    with pytest.raises(ValueError, match=r"write I\(day.dt.year\)"):
+        fastlr.logit("y ~ day.dt.year", data=rows)
+
+
 def test_it_matches_arithmetic_by_hand_on_any_frame_and_evaluates_no_python(frame, tmp_path, monkeypatch):
     fit = fastlr.logit("y ~ np.log(age) + scale(x) + I(count > 2) + exp10(x / 9)", data=frame)
     fastlr.save(fit, tmp_path / "fit.json")

@@ -129,7 +129,7 @@ _PARTS = {
         checks.recipes,
         _read_coding,
     ),
-    "Recipe": Kind("fastlr._inputs.formula.recipes:Recipe", "text steps needed parts"),
+    "Recipe": Kind("fastlr._inputs.formula.recipes:Recipe", "text steps needed parts kinds"),
     "Variable": Kind("fastlr._inputs.coding:Variable", "name column levels reference contrasts suffixes"),
     "Estimability": Kind("fastlr._statistics.estimability:Estimability", "aliases columns free edges clear"),
     "Effects": Kind("fastlr._results.group_effects:Effects", "kind factors notes aliases sd nodes limits"),

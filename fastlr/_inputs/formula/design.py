@@ -65,6 +65,8 @@ def read(
 
     def find(factor: Factor, state: dict[str, Any]) -> Evaluated:
         if factor.column is not None:
+            if factor.column not in frame and str(factor.column).partition(".dt.")[0] in frame:
+                raise ValueError(f"The frame has no column {factor.column!r}. To compute it, write I({factor.column}).")
             return Evaluated(frame.column(factor.column), factor.column)
         expressions[factor.text] = Expression(factor.text, frame, caller, state)
         return expressions[factor.text].learn(frame, weightless)

@@ -24,6 +24,9 @@ from fastlr._inputs.formula.gaps import Gaps
 from fastlr._inputs.formula.quoting import Quoting
 from fastlr._inputs.formula.transforms import FUNCTIONS, MARKS, Category, Counts, Offset
 
+# For each of NumPy's kinds of type, one that can hold a missing value. Any other kind is held as objects.
+_WITH_GAPS = {"b": "boolean", "i": "float64", "f": "float64", "M": "datetime64[us]", "m": "timedelta64[us]"}
+
 
 class Evaluated(NamedTuple):
     """An expression's value, and what the formula says that it is for."""
@@ -67,6 +70,7 @@ class Computed(ABC):
     code: Any  # as `_run` takes it
     sources: list[Any]  # the columns that it reads
     gaps: Gaps
+    kinds: Mapping[Any, str] = {}  # of its columns' types in the fit, as NumPy's letters
 
     def __call__(self, frame: Frame) -> Any:
         """The value on new rows, which is missing for those that are incomplete."""
@@ -75,6 +79,10 @@ class Computed(ABC):
         given = self._complete(frame, ALL)
         if given.rows is not ALL and not given.rows.any():
             return np.full(given.rows.size, np.nan)
+        for name in self.kinds.keys() - self.gaps.columns:
+            # A column with no values, as in one row from JSON, has no type to show what `fillna` should make of it.
+            if (column := given[name]).ndim == 1 and column.dtype in (object, float) and column.isna().all():
+                given.used[name] = pd.Series(np.nan, column.index, _WITH_GAPS.get(self.kinds[name], object))
         if not self._holds_on(given):
             raise ValueError(
                 f"The term {self.text} depends on more than its own row, like a rank, a lag or a group's mean, so it "
@@ -214,6 +222,7 @@ class Expression(Computed):
         if found.column is not None or np.isscalar(found.data):
             return found
         self.fitted = {name: column.copy() for name, column in given.used.items()}
+        self.kinds = {name: column.dtype.kind for name, column in given.used.items()}
         return self._with_gaps(found, given)
 
     @cached_property

@@ -67,7 +67,7 @@ OPERATIONS: dict[str, Operation] = {
     **_each("log log2 log10 log1p exp exp2 expm1 sqrt cbrt square abs sign floor ceil trunc isnan", _in_numpy("x")),
     **_each("sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh isfinite logical_not", _in_numpy("x")),
     **_each("power minimum maximum fmin fmax hypot arctan2 logical_and logical_or", _in_numpy("x y")),
-    "np.clip": Operation(np.clip, "a a_min a_max"),
+    "np.clip": Operation(np.clip, "a a_min a_max min max"),
     "np.round": Operation(np.round, "a decimals"),
     "np.where": Operation(np.where, "condition x y", takes_text=True),
     "pd.cut": Operation(pd.cut, "x bins right labels retbins precision include_lowest", takes_text=True),

@@ -30,8 +30,8 @@ class Recipe(Computed):
     Steps that break the list or its limits raise ValueError here, before any is run.
     """
 
-    def __init__(self, text: str, steps: Steps, needed: list[Any], parts: list[Steps]) -> None:
-        self.text, self.steps, self.needed, self.parts = text, steps, needed, parts
+    def __init__(self, text: str, steps: Steps, needed: list[Any], parts: list[Steps], kinds: dict[Any, str]) -> None:
+        self.text, self.steps, self.needed, self.parts, self.kinds = text, steps, needed, parts, dict(kinds)
         self.code, self.gaps, self.sources = steps, Gaps(needed, parts), list(needed)
         for each in (steps, *parts):
             if len(each) > MOST_STEPS:

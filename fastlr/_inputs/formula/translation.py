@@ -60,9 +60,8 @@ class _Translation:
         expression = self.expression
         parts = [part for part in map(self._parsed, expression.gaps.parts) if not self._is_summary(part)]
         steps = self._steps(self._parsed(expression.code))
-        recipe = Recipe(
-            expression.text, steps, expression.gaps.columns, [*map(self._steps, filter(self._varies, parts))]
-        )
+        of_parts = [self._steps(part) for part in parts if self._varies(part)]
+        recipe = Recipe(expression.text, steps, expression.gaps.columns, of_parts, dict(expression.kinds))
         if not probing.same(recipe._find(self.given).data, expression.value, _ROUNDING):
             raise ValueError("it no longer has the values that were fitted, so something that it uses has changed")
         return recipe
