@@ -5,7 +5,8 @@ sorted values as Python's objects, which ends with None if some were missing.
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ Levels = list[Objects | None]
 _FEW_ROWS = 32  # which Python codes sooner than a frame's library can hand over its columns
 _LONG = 50_000  # rows, from which the threads share the columns
 _FEW_LEVELS = 20  # which may be doses, say, however few rows each has
+_FRACTIONS = (float, Decimal)
 
 
 def read(X: Any) -> tuple[Design, Levels | None]:
@@ -87,7 +89,10 @@ def design(X: Any, levels: Levels | None, model: str) -> Design:
     """The design for new rows, which may also be an array or lists. A level that the `model` lacks adds nothing."""
     if levels is None:
         return matrices.design(X)
+    numbers.require_in_memory(X, "X")
     frames.require_eager(X)
+    if isinstance(X, Mapping):
+        raise TypeError("X is a dict, but must be a frame or a list of rows. For one row, pass pandas.DataFrame([X]).")
     if not hasattr(X, "columns") and not numbers.is_sparse(X):
         numbers.require_unmasked(X, "X")
         X = np.asarray(X, object)
@@ -144,16 +149,27 @@ class _Column:
         if np.array_equal(known, self.values):
             lookup[self.places] = np.arange(known.size)
         elif known.size:
+            keys, values = _comparable(known, self.values)
             try:
-                places = np.minimum(known.searchsorted(self.values), known.size - 1)
+                places = np.minimum(keys.searchsorted(values), known.size - 1)
             except TypeError:
                 raise ValueError(
                     f"Column {self.label!r} of X holds values such as {self.values[0]!r}, but its levels in the fit "
                     f"were such as {known[0]!r}. Convert it to their type."
                 ) from None
-            lookup[self.places] = np.where(known[places] == self.values, places, -1)
+            lookup[self.places] = np.where(keys[places] == values, places, -1)
         unchanged = lookup[-1] < 0 and np.array_equal(lookup[self.places], self.places)
         return self.codes if unchanged and self.codes.itemsize <= lookup.itemsize else lookup[self.codes]
+
+
+def _comparable(known: Objects, values: Objects) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Fractions as float32, if that tells the known ones apart, so that 0.1 is the same level in any type."""
+    if isinstance(known[0], _FRACTIONS) and values.size and isinstance(values[0], _FRACTIONS):
+        with np.errstate(over="ignore"):
+            keys = known.astype(np.float32)
+            if (keys[1:] > keys[:-1]).all() and any(map(_is_fractional, known)):
+                return keys, values.astype(np.float32)
+    return known, values
 
 
 def _sorted(values: list[Any], label: Any) -> tuple[Objects, Indices]:
@@ -161,8 +177,11 @@ def _sorted(values: list[Any], label: Any) -> tuple[Objects, Indices]:
     try:
         order = np.array(sorted(range(len(values)), key=values.__getitem__), np.intp)
     except TypeError:
-        kinds = " and ".join(sorted({type(value).__name__ for value in values}))
-        raise ValueError(f"Column {label!r} of X mixes {kinds}. Convert its values to one type.") from None
+        kinds = sorted({type(value).__name__ for value in values})
+        cause = f"mixes {' and '.join(kinds)}" if len(kinds) > 1 else f"holds values of type {kinds[0]}"
+        raise ValueError(
+            f"Column {label!r} of X {cause}, so its levels cannot be sorted. Convert them all to text or to numbers."
+        ) from None
     return np.fromiter(values, object, len(values))[order], order
 
 
@@ -185,6 +204,8 @@ def _of_few_rows(X: Any, levels: Levels) -> Design | None:
             except (TypeError, ValueError):
                 return None
             if own is None and not isinstance(value, int | float):
+                return None
+            if place is None and isinstance(value, _FRACTIONS):  # it may be a level in another precision
                 return None
             if place is not None:
                 data.append(value if own is None else 1.0)

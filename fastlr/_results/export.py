@@ -12,7 +12,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from fastlr._inputs import numbers
 from fastlr._inputs.coding import Coding
@@ -56,40 +56,47 @@ def pipeline(
 ) -> Pipeline:
     """The `fitted` model behind an encoder of these levels. Its columns are the levels, and then the numbers."""
     labels, firsts = list(range(len(levels)) if names is None else names), np.cumsum([0, *sizes(levels)])
-    library = importlib.import_module("pandas" if importlib.util.find_spec("pandas") else "polars")
+    if len(set(labels)) < len(labels):
+        refuse("some of its columns share a name", "Rename them, and fit again")
     known = {j: _encoder_levels(own, labels[j]) for j, own in enumerate(levels) if own is not None}
-    # The encoder tells None, NaN and pandas' NA apart, so text that may be missing is first filled in.
-    gaps = [j for j, own in known.items() if own[-1] is None and all(isinstance(level, str) for level in own[:-1])]
-    filler = "<missing>"
-    while any(filler in known[j] for j in gaps):
-        filler += "_"
-    known |= {j: np.append(known[j][:-1], filler) for j in gaps}
-    imputer = SimpleImputer(missing_values=getattr(library, "NA", None), strategy="constant", fill_value=filler)
-    others, numeric = [j for j in known if j not in gaps], [j for j in range(len(levels)) if j not in known]
+    gaps = [j for j, own in enumerate(levels) if own is not None and own[-1] is None]
+    # The encoder tells kinds of missing value apart. So an idle scaler casts numbers to floats, and among objects an
+    # imputer leaves only NaN and None, which share a coefficient.
+    filled, cast = [j for j in gaps if known[j].dtype == object], [j for j in gaps if known[j].dtype != object]
+    to_nan = SimpleImputer(strategy="constant", fill_value=np.nan, keep_empty_features=True)
+    whole, numeric = [j for j in known if j not in gaps], [j for j in range(len(levels)) if j not in known]
 
     def encoder(chosen: list[int]) -> OneHotEncoder:
         return OneHotEncoder(categories=[known[j] for j in chosen], handle_unknown="ignore")
 
     parts = [
-        ("categories", encoder(others), others),
-        ("filled", make_pipeline(imputer, encoder(gaps)), gaps),
+        ("categories", encoder(whole), whole),
+        ("filled", make_pipeline(to_nan, encoder(filled)), filled),
+        ("cast", make_pipeline(StandardScaler(with_mean=False, with_std=False), encoder(cast)), cast),
         ("numbers", "passthrough", numeric),
     ]
     columns = ColumnTransformer([(name, step, [labels[j] for j in own]) for name, step, own in parts if own])
     # Fitting to any row sets it up, since it is told the levels.
+    library = importlib.import_module("pandas" if importlib.util.find_spec("pandas") else "polars")
     columns.fit(library.DataFrame({label: known[j][:1] if j in known else [0.0] for j, label in enumerate(labels)}))
-    order = np.concatenate([np.arange(firsts[j], firsts[j + 1]) for j in others + gaps + numeric])
+    spans = [np.r_[firsts[j] : firsts[j + 1], [firsts[j + 1] - 1] * (j in filled)] for *_, own in parts for j in own]
+    order = np.concatenate(spans).astype(np.intp)
     return Pipeline([("columns", columns), ("model", fitted(model, classes, coef[:, order], intercept, None))])
 
 
 def _encoder_levels(levels: NDArray[Any], label: Any) -> NDArray[Any]:
-    """Levels in the type that `OneHotEncoder` reads their column as. Except among text, a missing one is NaN."""
-    if isinstance(levels[0], str | None):
-        return levels
+    """Levels in the type that `OneHotEncoder` reads their column as. A gap is NaN, and among objects None too."""
+    remedy = "Convert them to text, and fit again"
     if isinstance(levels[0], datetime.date | datetime.timedelta):
-        refuse(f"the levels of {label!r} are dates or durations", "Convert them to text, and fit again")
+        refuse(f"the levels of {label!r} are dates or durations", remedy)
+    if isinstance(levels[0], bytes | tuple):
+        refuse(f"the levels of {label!r} are of type {type(levels[0]).__name__}", remedy)
+    if not isinstance(levels[0], int | float):
+        return np.append(levels, np.nan) if levels[-1] is None else levels
     values = [np.nan if level is None else level for level in levels]
-    return np.array(values) if all(isinstance(level, int | float) for level in values) else np.fromiter(values, object)
+    if any(abs(value) >= 2**53 for value in values):  # it reads a column with a gap as floats
+        refuse(f"the levels of {label!r} are too large for floats to tell apart", remedy)
+    return np.array(values)
 
 
 def require_no_offset(has_offset: bool) -> None:

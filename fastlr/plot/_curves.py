@@ -59,9 +59,9 @@ def _draw_coefficients(ax: Axes, fit: Any) -> None:
     segments = np.stack(np.broadcast_arrays(fit.Cs[order], rest), axis=-1)
     ax.add_collection(LineCollection(list(segments), colors="0.75", linewidths=0.6))
     ax.axhline(0, color="black", linewidth=0.6)
-    named = []
+    named, terms = [], fit.terms if fit.feature_names or fit.levels else None
     for colour, j in enumerate(used[:_MOST_NAMED]):
-        label = f"column {j}" if fit.feature_names is None else fit.feature_names[j]
+        label = f"column {j}" if terms is None else terms[j]
         style: dict[str, Any] = {"color": f"C{colour}", "marker": "." if order.size < 20 else None, "label": label}
         named.append(ax.plot(fit.Cs[order], coef[:, :, j], **style)[0])  # a line for each class
     ax.set_ylabel("Coefficient")

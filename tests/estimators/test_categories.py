@@ -1,6 +1,8 @@
 """Text and categorical columns, against scikit-learn's one-hot encoding and the conditions for an optimum."""
 
+import enum
 import pickle
+from decimal import Decimal
 
 import dask
 import dask.dataframe as dd
@@ -9,6 +11,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 from sklearn.calibration import CalibratedClassifierCV
@@ -236,7 +239,11 @@ def test_saving_and_exporting(tmp_path, classes):
             assert_array_equal(twin.predict_proba(new), model.predict_proba(new))
     exported = model.to_sklearn()
     assert b"fastlr" not in pickle.dumps(exported)
-    for tier in (new.tier, new.tier.astype("string"), new.tier.astype(object).where(new.tier.notna(), None)):
+    for tier in (
+        new.tier,
+        new.tier.astype("string").astype(object).fillna(np.nan),
+        new.tier.astype(object).where(new.tier.notna(), None),
+    ):
         assert_allclose(exported.predict_proba(new.assign(tier=tier)), model.predict_proba(new))
     model.levels_[1] = model.levels_[1][1:]
     with pytest.raises(ValueError, match="does not suit"):
@@ -250,6 +257,84 @@ def test_exporting_from_polars_and_refusing_dates():
     assert_allclose(model.to_sklearn().predict_proba(frame), model.predict_proba(frame))
     with pytest.raises(ValueError, match="levels of 'visits' are dates"):
         model.fit(X.assign(visits=pd.to_datetime(X.visits, unit="D").astype("category")), y).to_sklearn()
+
+
+@pytest.mark.parametrize(
+    "values",
+    [["a", "b"], [3, 7], [False, True], [0.1, 0.2], list(pd.period_range("2020", periods=2, freq="Y"))],
+    ids=str,
+)
+def test_an_exported_model_knows_every_missing_value(values):
+    codes = np.arange(90) % 3 - 1
+    X = pd.DataFrame({"g": pd.Categorical.from_codes(codes, values), "x": np.sin(np.arange(90))})
+    model = LogisticRegression().fit(X, X.x + codes > 0)
+    exported, (_, last, gap, _) = model.to_sklearn(), model.coef_[0] + model.intercept_
+    assert b"NA" not in pickle.dumps(exported, 0).split()  # which skops, and so MLflow, cannot load
+    assert_allclose(exported.predict_proba(X), model.predict_proba(X))
+    for missing in (None, np.nan):
+        new = pd.DataFrame({"g": pd.Series([missing, values[1]], dtype=object), "x": 0.0})
+        assert_allclose(exported.decision_function(new), [gap, last])
+        assert_allclose(exported.decision_function(new[:1].infer_objects()), [gap])
+
+
+def test_what_an_encoder_would_confuse_is_not_exported():
+    for values, message in [([2**60, 2**60 + 1], "too large"), ([0, np.inf], "too large"), ([b"a", b"b"], "bytes")]:
+        with pytest.raises(ValueError, match=message):
+            LogisticRegression().fit(pd.DataFrame({"g": pd.Categorical(values)}), [0, 1]).to_sklearn()
+    with pytest.raises(ValueError, match="share a name"):
+        LogisticRegression().fit(pd.DataFrame([["a", 1], ["b", 2]], columns=["g", "g"]), [0, 1]).to_sklearn()
+
+
+@pytest.mark.parametrize("rows", [4, 40])
+@pytest.mark.parametrize("fitted", [np.float32, float, Decimal])
+@pytest.mark.parametrize("given", [np.float32, float, Decimal])
+def test_a_fraction_is_the_same_level_in_any_precision(fitted, given, rows):
+    def doses(kind, texts):
+        return pd.DataFrame({"dose": pd.Series(list(map(kind, texts.split()))).astype("category")})
+
+    model = LogisticRegression(fit_intercept=False).fit(doses(fitted, "0.1 0.2 0.3 0.3"), [0, 1, 1, 1])
+    margins = model.decision_function(doses(given, "0.3 0.2 0.1 0.1001 " * (rows // 4)))
+    assert_allclose(margins[:4], [*model.coef_[0, ::-1], 0])
+
+
+@pytest.mark.parametrize("values", [[0.1, 0.1 + 1e-12, 0.1 + 2e-12], [1.0, 2.0**30, 2.0**30 + 1]])
+def test_levels_that_float32_would_confuse_are_matched_exactly(values):
+    model = LogisticRegression(fit_intercept=False).fit(pd.DataFrame({"g": pd.Categorical(values[:2])}), [0, 1])
+    assert_allclose(model.decision_function(pd.DataFrame({"g": values})), [*model.coef_[0], 0])
+
+
+def test_errors_for_other_holders():
+    X, y = shops()
+    with pytest.raises(TypeError, match="is a dict"), pytest.warns(UserWarning, match="feature names"):
+        LogisticRegression().fit(X, y).predict(X.iloc[0].to_dict())
+    with pytest.raises(TypeError, match="must be in memory"):
+        fastlr.logistic_path(X, y, Cs=2).predict_proba(partitions(X, y)[0])
+    colours = list(enum.Enum("Colour", "red blue"))
+    with pytest.raises(ValueError, match="holds values of type Colour"):
+        LogisticRegression().fit(pd.DataFrame({"g": pd.Categorical(colours, colours)}), [0, 1])
+
+
+def test_a_fit_may_leave_out_every_column(layout):
+    X, y = shops()
+    model = LogisticRegression(penalty_factor=[np.inf] * 5).fit(X, y)
+    assert_allclose(model.predict_proba(X)[:, 1], y.mean(), atol=1e-6)
+
+
+def test_the_null_model_of_logit_on_codes_keeps_its_offset(monkeypatch):
+    X, y = shops(8000, 20)
+    monkeypatch.setattr(coding, "TABLE_ELEMENTS", 0)
+    fit, null = (fastlr.logit(f"y ~ {terms} + offset(x)", data=X.assign(y=y)) for terms in ("shop", "1"))
+    assert fit._rows.problem.data.categorical
+    assert fit.null_deviance == pytest.approx(null.deviance)
+
+
+def test_the_plot_of_a_path_names_the_levels():
+    X, y = shops()
+    path = fastlr.logistic_path(X[["tier", "x"]], y, Cs=[0.1, 1], l1_ratio=0)
+    ax = fastlr.plot.path(path, ax=Figure().subplots())
+    ends = {line.get_label(): line.get_ydata()[-1] for line in ax.lines[1:]}
+    names = ["tier[gold]", "tier[lead]", "tier[tin]", "tier[<missing>]", "x"]
+    assert ends == dict(zip(names, path.coef[path.Cs.argmax()], strict=True))
 
 
 def test_scikit_learns_tools():
