@@ -161,7 +161,8 @@ def conditional_logit(
     groups : array
         Each row's matched set, choice or person. A group may have any number of rows and of events, in any order.
     weights : array, optional
-        Each group's weight, repeated in its rows. A row of weight 0 is left out.
+        Each group's weight, repeated in its rows. A frequency stands for so many separate groups. A row of weight 0 is
+        left out.
     cov : {"model", "cluster"}, optional
         The covariance: the inverse information, or the sandwich over the groups or any ``cluster``. The default is
         "cluster" if there is a ``cluster`` or there are sampling weights.
@@ -174,9 +175,8 @@ def conditional_logit(
         if len(found := clusters.ways_of(labels)) != 1 or (isinstance(labels, list | tuple) and _names(labels, data)):
             raise ValueError(f"{name} must be one column, with a label for each row. Combine several into one.")
         ways[name] = found[0]
-    clustered = cluster is not None or cov == "cluster"
-    options = Options(cov=cov, weight_type=weight_type, clustered=clustered, event=event, kind="conditional")
-    both = ways["groups"] if cluster is None else [*ways.values()]
+    options = Options(cov=cov, weight_type=weight_type, clustered=cluster is not None, event=event, kind="conditional")
+    both = ways["groups"] if cluster is None else clusters.Nested(**ways)
     given = Vectors(y, weights, None, offset if numbers.is_offset(offset) else None, both)
     return _fit(X, data, given, options.checked("cluster"))
 

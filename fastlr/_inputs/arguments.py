@@ -46,7 +46,7 @@ class Options(NamedTuple):
         cov = self.cov
         numbers.choice(cov, "cov", (None, *COVARIANCES))
         numbers.choice(self.weight_type, "weight_type", (None, "frequency", "sampling"))
-        if cov == "cluster" and not self.clustered:
+        if cov == "cluster" and not self.clustered and self.kind != "conditional":  # whose groups serve
             raise ValueError(f"cov='cluster' needs {groups}, with each row's cluster.")
         if cov not in (None, "cluster"):
             if self.clustered:

@@ -12,7 +12,7 @@ from fastlr._data import Indices
 from fastlr._inputs import columns, numbers
 from fastlr._inputs.columns import Categories
 from fastlr._inputs.labels import Labels, distinct
-from fastlr._kernels import Floats
+from fastlr._kernels import ABSENT, Floats
 
 _MOST_WAYS = 8  # the work doubles with each
 _NONE: Indices = np.empty(0, np.intp)
@@ -24,11 +24,21 @@ class Clusters(NamedTuple):
     ways: list[Indices]  # for each way of clustering, each cell's cluster
     strata: Indices = _NONE  # each cell's stratum
     sizes: Indices = _NONE  # the number of clusters in each stratum or, without clusters, of rows
+    repeats: Floats = ABSENT  # if each cell stands for several separate clusters, their number
 
     @property
     def fewest(self) -> int:
         """The number of clusters in the way that has the fewest, or 0 without clusters."""
+        if self.repeats.size:
+            return max(round(self.repeats.sum()), self.repeats.size)
         return min((int(way.max()) + 1 for way in self.ways), default=0)
+
+
+class Nested(NamedTuple):
+    """The labels of a conditional fit's groups, and of the clusters that hold them, under their arguments' names."""
+
+    groups: Any
+    cluster: Any
 
 
 class TooFewUnitsError(ValueError):
@@ -44,8 +54,15 @@ def named(groups: Any, strata: Any, name: str = "groups") -> dict[str, Any]:
         )
     if len(ways) > 1 and strata is not None:
         raise ValueError(f"strata goes with one column of {name}. In a survey, pass the first-stage clusters alone.")
-    found = {f"{name}[{k}]" if len(ways) > 1 else name: way for k, way in enumerate(ways)}
+    found = by_name(groups, ways, name)
     return found if strata is None else found | {"strata": strata}
+
+
+def by_name(groups: Any, ways: Any, name: str = "groups") -> dict[str, Any]:
+    """The `ways` that `groups` holds, by the names that errors give them."""
+    if isinstance(groups, Nested):
+        return groups._asdict()
+    return {f"{name}[{k}]" if len(ways) > 1 else name: way for k, way in enumerate(ways)}
 
 
 def ways_of(groups: Any) -> list[Any]:
@@ -62,14 +79,20 @@ def ways_of(groups: Any) -> list[Any]:
     return [groups[:, k] for k in range(groups.shape[1])] if getattr(groups, "ndim", 1) == 2 else [groups]
 
 
-def read(labels: dict[str, Any], n: int) -> list[Categories]:
-    """Read the columns that `named` gives, which must be complete."""
+def read(labels: dict[str, Any], n: int, complete: bool = True) -> list[Categories]:
+    """Read the columns that `named` gives, which by default must be `complete`."""
     found = []
     for name, column in labels.items():
+        if isinstance(column, str):
+            raise ValueError(
+                f"{name} is a single value, {column!r}, but needs one for each row. It can name a column only with a "
+                f"formula. Pass the column itself, as in frame[{column!r}]."
+            )
         found.append(each := column if isinstance(column, Categories) else columns.categories(column, name))
         if each.codes.size != n:
             raise ValueError(f"{name} has {each.codes.size} labels, but needs {n}, one for each row of X.")
-        columns.require_complete(each, name)
+        if complete:
+            columns.require_complete(each, name)
     return found
 
 

@@ -20,24 +20,28 @@ def within_groups(problem: Problem, given: Vectors, options: Options) -> Problem
             f"conditional_logit needs two classes, but y has {data.family.classes}. For choices, give each alternative "
             "a row, and let y mark those that were chosen."
         )
-    found = clusters.read(dict(zip(("groups", "cluster"), clusters.ways_of(given.groups), strict=False)), data.n_rows)
-    groups, weights = found[0].codes, data.row_weights(slice(0, data.n_rows))
-    informative = matched.informative(groups, data.y, data.weights)
+    found = clusters.read(dict(zip(clusters.Nested._fields, clusters.ways_of(given.groups), strict=False)), data.n_rows)
+    groups, weights = found[0].codes, data.weights
+    totals = matched.class_totals(groups, data.y, weights)
+    informative, present = (totals[0] > 0) & (totals[1] > 0), totals[0] + totals[1] > 0
     if not informative.any():
         raise ValueError(
             "No group has both classes of y, so there is nothing to compare. Check that groups labels the matched "
             "sets, or the people who are followed, and not single rows."
         )
-    kept = informative[groups] & (weights > 0)
-    response.n_sets = int(np.count_nonzero(informative))
-    response.n_uninformative = int(np.count_nonzero(np.bincount(groups, weights))) - response.n_sets
-    if data.weights.size:
+    kept, repeats = informative[groups], present
+    if weights.size:
+        kept &= weights > 0
         _require_constant(
             weights, kept, found[0], "weights", "A weight belongs to a whole group, or is 0 to drop a row."
         )
         scale = np.count_nonzero(kept) / weights[kept].sum() if response.rows_are_observations else 1.0
         data = LocalData(data.design, data.y, weights * scale, data.offset)
-    rows = matched.arranged(data, groups, np.flatnonzero(kept))
+        if not response.rows_are_observations:
+            repeats = (totals[0] + totals[1]) / np.maximum(np.bincount(groups, weights > 0), 1)
+    response.n_sets = max(round(float(repeats.sum(where=informative))), 1)
+    response.n_uninformative = round(float(repeats.sum(where=~informative)))
+    rows = matched.arranged(data, groups, kept)
     if not np.isfinite(rows.design.X.sum()):  # named here, while the rows are in the user's order
         matrices.require_finite(data, problem.names)
     response.totals = rows.totals.classes
@@ -47,6 +51,8 @@ def within_groups(problem: Problem, given: Vectors, options: Options) -> Problem
         _require_constant(found[1].codes, kept, found[0], "cluster", "Each cluster must hold whole groups.")
     if options.cov_type(response.weight_type) != "model":
         cells, layout = clusters.of_rows([found[-1].codes[rows.rows]], rows.weights, None)
+        if len(found) == 1:  # the copies of a group are separate groups
+            layout = layout._replace(repeats=repeats[informative].astype(np.float64))
         problem.set_clusters(layout, cells, cells)
     return problem
 

@@ -197,7 +197,7 @@ def _weight_type(tally: Tally, options: Options) -> str | None:
         return "frequency" if options.cov == "model" else "sampling"
     if tally.form == "proportions":
         return "trials"
-    if options.cov in ("HC0", "HC1", "HC3"):
+    if options.cov in ("HC0", "HC1", "HC3", "cluster") and not options.clustered:
         raise ValueError(
             f"The weights are whole numbers, so cov={options.cov!r} needs to know what they mean. Pass "
             "weight_type='frequency' if a row stands for that many observations, or weight_type='sampling' for "

@@ -49,8 +49,9 @@ def _of_one_event(model: Model, X: Any, offset: Any, groups: Any) -> Floats:
     pairing.require_same_order({"X_new": X, "groups": groups})
     model._require_offset(X, offset)
     (design, offset, incomplete), estimate = model._read(X, offset), model.estimate
-    (labels,) = clusters.read({"groups": groups}, design.n)
-    codes, count, values = labels.codes, len(labels.levels), dense.row_major(design).X
+    (labels,) = clusters.read({"groups": groups}, design.n, complete=False)
+    count, unplaced, values = len(labels.levels) + 1, columns.missing(labels), dense.row_major(design).X
+    codes = np.where(unplaced, count - 1, labels.codes)
     # Only differences within a group have an estimate. They are taken from a row that separation leaves in the running.
     order = np.arange(design.n) if estimate.direction is None else np.argsort(values @ estimate.direction[0])
     bases = np.zeros(count, np.intp)
@@ -63,4 +64,4 @@ def _of_one_event(model: Model, X: Any, offset: Any, groups: Any) -> Floats:
     with np.errstate(invalid="ignore"):
         np.maximum.at(highest := np.full(count, -np.inf), codes, margins)
     odds = np.exp(margins - highest[codes])
-    return np.asarray(odds / np.bincount(codes, odds)[codes])
+    return np.where(unplaced, np.nan, odds / np.bincount(codes, odds)[codes])

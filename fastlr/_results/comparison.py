@@ -50,6 +50,11 @@ def _degrees_of_freedom(larger: "LogitResult", smaller: "LogitResult") -> int:
             + " Fixed effects also drop the groups of one outcome."
             * (larger._kind == "fixed")
         )
+    if ours.n_sets != theirs.n_sets:
+        raise ValueError(
+            f"The fits compare rows within different groups: {ours.n_sets:,} and {theirs.n_sets:,} of them. Give both "
+            "the same groups."
+        )
     if larger.firth != smaller.firth:
         raise ValueError("One fit has Firth's correction and the other has not. Fit both in the same way.")
     larger._require_model_cov("A likelihood-ratio test")

@@ -9,7 +9,7 @@ from fastlr._kernels import Floats, gram, rules
 from fastlr._machine.threads import serial_blas
 from fastlr._solvers import blame, diagnose, lbfgs, newton, plan, small, suspects, wide
 from fastlr._solvers.copies import centred_for
-from fastlr._solvers.objective import ROUGH, Objective, Settings, Solution
+from fastlr._solvers.objective import ROUGH, Objective, Settings, Solution, no_ridge
 from fastlr._solvers.rare_columns import Merger
 from fastlr._solvers.shifts import shifted
 from fastlr._solvers.truncated.route import TruncatedNewton
@@ -112,10 +112,8 @@ def _by_passes(
     objective: Objective, settings: Settings, start: Floats | None, saved: dict[plan.Rung, Floats] | None = None
 ) -> Solution:
     data = objective.data
-    if data.family.grouped and start is None and (rows := plan.starting_groups(data)):
-        sample = data.sample(rows)
-        weak = Objective(sample, _prior(sample, sample.magnitudes()))
-        start = newton.minimise(weak, weak.null(), ROUGH).theta
+    if data.family.newton_only and start is None and (rows := plan.newton_starting_rows(data)):
+        start = _newton_start(objective, data.sample(rows))
     if data.family.newton_only or plan.is_small(data):
         return newton.minimise(objective, objective.null() if start is None else start, settings)
     start, ladder, common = _prepared(objective, start)
@@ -133,6 +131,20 @@ def _by_passes(
     if first.converged and not checked:
         return first
     return newton.minimise(objective, first.theta, settings.after(first), near=first.converged).after(first)
+
+
+def _newton_start(objective: Objective, sample: Data) -> Floats | None:
+    """One step from a sample's optimum, on its Hessian. A long step shows that the sample misleads, and gives None."""
+    if not sample.totals.classes.all():
+        return None
+    ridge = no_ridge(sample)
+    ridge[: sample.width] = _prior(sample, sample.magnitudes())
+    found = newton.minimise(weak := Objective(sample, ridge), weak.null(), ROUGH._replace(precise=True))
+    if not found.converged or found.root is None:
+        return None
+    step = -objective.at(found.theta).gradient @ found.root @ found.root.T
+    trial = sample.evaluate(found.theta + step, step, with_gradient=False)
+    return found.theta + step if trial.loss < np.inf and trial.movement < 4 else None
 
 
 def _prepared(objective: Objective, start: Floats | None) -> tuple[Floats, list[plan.Rung], bool]:

@@ -210,9 +210,9 @@ def starting_rows(data: Data) -> int:
     return rows if 3 * rows >= useful else 0
 
 
-def starting_groups(data: Data) -> int:
-    """The same for rows in groups. All their steps are Newton's, so only a close start saves any."""
-    return data.n_rows // 16 if data.n_rows > max(2000 * data.width, 50_000) else 0
+def newton_starting_rows(data: Data) -> int:
+    """The same for a family whose steps are all Newton's, so that only a close start saves any."""
+    return data.n_rows // 16 if data.n_rows > max(2000 * data.width, 50_000) and data.family.classes <= 20 else 0
 
 
 def ladder(data: Data, rarest: float) -> list[Rung]:

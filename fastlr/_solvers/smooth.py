@@ -16,10 +16,8 @@ def maximum_likelihood(data: Data) -> tuple[Estimate, Data]:
     solution = choose.solve(data, no_ridge(data), PRECISE)
     if solution.separation is None:
         return from_solution(solution, data), data
-    from fastlr._solvers import (
-        limit,
-        ordinal_limit,
-    )  # they import SciPy's LAPACK, which a small fit should not wait for
+    # They import SciPy's LAPACK, which a small fit should not wait for.
+    from fastlr._solvers import limit, ordinal_limit
 
     with serial_blas():
         if data.family.kind == "ordinal":

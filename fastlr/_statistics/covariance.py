@@ -102,9 +102,8 @@ def _as_independent(rows: Problem, remaining: MatchedData, theta: Floats) -> tup
     assert isinstance(rows.data, MatchedData)
     cells = np.zeros(rows.data.rows.max() + 1)
     cells[rows.data.rows] = rows.groups
-    return replace(rows, groups=cells[remaining.rows], group_numbers=cells[remaining.rows]), remaining.independent(
-        theta
-    )
+    cells = cells[remaining.rows]
+    return replace(rows, groups=cells, group_numbers=cells), remaining.independent(theta)
 
 
 def _roots(cov: str, estimate: Estimate, rows: Problem, remaining: Data) -> sandwich.Roots:
@@ -112,7 +111,7 @@ def _roots(cov: str, estimate: Estimate, rows: Problem, remaining: Data) -> sand
     response, layout, middle = rows.response, rows.clusters, sandwich.Middle(data, estimate)
     n, k = response.n_obs, estimate.rank
     if layout and layout.ways:
-        return middle.clustered(rows.groups, rows.group_numbers, layout.ways, layout.strata)
+        return middle.clustered(rows.groups, rows.group_numbers, layout)
     if layout:
         return middle.stratified(rows.groups, rows.group_numbers, layout.sizes)
     spare = residual_df(estimate, response) if cov == "quasi" else spare_rows(cov, n, k)

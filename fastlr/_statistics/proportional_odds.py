@@ -15,14 +15,18 @@ from fastlr._statistics.rows import FittedRows
 def score_test(rows: FittedRows, columns: Sequence[int]) -> tuple[float, int]:
     """The statistic, from the expected information, and its degrees of freedom. No column may be collinear."""
     data = rows.data
-    cuts, width, estimate = data.family.intercepts, data.width, rows.estimate.shifted(data.shift)
-    sums, at = data.sum_blocks(partial(_sums, theta=estimate.theta[0])), np.arange(cuts)
+    cuts, estimate = data.family.intercepts, rows.estimate.shifted(data.shift)
+    # Orthogonal columns lose no digits. The first few span the ones and the tested columns.
+    order = [data.n_columns, *columns]
+    order += [j for j in range(data.n_columns) if j not in order and j not in estimate.dependent]
+    width, orthogonal = len(order), np.zeros((len(order), data.width))
+    orthogonal[:, order] = np.linalg.inv(np.linalg.qr(data.triangle()[:, order], "r")).T
+    sums, at = data.sum_blocks(partial(_sums, theta=estimate.theta[0], orthogonal=orthogonal)), np.arange(cuts)
     information = np.zeros((cuts, width, cuts, width))
     information[at, :, at] = sums[:, 1 : 1 + width]
     information[at[1:], :, at[:-1]] = information[at[:-1], :, at[1:]] = sums[:-1, 1 + width :]
     # The larger model's parameters: one for each cut and tested column, and one for each other column.
-    each = np.eye(width)[:, [*columns, width - 1]]
-    shared = np.delete(np.eye(width), [*columns, *estimate.dependent, width - 1], axis=1)
+    each, shared = np.hsplit(np.eye(width), [1 + len(columns)])
     basis = np.hstack([np.kron(np.eye(cuts), each), np.tile(shared, (cuts, 1))])
     score, information = sums[:, 0].ravel() @ basis, basis.T @ information.reshape(len(basis), -1) @ basis
     scales = information.diagonal() ** -0.5
@@ -30,11 +34,11 @@ def score_test(rows: FittedRows, columns: Sequence[int]) -> tuple[float, int]:
     return float(statistic), (cuts - 1) * len(columns)
 
 
-def _sums(block: Block, *, theta: Floats) -> Floats:
+def _sums(block: Block, *, theta: Floats, orthogonal: Floats) -> Floats:
     """For each cut's own slopes and intercept: their scores, their information, and that with the next cut's."""
-    family, X = block.family, block.columns
+    family, X = block.family, orthogonal @ block.columns
     assert isinstance(family, Ordinal)
-    margins, cuts = family.margins_and_cuts(theta, X, block.offset)
+    margins, cuts = family.margins_and_cuts(theta, block.columns, block.offset)
     places, residuals, _ = family.sides(block.y, margins, cuts)
     log_odds = margins + cuts[:, None]
     densities = BINARY.class_probabilities(log_odds).reshape(2, *log_odds.shape).prod(axis=0)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastlr._data import Data, Indices
+from fastlr._inputs.clusters import Clusters
 from fastlr._kernels import ABSENT, Floats
 from fastlr._solvers.estimate import Estimate
 from fastlr._statistics import scores
@@ -56,13 +57,17 @@ class Middle:
         products = self.data.sum_blocks(self._bound(scores.scaled_products, factors=sizes / (sizes - 1)), numbers)
         return self._of_rows(products - sums.T / (sizes - 1) @ sums)
 
-    def clustered(self, cells: Any, numbers: Any, ways: list[Indices], strata: Indices) -> Roots:
-        """`ways` holds each cell's cluster for each way of clustering. With `strata`, each cell is a cluster."""
+    def clustered(self, cells: Any, numbers: Any, layout: Clusters) -> Roots:
+        """With strata or repeats, there is one way of clustering, and each cell is a cluster."""
+        ways, strata, repeats = layout.ways, layout.strata, layout.repeats
         sums = self._cell_sums(cells, ways[0].size)
+        if repeats.size:
+            sums /= np.sqrt(repeats)[:, None]
         middle, confined = np.zeros((sums.shape[1],) * 2), []
         for order, clusters in _intersections(ways):
             own = sums if len(ways) == 1 else _summed(sums, clusters)
-            part = len(own) / (len(own) - 1) * (own.T @ own)
+            count = layout.fewest if repeats.size else len(own)
+            part = count / (count - 1) * (own.T @ own)
             middle -= (-1) ** order * part
             if order == 1:
                 values, vectors = np.linalg.eigh(part)

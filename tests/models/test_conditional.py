@@ -1,6 +1,7 @@
 """`conditional_logit`, against R and against the listing of every subset."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -96,6 +97,17 @@ def test_sampling_weights_have_the_sandwich_over_groups(d):
     assert_allclose(fit.cov, moves.T @ moves * len(scores) / fit.df_t, rtol=1e-7)
 
 
+def test_a_frequency_stands_for_separate_groups(d):
+    counts = d.person % 4
+    copies = pd.concat([d[counts > k].assign(person=d.person + 1000 * k) for k in range(3)])
+    call = partial(fastlr.conditional_logit, "event ~ x + g", groups="person", cov="cluster")
+    fit, expected = call(data=d, weights=counts, weight_type="frequency"), call(data=copies)
+    for figure in ("coef", "cov", "p_value", "df_t", "n_obs", "n_uninformative", "bic"):
+        assert_allclose(getattr(fit, figure), getattr(expected, figure), rtol=1e-8, err_msg=figure)
+    with pytest.raises(ValueError, match="needs to know what they mean"):
+        call(data=d, weights=counts)
+
+
 def test_other_types_and_left_out_rows_give_the_same_fit(d):
     X, kept = design(d), (d.year > 1).to_numpy()
     expected = fastlr.conditional_logit(X[kept], d.event[kept], groups=d.person[kept])
@@ -178,11 +190,19 @@ def test_tests_and_profiles_agree_with_refits(d):
         fit.lr_test(fitted("w"))
 
 
+def test_saved_fits_of_different_groups_are_not_compared(d, tmp_path):
+    fastlr.save(fastlr.conditional_logit("event ~ x", data=d, groups=0 * d.year), tmp_path / "fit")
+    with pytest.raises(ValueError, match="different groups"):
+        fastlr.conditional_logit("event ~ x + g", data=d, groups="year").lr_test(fastlr.load(tmp_path / "fit"))
+
+
 def test_new_groups_have_one_event(d):
     fit = fastlr.conditional_logit("case ~ x + g", data=d, groups="set", offset="shift")
     assert_allclose(fit.predict(d, groups="set"), fit.predict())
     gaps = fit.predict(d.assign(x=d.x.where(d.index > 0)), groups="set")
     assert_allclose(gaps, np.where(d.set == 1, np.nan, fit.predict()))
+    gaps = fit.predict(d.assign(set=d.set.where(d.index > 0)), groups="set")
+    assert_allclose(gaps, [np.nan, *fit.predict(d[1:], groups="set")])
 
 
 def test_bad_input_is_refused(d):
@@ -196,12 +216,15 @@ def test_bad_input_is_refused(d):
         ("cluster varies within the group", "event ~ x", {"cluster": "year"}),
         ("groups must be one column", "event ~ x", {"groups": ["firm", "year"]}),
         ("groups must be one column", "event ~ x", {"groups": None}),
+        ("cluster has 2 values", "event ~ x", {"cluster": np.arange(2)}),
         ("cluster is for cov='cluster'", "event ~ x", {"cluster": "person", "cov": "model"}),
     ]:
         with pytest.raises(ValueError, match=message):
             fastlr.conditional_logit(formula, data=d, **{"groups": "person"} | options)
     with pytest.raises(ValueError, match="groups has a missing value"):
         fastlr.conditional_logit(d.x, d.case, groups=d.set.where(d.index != 7))
+    with pytest.raises(ValueError, match="name a column only with a formula"):
+        fastlr.conditional_logit(d[["x"]], d.case, groups="set")
     with pytest.raises(ValueError, match="groups has 3 labels"):
         fastlr.conditional_logit(d.x, d.case, groups=[1, 1, 2])
     with pytest.raises(ValueError, match="row 7"):

@@ -354,3 +354,22 @@ def test_the_score_test_of_proportional_odds(d, term, free):
     assert_allclose(fit.proportional_odds_test(term)[:2], expected, rtol=1e-6)
     with pytest.raises(ValueError, match="trusts the likelihood"):
         fastlr.ordinal_logit(FORMULA, data=d, cov="HC0").proportional_odds_test()
+
+
+def test_the_score_test_keeps_its_digits_on_nearly_collinear_columns(d):
+    near, plain = (fastlr.ordinal_logit(np.c_[d.x, other], d.rating) for other in (d.x + 1e-7 * d.w, d.w))
+    assert_allclose(near.proportional_odds_test(), plain.proportional_odds_test(), rtol=1e-6)
+
+
+@pytest.mark.parametrize("trouble", ["rare column", "rare level", "outliers", "weights"])
+def test_a_start_from_a_sample_changes_no_result(monkeypatch, trouble):
+    random, n = np.random.default_rng(0), 52_000
+    X = random.standard_t(1 if trouble == "outliers" else 30, (n, 2))
+    if trouble == "rare column":
+        X[:, 1] = np.arange(n) % 5001 == 77
+    y = np.digitize(X @ [1, -0.5] + random.logistic(size=n), [-1, 0, 3e-4 if trouble == "rare level" else 1])
+    options = {"weights": 10 ** random.uniform(-4, 4, n) if trouble == "weights" else None, "cov": "model"}
+    fit = fastlr.ordinal_logit(X, y, **options)
+    monkeypatch.setattr(plan, "newton_starting_rows", lambda data: 0)
+    plain = fastlr.ordinal_logit(X, y, **options)
+    assert_allclose([parameters(fit), errors(fit)], [parameters(plain), errors(plain)], rtol=1e-6)

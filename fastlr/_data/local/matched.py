@@ -13,7 +13,7 @@ from fastlr._kernels import Floats, conditional
 from fastlr._machine.threads import stop_if_cancelled
 from fastlr._models.conditional import CONDITIONAL
 
-_PIECE_ELEMENTS = 2**17  # so that a piece and its products stay in the cache
+_PIECE_ELEMENTS = 2**18  # few enough to stay near the cache, and enough to repay the steps in Python
 _ROW_WORK = 60
 
 
@@ -78,23 +78,22 @@ class MatchedData(LocalData):
         """A row without weight leaves its group, and may leave it uninformative."""
         if weights.size and not weights.all():
             groups = (np.diff(y, prepend=0) > 0).astype(np.intp).cumsum()
-            if (weights := weights * informative(groups, y, weights)[groups]).any():
-                fewer = arranged(LocalData(design, y, weights, offset), groups, np.flatnonzero(weights))
+            if (weights := weights * class_totals(groups, y, weights).all(axis=0)[groups]).any():
+                fewer = arranged(LocalData(design, y, weights, offset), groups, weights > 0)
                 fewer.rows = self.rows[fewer.rows]
                 return fewer
         return MatchedData(design.X, y, weights, offset, self.rows)
 
 
-def informative(groups: Indices, y: Floats, weights: Floats) -> np.ndarray:
-    """For each group, whether it has both a case and a control with weight."""
-    counts = np.bincount(2 * groups + (y > 0), weights if weights.size else None, 2 * groups.max() + 2)
-    return (counts[::2] > 0) & (counts[1::2] > 0)
+def class_totals(groups: Indices, y: Floats, weights: Floats) -> np.ndarray:
+    """The weight of each group's controls, and then of its cases. A group is informative if it has both."""
+    return np.bincount(2 * groups + (y > 0), weights if weights.size else None, 2 * groups.max() + 2).reshape(-1, 2).T
 
 
-def arranged(data: LocalData, groups: Indices, rows: Indices) -> MatchedData:
-    """A copy of these rows, among which every group must be informative. X must be dense, and of float64."""
-    keys = (2 * groups + (data.y == 0))[rows].astype(np.int64)
-    rows = (np.sort(keys << 32 | rows) & (2**32 - 1)).astype(np.intp)  # several times quicker than a stable argsort
+def arranged(data: LocalData, groups: Indices, kept: np.ndarray) -> MatchedData:
+    """A copy of the `kept` rows, among which every group must be informative. X must be dense, and of float64."""
+    keys = (2 * groups + (data.y == 0)).astype(np.int64, copy=False) << 32 | np.arange(kept.size)
+    rows = (np.sort(keys[kept]) & (2**32 - 1)).astype(np.intp, copy=False)  # much quicker than a stable argsort
     y, weights, offset = (each[rows] if each.size else each for each in (data.y, data.weights, data.offset))
     if offset.size:
         offset -= offset[starts := CONDITIONAL.starts(y)].repeat(np.diff(starts, append=y.size))

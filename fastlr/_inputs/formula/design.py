@@ -120,7 +120,7 @@ def _groupings(groups: Any, frame: Frame) -> dict[str, Any]:
     """Each way of clustering the rows, by the name that an error gives it."""
     listed = isinstance(groups, list | tuple) and frame and len(groups) != len(frame[frame.names[0]])
     several = groups if listed and any(np.ndim(each) or each in frame for each in groups) else clusters.ways_of(groups)
-    return {f"groups[{k}]" if len(several) > 1 else "groups": each for k, each in enumerate(several or [None])}
+    return clusters.by_name(groups, several or [None])
 
 
 def _rows(values: list[tuple[str, Values]], vectors: dict[str, Any]) -> tuple[Rows, int, int]:
