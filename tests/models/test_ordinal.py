@@ -16,6 +16,7 @@ import fastlr
 from fastlr._data.local.data import LocalData
 from fastlr._data.local.design import Design
 from fastlr._models import ordinal
+from fastlr._solvers import plan
 from tests.oracles.likelihoods import level_probabilities, ordinal_fit
 
 FORMULA = "rating ~ x + g"
