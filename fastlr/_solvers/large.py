@@ -143,7 +143,7 @@ def _newton_start(objective: Objective, sample: Data) -> Floats | None:
     if not found.converged or found.root is None:
         return None
     step = -objective.at(found.theta).gradient @ found.root @ found.root.T
-    trial = sample.evaluate(found.theta + step, step, with_gradient=False)
+    trial = sample.evaluate(found.theta + step, step)
     return found.theta + step if trial.loss < np.inf and trial.movement < 4 else None
 
 

@@ -53,7 +53,8 @@ def test_lopsided_problems_reach_the_optimum(seed):
     assert_allclose(fit.predict(), chances[fit.rows], atol=1e-9)
     informative = pd.Series(y).groupby(groups).nunique() == 2
     assert_array_equal(fit.rows, informative[groups])
-    assert fit.n_uninformative == (~informative).sum()
+    repeats = 1 if weights is None else pd.Series(weights).groupby(groups).first()
+    assert fit.n_uninformative == round((~informative * repeats).sum())
 
 
 @pytest.mark.parametrize(

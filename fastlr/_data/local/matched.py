@@ -78,7 +78,7 @@ class MatchedData(LocalData):
         """A row without weight leaves its group, and may leave it uninformative."""
         if weights.size and not weights.all():
             groups = (np.diff(y, prepend=0) > 0).astype(np.intp).cumsum()
-            if (weights := weights * class_totals(groups, y, weights).all(axis=0)[groups]).any():
+            if (weights := weights * (class_totals(groups, y, weights).min(axis=0) > 0)[groups]).any():
                 fewer = arranged(LocalData(design, y, weights, offset), groups, weights > 0)
                 fewer.rows = self.rows[fewer.rows]
                 return fewer
