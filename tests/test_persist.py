@@ -360,7 +360,7 @@ def test_failed_write_leaves_the_old_file_and_no_litter(model, path, monkeypatch
 
 
 def test_bad_destination_is_named(model, tmp_path):
-    with pytest.raises(FileNotFoundError, match=r"missing.model\.json"):
+    with pytest.raises(FileNotFoundError, match=r"missing\W+model\.json"):
         fastlr.save(model, tmp_path / "missing" / "model.json")
     with pytest.raises(ValueError, match="not a regular file"):
         fastlr.save(model, tmp_path)

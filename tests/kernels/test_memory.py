@@ -14,7 +14,16 @@ import fastlr
 from tests.oracles import definitions
 
 pytestmark = pytest.mark.parametrize("dtype", [np.float64, np.float32])
-needs_mprotect = pytest.mark.skipif(os.name != "posix", reason="guard pages need mprotect")
+
+
+def protect(pages, access):
+    """Allow no access to these bytes (""), or reading ("r"), or writing too ("rw")."""
+    where = ctypes.c_void_p(pages.ctypes.data), ctypes.c_size_t(len(pages))
+    if os.name == "nt":
+        before = ctypes.byref(ctypes.c_ulong())
+        assert ctypes.windll.kernel32.VirtualProtect(*where, {"": 1, "r": 2, "rw": 4}[access], before)
+    else:
+        assert ctypes.CDLL(None).mprotect(*where, {"": 0, "r": 1, "rw": 3}[access]) == 0
 
 
 def guarded(array, side, writable=False):
@@ -25,15 +34,8 @@ def guarded(array, side, writable=False):
     offset = page if side == "start" else page + room - array.nbytes
     copy = np.ndarray(array.shape, array.dtype, memory, offset, order="F" if np.isfortran(array) else "C")
     copy[...] = array
-
-    def protect(start, length, access):
-        assert (
-            ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + start), ctypes.c_size_t(length), access)
-            == 0
-        )
-
-    protect(0, len(memory), 0)
-    protect(page, room, mmap.PROT_READ | mmap.PROT_WRITE if writable else mmap.PROT_READ)
+    protect(memory, "")
+    protect(memory[page:-page], "rw" if writable else "r")
     return copy
 
 
@@ -48,7 +50,6 @@ def every_result(theta, X, y, weights, l2):
     ]
 
 
-@needs_mprotect
 @pytest.mark.parametrize("side", ["start", "end"])
 def test_sigmoids_stay_inside_their_arrays(dtype, side):
     for n in [*range(1, 70), 1_000_003]:
@@ -58,7 +59,6 @@ def test_sigmoids_stay_inside_their_arrays(dtype, side):
             np.testing.assert_array_equal(function(guarded(z, side), out=out), function(z))
 
 
-@needs_mprotect
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("side", ["start", "end"])
 def test_passes_stay_inside_their_arrays_and_write_to_none(dtype, order, side):
@@ -85,7 +85,6 @@ def test_large_X_is_read_in_place(dtype, order, tmp_path):
     assert peak < X.nbytes / 2
 
 
-@needs_mprotect
 @pytest.mark.parametrize("side", ["start", "end"])
 def test_sparse_rows_and_frames_stay_inside_their_arrays(dtype, side):
     for n, p, density in [(1, 1, 1), (9, 5, 0.3), (300, 40, 0.1), (35, 90, 0.9), (30_003, 9, 0.2)]:

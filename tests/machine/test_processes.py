@@ -20,7 +20,7 @@ ROOT = Path(__file__).parents[2]
 SIGMOID = "import fastlr, numpy; assert (fastlr.sigmoid(numpy.zeros(9)) == 0.5).all(); print(fastlr.__file__)"
 UNTESTED_NUMBA = "import numba; numba.__version__ = '0.999.0'\n"  # so that only its public API is used
 both_routes = pytest.mark.parametrize("prelude", ["", UNTESTED_NUMBA], ids=["internal", "public"])
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals or POSIX cache folders")
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows has no fork")
 
 
 def run(code, cwd=ROOT, timeout=300, **variables):
@@ -62,7 +62,7 @@ def test_compiled_code_is_cached_until_a_callee_changes(install, prelude):
     def cache_log():
         return run(prelude + SIGMOID, install.parent, NUMBA_DEBUG_CACHE="1", NUMBA_CACHE_DIR="")
 
-    assert f"data saved to '{install}" in cache_log()
+    assert f"data saved to {str(install)!r}"[:-1] in cache_log()
     log = cache_log()
     assert "data loaded" in log
     assert "data saved" not in log
@@ -96,19 +96,17 @@ def test_an_upgrade_under_a_running_process_leaves_the_cache_alone(install, prel
     assert not list(install.rglob("*.nbc"))
 
 
-@posix_only
 @both_routes
 def test_read_only_install(install, prelude):
     # Permissions do not stop root, but nobody can make a folder where a file stands.
     for package in install.rglob("__init__.py"):
         package.with_name("__pycache__").touch()
     nowhere = str(install / "__pycache__" / "home")
-    folders = {"HOME": nowhere, "XDG_CACHE_HOME": nowhere, "NUMBA_CACHE_DIR": ""}
-    assert str(install) in run(prelude + SIGMOID, install.parent, **folders)
+    homeless = f"from numba.misc import appdirs; appdirs.user_cache_dir = lambda *_, **__: {nowhere!r}\n"
+    assert str(install) in run(prelude + homeless + SIGMOID, install.parent, NUMBA_CACHE_DIR="")
     assert not list(install.parent.rglob("*.nbc"))
 
 
-@posix_only
 @pytest.mark.skipif(not USES_INTERNALS, reason="Numba itself passes over a read-only folder")
 def test_a_cache_that_has_become_read_only_is_still_read(install):
     run(SIGMOID, install.parent, NUMBA_CACHE_DIR="")
@@ -128,7 +126,7 @@ def test_a_cache_that_has_become_read_only_is_still_read(install):
     assert run(code, install.parent, NUMBA_CACHE_DIR="").split() == ["0.5", "False", "0.5", "True"]
 
 
-@posix_only
+@needs_fork
 def test_children_forked_while_the_pool_is_busy_get_the_same_answers():
     code = """
         import multiprocessing, threading
@@ -156,7 +154,7 @@ def test_children_forked_while_the_pool_is_busy_get_the_same_answers():
     assert run(code).strip() == "6"
 
 
-@posix_only
+@needs_fork
 @pytest.mark.parametrize("moment", ["numba.core.caching", "scipy.linalg", "fastlr._solvers.large"])
 def test_a_child_forked_during_another_threads_first_fit_can_fit(moment):
     """That thread is held up as it loads a kernel or imports a module, and so holds a lock."""
@@ -189,10 +187,9 @@ def test_a_child_forked_during_another_threads_first_fit_can_fit(moment):
     assert run(code).strip() == "0"
 
 
-@posix_only
 def test_ctrl_c_stops_a_descent_of_many_minutes():
     code = """
-        import os, signal, threading
+        import signal, threading
         import fastlr
         from tests.oracles import definitions
 
@@ -201,7 +198,7 @@ def test_ctrl_c_stops_a_descent_of_many_minutes():
             problem = definitions.problem(rows, 8)
             expected = fastlr.gradient_descent(*problem, 2, 0.1)[1]
             try:
-                threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+                threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
                 fastlr.gradient_descent(*problem, steps, 0.1)
             except KeyboardInterrupt:
                 print((fastlr.gradient_descent(*problem, 2, 0.1)[1] == expected).all())
@@ -209,10 +206,9 @@ def test_ctrl_c_stops_a_descent_of_many_minutes():
     assert run(code).split() == ["True", "True"]
 
 
-@posix_only
 def test_ctrl_c_stops_a_scan_of_many_minutes():
     code = """
-        import os, signal, threading
+        import signal, threading
         import numpy as np
         import fastlr
 
@@ -220,7 +216,7 @@ def test_ctrl_c_stops_a_scan_of_many_minutes():
         g, y = np.random.default_rng(0).integers(2, size=(2, 50_000, 1))
         expected = fastlr.scan(g, y).coef
         try:
-            threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
+            threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
             fastlr.scan(np.broadcast_to(g, (50_000, 2_000_000)), y)
         except KeyboardInterrupt:
             print((fastlr.scan(g, y).coef == expected).all())

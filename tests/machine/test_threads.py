@@ -112,7 +112,6 @@ def test_an_error_stops_the_other_threads_at_their_next_pass(error, on_helper, r
     assert (fastlr.gradient(*problem) == expected).all()
 
 
-@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
 def test_ctrl_c_ends_the_wait_for_a_helper_and_stops_it():
     fastlr.set_num_threads(2)
     problem, both_at_work = definitions.problem(40_000, 9), threading.Barrier(2, timeout=60)
@@ -122,7 +121,7 @@ def test_ctrl_c_ends_the_wait_for_a_helper_and_stops_it():
         both_at_work.wait()
         if threading.current_thread() is not threading.main_thread():
             answered.wait(0.2)  # the caller has nothing left to do but wait
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            signal.raise_signal(signal.SIGINT)  # on this thread, so as on Windows it ends no wait by itself
             if answered.wait(60):  # as if in one long step
                 pass_until_cancelled(problem, stopped)
 

@@ -11,6 +11,9 @@ from scipy.sparse.linalg import LinearOperator, cg
 import fastlr
 from tests.oracles.hard_cases import named
 
+# On Windows and on Apple's processors a long double is only a double, and rounding keeps the steps larger.
+SMALL_STEP = 1e-8 if np.finfo(np.longdouble).eps < 1e-18 else 1e-6
+
 
 @dataclass
 class Problem:
@@ -83,7 +86,8 @@ def optimum(problem, start=None):
 
     def evaluate(theta):
         logs = log_softmax(X @ theta.T @ contrasts.T + offset)
-        return -weights @ (logs * own).sum(axis=1) + (ridge * theta**2).sum() / 2, logs
+        # `sum` adds in pairs. Where a long double is a double, a product's rounding would stall the line search.
+        return -(weights * (logs * own).sum(axis=1)).sum() + (ridge * theta**2).sum() / 2, logs
 
     value, logs = evaluate(theta)
     for _ in range(500):
@@ -95,7 +99,7 @@ def optimum(problem, start=None):
         root = (spread[:, : classes - 1, :, None] * X.astype(float)[:, None, None, :]).reshape(-1, theta.size)
         R = np.linalg.qr(np.vstack([root, np.diag(np.tile(np.sqrt(ridge), classes - 1))]), mode="r")
         step = -solve_triangular(R, solve_triangular(R, gradient.astype(float).ravel(), trans="T")).reshape(theta.shape)
-        if (np.abs(X @ step.T @ contrasts.T) < 1e-8 * (1 - logs.min(axis=1, keepdims=True))).all():
+        if (np.abs(X @ step.T @ contrasts.T) < SMALL_STEP * (1 - logs.min(axis=1, keepdims=True))).all():
             slopes = np.zeros((classes, free.size))
             slopes[:, free] = contrasts @ (theta + step)
             return np.exp(evaluate(theta + step)[1]).astype(float), slopes[int(classes == 2) :, :-1]
