@@ -141,6 +141,15 @@ def is_dated(column: Any, name: str) -> bool:
     return isinstance(first, datetime.date | datetime.timedelta | np.datetime64 | np.timedelta64)
 
 
+def with_timestamps(column: Any, name: str) -> Any:
+    """The column, with any dates as pandas holds them. As levels, NumPy's nanoseconds would be whole numbers."""
+    if hasattr(column, "iloc") or not is_dated(column, name):
+        return column
+    from fastlr._inputs import series
+
+    return series.as_pandas(_series(column, name)).array
+
+
 def labelled(X: Any) -> list[tuple[Any, Any]]:
     """The label and the values of each column of a frame or an array. The labels need not differ."""
     pairs = enumerate(X.T) if isinstance(X, np.ndarray) else X.items() if hasattr(X, "iloc") else Frame(X).items()
@@ -169,7 +178,7 @@ def categories(column: Any, name: str) -> Categories:
     if not (has_order(column) or _sorts_as_array(column)):
         levels, ranks = labels.distinct(np.fromiter(levels.tolist(), object), name)
         codes = np.append(ranks, -1)[codes]
-    values = levels.tolist() if levels.dtype.kind in "biu" else list(map(_plain, levels.tolist()))
+    values = levels.tolist() if levels.dtype.kind in "biu" else list(map(plain, levels.tolist()))
     return Categories(values, codes.astype(np.intp, copy=False))
 
 
@@ -342,7 +351,7 @@ def _floats(column: Any) -> Floats:
     return np.asarray(column, np.float64) if plain else column.to_numpy(np.float64, na_value=np.nan)
 
 
-def _plain(level: Any) -> Any:
+def plain(level: Any) -> Any:
     """A level as a value that can be saved, and that reads the same whichever type a frame gave it."""
     level = level.item() if isinstance(level, np.generic) else level
     level = float(level) if isinstance(level, Decimal) else level

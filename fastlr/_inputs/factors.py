@@ -46,7 +46,7 @@ class Request(NamedTuple):
         for name, labels in found.items():
             numbers.require_in_memory(labels, name)
             require_repeats(labels, name)
-        return found
+        return {name: columns.with_timestamps(labels, name) for name, labels in found.items()}
 
     def groupings(self, found: list[Categories]) -> list[Grouping]:
         """The factors, from the complete columns that were `found` for the labels."""
@@ -101,26 +101,30 @@ def _of_argument(argument: str, given: Any, frame: Frame) -> Request:
     if columns.is_frame(given):
         found, unnamed = dict(Frame(given)), set[Any]()
     else:
-        each = [given] if isinstance(given, str) else given if _lists_names(given, frame) else clusters.ways_of(given)
-        if not frame and any(isinstance(labels, str) for labels in each):
-            raise TypeError(f"{argument} names a column, which only a formula's data= can hold. Pass its labels.")
-        own = [labels if isinstance(labels, str) else getattr(labels, "name", None) for labels in each]
-        keys = [
-            name if isinstance(name, str) and name and own.count(name) == 1 else f"f{k}" for k, name in enumerate(own)
-        ]
-        found = {key: frame.column(x) if isinstance(x, str) else x for key, x in zip(keys, each, strict=True)}
+        found = _listed(given, frame, argument)
         # A series keeps its name through arithmetic, so a column of that name need not hold its labels.
-        unnamed = {key for key, labels in zip(keys, each, strict=True) if not isinstance(labels, str)}
+        names = [given] if isinstance(given, str) else given if _lists_names(given, frame) else []
+        unnamed = found.keys() - {name for name in names if isinstance(name, str)}
     if not found:
         raise ValueError(f"{argument} is empty. Pass each row's group, or leave it out.")
     return Request(argument, {str(key): (key,) for key in found}, found, frozenset(unnamed))
 
 
-def _lists_names(given: Any, frame: Frame) -> bool:
-    """Whether a list names columns, and does not hold a label for each row."""
+def _listed(given: Any, frame: Frame, argument: str, n: int = 0) -> dict[Any, Any]:
+    """Each factor's labels under its name, or one that is made up, from labels, a column's name or a list of those."""
+    each = [given] if isinstance(given, str) else given if _lists_names(given, frame, n) else clusters.ways_of(given)
+    if not frame and any(isinstance(labels, str) for labels in each):
+        raise TypeError(f"{argument} names a column, but there is no frame to find it in. Pass its labels.")
+    own = [labels if isinstance(labels, str) else getattr(labels, "name", None) for labels in each]
+    keys = [name if isinstance(name, str) and name and own.count(name) == 1 else f"f{k}" for k, name in enumerate(own)]
+    return {key: frame.column(x) if isinstance(x, str) else x for key, x in zip(keys, each, strict=True)}
+
+
+def _lists_names(given: Any, frame: Frame, n: int = 0) -> bool:
+    """Whether a list names columns, and does not hold a label for each row, of which there may be `n`."""
     if not (isinstance(given, list | tuple) and str in map(type, given)):
         return False
-    return len(given) != len(frame[frame.names[0]]) if frame else len(given) <= _MOST_NAMES
+    return len(given) != len(frame[frame.names[0]]) if frame else n != len(given) <= _MOST_NAMES
 
 
 def require_repeats(column: Any, name: str) -> None:
@@ -147,21 +151,35 @@ def combined(parts: list[Categories]) -> Categories:
     return Categories(list(zip(*labels, strict=True)), cell)
 
 
+def spelling(level: Any) -> Any:
+    """A label as text that does not depend on its type, so that 7 matches "7", and a date its midnight."""
+    if isinstance(level, tuple):
+        return tuple(map(spelling, level))
+    level = columns.plain(level.astype("datetime64[us]") if isinstance(level, np.datetime64) else level)
+    if isinstance(level, float) and abs(level) < 2**24 and float(np.float32(level)) == level:
+        level = np.float32(level)  # which prints as the 0.1 that it was rounded from
+    return str(level).removesuffix(" 00:00:00")
+
+
 def of_new_rows(sources: Mapping[str, list[Any]], X: Any, groups: Any, n: int) -> list[Categories]:
     """Each factor on new rows, with a code of -1 where a row has none. `sources` holds each one's columns."""
     keys = list(dict.fromkeys(name if key is None else key for name, own in sources.items() for key in own))
     if groups is None and (not columns.is_frame(X) or any(None in own for own in sources.values())):
         raise ValueError(f"The model has effects for {', '.join(sources)}. Pass the new rows' labels as groups=.")
     if groups is None or columns.is_frame(groups):
-        frame = Frame(X if groups is None else groups)
-        given = list(map(frame.column, keys))
-    elif len(given := clusters.ways_of(groups)) != len(keys):
-        raise ValueError(f"groups has {len(given)} columns, but needs one for each of {', '.join(map(str, keys))}.")
+        given = list(map(Frame(X if groups is None else groups).column, keys))
+    else:
+        listed = _listed(groups, Frame(X if columns.is_frame(X) else {}), "groups", n)
+        if len(listed) != len(keys):
+            names = ", ".join(map(str, keys))
+            raise ValueError(f"groups has {len(listed)} columns, but needs one for each of {names}.")
+        given = [listed[key] for key in (keys if listed.keys() == set(keys) else listed)]
     pairing.require_same_order({"X_new": X} | {f"groups[{k}]": each for k, each in enumerate(given)})
-    found = {key: columns.categories(labels, f"The group {key!r}") for key, labels in zip(keys, given, strict=True)}
-    for key, each in found.items():
-        if each.codes.size != n:
-            raise ValueError(f"The group {key!r} has {each.codes.size} labels, but needs {n}, one for each row.")
+    found = {}
+    for key, labels in zip(keys, given, strict=True):
+        found[key] = columns.categories(columns.with_timestamps(labels, name := f"The group {key!r}"), name)
+        if (count := found[key].codes.size) != n:
+            raise ValueError(f"{name} has {count} labels, but needs {n}, one for each row.")
     return [_with_gaps([found[name if key is None else key] for key in own]) for name, own in sources.items()]
 
 

@@ -69,7 +69,8 @@ def _statistic(larger: "LogitResult", smaller: "LogitResult") -> float:
     if not larger._effects and ours and theirs and ours.in_memory() and theirs.in_memory():
         nesting.require_nested(ours, theirs)
     gain = smaller._estimate.loss - larger._estimate.loss
-    if gain < -1e-9 * larger._estimate.loss:
+    # Fits with effects are known to be nested, and a quadrature's error can exceed a tiny gain.
+    if gain < -1e-9 * larger._estimate.loss and not (larger._effects and larger.converged):
         raise ValueError("smaller_fit has the higher likelihood, so it is not nested in this fit. Compare their aic.")
     return max(0.0, 2 * gain)
 

@@ -38,11 +38,19 @@ class GroupEffects(Mapping[Any, float]):
     def _numbers(self) -> dict[Any, int]:
         return {level: k for k, level in enumerate(self.levels)}
 
+    @cached_property
+    def _spelled(self) -> dict[Any, int]:
+        return {factors.spelling(level): k for k, level in enumerate(self.levels)}
+
+    def _number(self, level: Any) -> int:
+        """Its place, even if it has another type than the fit's labels had, or -2 if there is no such level."""
+        found = self._numbers.get(level)
+        return self._spelled.get(factors.spelling(level), -2) if found is None else found
+
     def __getitem__(self, level: Any) -> float:
-        for each in (level, str(level)):  # dates and intervals are held as text
-            if each in self._numbers:
-                return float(self.estimates[self._numbers[each]])
-        raise KeyError(f"{self.name} has no level {level!r}.")
+        if (k := self._number(level)) < 0:
+            raise KeyError(f"{self.name} has no level {level!r}.")
+        return float(self.estimates[k])
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.levels)
@@ -93,7 +101,7 @@ class Effects:
         sums, before = np.zeros(design.n), design.p
         moves = np.zeros((design.n, 2)) if self.aliases is None else design.X @ self.aliases[:before]
         for each, new in zip(self.factors, found, strict=True):
-            numbers = np.array([*(each._numbers.get(level, -2) for level in new.levels), -1])[new.codes]
+            numbers = np.array([*map(each._number, new.levels), -1])[new.codes]
             with np.errstate(invalid="ignore"):  # infinite effects may have opposite signs
                 sums += np.append(each.estimates, [0 if self.kind == "random" else np.nan, np.nan])[numbers]
             if self.aliases is not None:

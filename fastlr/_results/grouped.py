@@ -22,7 +22,7 @@ from fastlr._solvers.grouped import envelope, fixed, random
 from fastlr._solvers.grouped.groups import Factors
 from fastlr._solvers.smooth import maximum_likelihood
 from fastlr._statistics import nesting, wald
-from fastlr._statistics.absorbed import FixedRows, RandomRows, centred, is_nested
+from fastlr._statistics.absorbed import FixedRows, RandomRows, centred, is_nested, rescaled
 from fastlr._statistics.covariance import Covariance
 from fastlr._statistics.estimability import Estimability, estimability
 from fastlr._statistics.rows import FittedRows
@@ -83,6 +83,8 @@ def without_intercept(problem: Problem) -> Problem:
 def fit_fixed(
     problem: Problem, names: list[GroupEffects], factors: Factors, cov: str, correct_bias: bool = False
 ) -> Fit:
+    if problem.response.weight_type == "sampling" and problem.local.weights.size and not problem.response.n_strata:
+        problem = rescaled(problem, factors)
     data = problem.local
     try:
         fit = fixed.fit(centred(data), factors, correct_bias)
@@ -214,8 +216,9 @@ def require_nested(larger: "LogitResult", smaller: "LogitResult") -> int:
         nesting.require_nested(ours.plain, theirs.plain if isinstance(theirs, RandomRows) else theirs)
         if not isinstance(theirs, RandomRows):
             return _tested_variances(len(ours.factors.sizes))
-        if (ours.fit.nodes == 1) != (theirs.fit.nodes == 1):
-            raise ValueError("One likelihood is Laplace's and the other is not. Fit both with quadrature=1.")
+        if ours.fit.asked != theirs.fit.asked:
+            same = "quadrature=1" if len(ours.factors.sizes) > 1 else "the same quadrature"
+            raise ValueError(f"The two likelihoods are approximated in different ways. Fit both with {same}.")
         if all(any(_same_groups(a, b) for a in ours.factors.codes) for b in theirs.factors.codes):
             return _tested_variances(len(ours.factors.sizes) - len(theirs.factors.sizes))
     raise ValueError(

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from fastlr._data import Indices
 from fastlr._data.local.data import LocalData
 from fastlr._data.local.design import Design
 from fastlr._inputs import clusters
@@ -20,7 +21,7 @@ from fastlr._models.families import NEVER
 from fastlr._solvers.estimate import Estimate
 from fastlr._solvers.grouped import envelope
 from fastlr._solvers.grouped.elimination import Elimination
-from fastlr._solvers.grouped.fixed import FixedFit
+from fastlr._solvers.grouped.fixed import FixedFit, kept_rows
 from fastlr._solvers.grouped.groups import Factors
 from fastlr._solvers.grouped.random import RandomFit
 from fastlr._statistics import covariance
@@ -160,13 +161,30 @@ class FixedRows(FittedRows):
         return 1 / np.where(leverage < 1 - 1e-8, 1 - leverage, np.inf)
 
 
+def rescaled(problem: Problem, factors: Factors) -> Problem:
+    """The problem with sampling weights whose mean is 1 on the rows that fixed effects keep, which `n_obs` counts."""
+    data, response = problem.local, replace(problem.response)
+    if not (kept := np.flatnonzero(kept_rows(data, factors))).size:
+        return problem
+    scale = kept.size / float(_repeats(problem, kept).sum())
+    for name in ("totals", "saturated_loss", "log_choices"):
+        setattr(response, name, scale * getattr(response, name))
+    return replace(problem, data=LocalData(data.design, data.y, scale * data.weights, data.offset), response=response)
+
+
+def _repeats(problem: Problem, rows: Indices) -> Floats:
+    """Some rows' weights, without their trials."""
+    weights = problem.local.vectors_of(rows)[1]
+    return weights / np.maximum(problem.trials[rows], 1) if problem.trials.size else weights
+
+
 def _among(problem: Problem, fit: FixedFit) -> Problem:
     """The problem with the response and clusters of the kept rows. A survey keeps its design, as for any subgroup."""
     data, dropped, response = problem.local, np.flatnonzero(~fit.kept), replace(problem.response)
     y, weights, _ = data.vectors_of(dropped)
     response.totals = response.totals - data.family.class_weights(y, weights)
-    repeats = weights / np.maximum(problem.trials[dropped], 1) if problem.trials.size else weights
-    response.n_obs -= np.count_nonzero(weights) if response.rows_are_observations else float(repeats.sum())
+    repeats = _repeats(problem, dropped)
+    response.n_obs -= float(np.count_nonzero(weights) if response.rows_are_observations else repeats.sum())
     counted = replace(problem, response=response)
     if problem.clusters and not problem.clusters.sizes.size:
         cells, layout = clusters.among(problem.clusters, problem.groups, fit.kept.astype(np.float64))

@@ -96,6 +96,8 @@ def test_the_correction_counts_nested_factors_and_repeated_rows_once(panel):
         {"cov": "quasi", "trials": "trials"},
         {"trials": "trials", "weights": "w"},
         {"weights": "w", "weight_type": "sampling"},
+        {"weights": "w", "weight_type": "sampling", "cov": "model"},
+        {"weights": "w", "weight_type": "sampling", "trials": "trials"},
         {"groups": "team"},
     ],
     ids=str,
@@ -109,9 +111,9 @@ def test_it_equals_the_dummies_on_the_rows_that_it_keeps(panel, options):
     assert fit.n_separated == len(panel) - len(kept) > 0
     assert (fit.n_obs, fit.df_resid, fit.df_t) == (dummies.n_obs, dummies.df_resid, dummies.df_t)
     assert_allclose(fit.predict(kept), dummies.predict(kept), rtol=1e-7)
-    if options.get("weight_type") != "sampling":  # whose mean of 1 is over all the rows
-        for name in ("log_likelihood", "deviance", "null_deviance", "aic", "bic"):
-            assert getattr(fit, name) == pytest.approx(getattr(dummies, name), rel=1e-9)
+    for name in ("log_likelihood", "deviance", "null_deviance", "aic", "bic"):
+        assert getattr(fit, name) == pytest.approx(getattr(dummies, name), rel=1e-9)
+    assert f"{dummies.n_obs:,} observations" in repr(fit.summary())
 
 
 @pytest.mark.parametrize("clusters", [None, "worker"])
@@ -210,6 +212,33 @@ def test_a_slope_that_separates_is_named(panel):
         fit = logit("y ~ leak | worker", data=panel.assign(leak=panel.y + panel.worker), cov="HC1")
     assert (fit.coef[0], fit.n_separated) == (np.inf, len(panel))
     assert "leak" in repr(fit.summary())
+
+
+def test_a_slope_that_separates_every_row_has_no_marginal_effect(panel):
+    panel["y"] = panel.x > panel.groupby("worker").x.transform("median")
+    with pytest.warns(SeparationWarning):
+        fit = logit("y ~ x | worker", data=panel)
+    assert fit.coef["x"] == np.inf
+    assert np.isnan(fit.marginal_effects().to_frame().iloc[0, :2].to_numpy(float)).all()
+    assert np.isnan(fit.margins("x", at={"x": [-5, 5]})["estimate"]).all()
+
+
+def test_a_long_chain_of_levels_is_dropped_whole(panel):
+    """Each row of the chain leaves the next one alone in its level."""
+    k = np.arange(301)
+    chain = pd.DataFrame({"worker": 1000 + (k + 1) // 2, "firm": 1000 + k // 2, "y": k % 2, "x": np.sin(k)})
+    fit, rest = (logit("y ~ x | worker + firm", data=each, cov="HC1") for each in (pd.concat([panel, chain]), panel))
+    assert_same_slopes(fit, rest)
+    assert (fit.n_obs, fit.df_resid, fit.n_separated) == (rest.n_obs, rest.df_resid, rest.n_separated + k.size)
+    assert (fit.fixed_effects["worker"][1050], fit.fixed_effects["firm"][1050]) == (-np.inf, np.inf)
+
+
+@pytest.mark.parametrize("size", [10, 500])
+def test_an_offset_that_the_model_can_cancel_only_moves_its_parameters(panel, size):
+    formula = "y ~ x + treated | worker + firm"
+    fit, plain = logit(formula, data=panel, offset=size * (panel.firm + panel.x)), logit(formula, data=panel)
+    assert_allclose(fit.coef + np.array([size, 0]), plain.coef, rtol=1e-7)
+    assert_allclose(fit.std_err, plain.std_err, rtol=1e-6)
 
 
 def test_effects_alone_can_separate_rows_of_levels_with_both_outcomes(panel):

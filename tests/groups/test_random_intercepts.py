@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
@@ -16,12 +17,12 @@ from fastlr._machine import threads
 GRID = np.linspace(-9, 9, 601)
 
 
-def by_grid(theta, X, y, group, weights=1.0, offset=0.0):
+def by_grid(theta, X, y, group, weights=1.0, offset=0.0, grid=GRID):
     """Minus the log-likelihood of one factor, by the trapezoid rule on a fixed grid."""
-    margins = (X @ theta[:-1] + offset)[:, None] + theta[-1] * GRID
-    logs = np.zeros((group.max() + 1, GRID.size))
+    margins = (X @ theta[:-1] + offset)[:, None] + theta[-1] * grid
+    logs = np.zeros((group.max() + 1, grid.size))
     np.add.at(logs, group, np.reshape(weights, (-1, 1)) * (y[:, None] * margins - np.logaddexp(0, margins)))
-    return -(logsumexp(logs - GRID**2 / 2, axis=1) - logsumexp(-(GRID**2) / 2)).sum()
+    return -(logsumexp(logs - grid**2 / 2, axis=1) - logsumexp(-(grid**2) / 2)).sum()
 
 
 def by_laplace(theta, X, y, codes, weights=1.0):
@@ -178,6 +179,56 @@ def test_a_variance_that_grows_without_bound_does_not_converge():
         logit(x, x > random.normal(size=20)[group], random_effects=group)
 
 
+def test_a_huge_variance_is_integrated_precisely():
+    random, group = np.random.default_rng(0), np.arange(400) // 10
+    x = random.normal(size=400)
+    y = x + 15 * random.normal(size=40)[group] > random.logistic(size=400)
+    fit, X = logit(x, y, random_effects=group), np.column_stack([np.ones(400), x])
+    assert fit.random_sd["f0"] > 20
+    assert_optimal(fit, lambda theta: by_grid(theta, X, y, group, grid=np.linspace(-7, 7, 801)), errors=False)
+
+
+def test_an_interval_far_above_the_estimate_has_enough_nodes():
+    x, group = np.random.default_rng(0).normal(size=9), np.arange(9) // 3
+    y, X = np.array([1, 1, 1, 0, 1, 0, 1, 0, 0]), np.column_stack([np.ones(9), x])
+    fit = logit(x, y, random_effects=group)
+    high = fit.variance_components()["high"][0]
+    profile = minimize(lambda theta: by_grid(np.append(theta, high), X, y, group), np.asarray(fit.coef)).fun
+    assert 2 * (profile + fit.log_likelihood) == pytest.approx(chi2.ppf(0.95, 1), abs=2e-3)
+
+
+def test_labels_of_new_rows_match_in_any_type(panel):
+    day = pd.to_datetime(panel.worker, unit="D").astype("datetime64[ns]")
+    for forms in (
+        [panel.worker, panel.worker.astype(str), panel.worker.astype(float)],
+        [panel.worker / 10, (panel.worker / 10).astype(np.float32)],
+        [day, day.dt.date, day.astype(str), day.to_numpy(), pl.Series(day.to_numpy())],
+    ):
+        for fitted in forms:
+            fit = logit(panel[["x"]], panel.y, random_effects=fitted, quadrature=1)
+            for new in forms:
+                assert_allclose(fit.predict(panel[["x"]], groups=new), fit.predict())
+    effects = logit("y ~ x + (1 | day:treated)", data=panel.assign(day=day)).random_effects["day:treated"]
+    first = panel.treated[0]
+    assert effects[day[0], first] == effects[day.to_numpy()[0], first] == effects[day[0].date(), first] != 0
+
+
+def test_groups_of_new_rows_are_found_by_name(panel):
+    fit = logit("y ~ x", data=panel, random_effects=["worker", "firm"])
+    for groups in ([panel.firm, panel.worker], ["worker", "firm"], [panel.worker.to_numpy(), panel.firm.to_numpy()]):
+        assert_allclose(fit.predict(panel, groups=groups), fit.predict())
+    one = logit(panel[["x"]], panel.y, random_effects=panel.firm.map("firm {}".format))
+    assert one.predict(panel[["x"]].to_numpy()[:1], groups=[f"firm {panel.firm[0]}"]) == pytest.approx(one.predict()[0])
+
+
+@pytest.mark.parametrize(
+    ("terms", "expected"),
+    [(". + (1 | firm) - treated", ["Intercept", "x"]), ("(1 | firm) - 1 + x", ["x"]), ("x + (1 | firm) - 1", ["x"])],
+)
+def test_terms_can_be_removed_after_an_intercept(panel, terms, expected):
+    assert logit(f"y ~ {terms}", data=panel[["y", "x", "treated", "firm"]]).terms == expected
+
+
 def test_likelihood_ratios(panel):
     def fit(terms, **options):
         return logit(f"y ~ {terms}", data=panel, **options)
@@ -193,6 +244,8 @@ def test_likelihood_ratios(panel):
             larger.lr_test(fit(terms))
     with pytest.raises(ValueError, match="not nested"):
         larger.lr_test(fit("x + (1 | firm)", quadrature=1))
+    with pytest.raises(ValueError, match="the same quadrature"):
+        fit("x + (1 | worker)").lr_test(fit("(1 | worker)", quadrature=2))
 
 
 def test_results_do_not_depend_on_the_threads():

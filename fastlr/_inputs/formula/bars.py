@@ -8,7 +8,7 @@ from fastlr._inputs.formula.quoting import STRING
 
 Names = tuple[str, ...]  # the columns whose combinations are a factor's levels
 
-_MARKS = re.compile(rf"{STRING}|`[^`]*`|[][(){{}}~|+:^/]")
+_MARKS = re.compile(rf"{STRING}|`[^`]*`|[][(){{}}~|+:^/-]")
 _COLUMN = re.compile(r"(?:C|factor|as\.factor)\(\s*(.*?)\s*\)|(.*)", re.DOTALL)
 
 
@@ -26,12 +26,14 @@ def split(formula: str) -> Parts:
     terms, *groups = _split(right[0], "|")
     if len(groups) > 1:
         raise ValueError(f"The formula {formula!r} has two bars. Join fixed effects with +, as in 'y ~ x | a + b'.")
-    kept, random = [], list[Names]()
+    kept, random = list[str](), list[Names]()
     for term in _split(terms, "+"):
-        bracketed = re.fullmatch(r"\s*\((.*)\)\s*(-\s*1\s*)?", term, re.DOTALL)
+        added, *removed = _split(term, "-")
+        bracketed = re.fullmatch(r"\s*\((.*)\)\s*", added, re.DOTALL)
         if bracketed and len(sides := _split(bracketed[1], "|")) > 1:
-            random += _intercepts(term.strip(), sides)
-            kept += ["0"] * bool(bracketed[2])
+            random += _intercepts(added.strip(), sides)
+            if removed:
+                kept.append("-".join([kept.pop() if kept else "1", *removed]))
         else:
             kept.append(term)
     fixed = [_names(term, ":^") for part in groups for term in _split(part, "+")]

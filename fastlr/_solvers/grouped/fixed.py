@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from fastlr._data import Indices
 from fastlr._data.local.data import LocalData
 from fastlr._kernels import Floats
-from fastlr._kernels.grouped import Flags, sorting
+from fastlr._kernels.grouped import Codes, Flags, sorting
 from fastlr._models.families import BINARY
 from fastlr._solvers.estimate import Estimate
 from fastlr._solvers.grouped import redundancy
@@ -16,7 +16,8 @@ from fastlr._solvers.grouped.groups import Factors, Groups, outcomes_of
 from fastlr._solvers.grouped.newton import Newton
 from fastlr._solvers.grouped.redundancy import Redundancy
 
-_MOST_ROUNDS = 100  # of dropping levels. A longer chain is left to the general test of separation.
+_MOST_ROUNDS = 20  # of dropping levels by passes over all the rows
+_OPEN = 1e30  # as an alias, it leaves any change undetermined
 
 
 class NoVariationError(ValueError):
@@ -54,7 +55,8 @@ def fit(data: LocalData, factors: Factors, correct_bias: bool = False) -> FixedF
         estimate.separated = data.totals.rows - int(np.count_nonzero(outcomes))
         if not counts.any():
             _name_infinite(estimate, set(range(p)), direction)
-            return FixedFit(estimate, effects, np.zeros(shape), kept, None, None)
+            aliases = _OPEN * np.random.default_rng(0).normal(size=shape)  # no rows are left to determine anything
+            return FixedFit(estimate, effects, aliases, kept, None, None)
         newton = Newton(data, Groups(factors, outcomes, counts))
         newton.run()
     if newton.groups.n < np.count_nonzero(kept):
@@ -72,19 +74,42 @@ def fit(data: LocalData, factors: Factors, correct_bias: bool = False) -> FixedF
     return FixedFit(estimate, effects, aliases, kept, newton, found)
 
 
+def kept_rows(data: LocalData, factors: Factors) -> NDArray[np.bool_]:
+    """What `FixedFit.kept` will be."""
+    _drop_levels(factors, outcomes := outcomes_of(data))
+    return outcomes > 0
+
+
 def _drop_levels(factors: Factors, outcomes: Flags) -> tuple[Floats, Indices]:
     """Leave out the rows of levels that have one outcome, repeatedly. Return those levels' effects, and the counts."""
     effects = np.full(sum(factors.sizes), np.nan)
     seen, counts = factors.tally(outcomes)
     for _ in range(_MOST_ROUNDS):
         if not (lone := (seen != 0) & (seen != sorting.BOTH)).any():
-            break
+            return effects, counts
         effects[lone] = np.where(seen[lone] == sorting.SUCCESS, np.inf, -np.inf)
         for codes, span in zip(factors.codes, factors.spans, strict=True):
             if lone[span].any():
                 sorting.leave_out(codes, seen, outcomes)
         seen, counts = factors.tally(outcomes)
-    return effects, counts
+    _drop_chains(factors.codes, outcomes, effects)
+    return effects, factors.tally(outcomes)[1]
+
+
+def _drop_chains(codes: Codes, outcomes: Flags, effects: Floats) -> None:
+    """The same for any further rounds, each of which reads only the rows that it drops."""
+    order = np.argsort(codes, axis=None)
+    starts = np.searchsorted(codes.ravel()[order], np.arange(effects.size + 1))
+    held = np.array([outcomes & sorting.FAILURE, outcomes & sorting.SUCCESS], bool).astype(np.intp)
+    counts = np.array([np.bincount(codes[:, each > 0].ravel(), minlength=effects.size) for each in held])
+    levels = np.arange(effects.size)
+    while (lone := levels[np.count_nonzero(counts[:, levels], axis=0) == 1]).size:
+        effects[lone] = np.where(counts[1, lone], np.inf, -np.inf)
+        rows = np.unique(np.concatenate([order[starts[k] : starts[k + 1]] for k in lone]) % outcomes.size)
+        rows = rows[outcomes[rows] > 0]
+        for own in codes[:, rows]:
+            np.subtract.at(counts.T, own, held.T[rows])
+        outcomes[rows], levels = 0, np.unique(codes[:, rows])
 
 
 def _name_infinite(estimate: Estimate, columns: set[int], direction: Floats) -> None:

@@ -22,12 +22,15 @@ from fastlr._solvers.grouped.likelihood import Likelihood, Point, forcing
 _MOST_STEPS = 100
 _SETTLED = 1e-5  # a step that moves the modes less leaves them within its square
 _LEAST_SD = 1e-6  # of a factor's `scale`. Below it the loss is a parabola, to rounding.
+_MOST_HERMITE = 64  # nodes
+_REACH = 3.7  # whose sinh is 20 of a group's spreads
 
 
 class State(NamedTuple):
     """The parameters `x` are the slopes of the columns, and then each factor's standard deviation, of either sign."""
 
     x: Floats
+    nodes: int
     value: float
     gradient: Floats
     modes: Floats
@@ -79,7 +82,7 @@ class Marginal:
             changes += rows.residuals - terms.residuals
         by_log_sd = terms.by_log_sd + 2 * self._by_factor(rows.ridges * point.theta * adjoint)
         gradient = np.append((changes @ self.columns)[:-1], by_log_sd * x[self.p :] / sd**2)
-        return State(x, terms.value, gradient, point.theta, elimination)
+        return State(x, nodes, float(terms.value), gradient, point.theta, elimination)
 
     def rough_hessian(self, state: State) -> Floats:
         """What the Hessian would be if the rows were normal, and the factors had nothing to do with each other."""
@@ -145,7 +148,15 @@ class Marginal:
 
 @functools.cache
 def _rule(nodes: int) -> Vectors:
-    """Gauss and Hermite's nodes and the logs of their weights, with nodes of no weight to fill the lanes."""
-    points, weights = roots_hermitenorm(nodes)
+    """Standard normal nodes and the logs of their weights, with nodes of no weight to fill the lanes.
+
+    A large variance puts a sharp edge near the mode of a group that has one outcome. Most of a long Gauss-Hermite rule
+    is far out in the tails, so the trapezoid rule in asinh(z) takes its place.
+    """
+    if nodes <= _MOST_HERMITE:
+        points, weights = roots_hermitenorm(nodes)
+    else:
+        points = np.sinh(np.linspace(-_REACH, _REACH, nodes))
+        weights = np.hypot(1, points) * np.exp(-(points**2) / 2)
     spare = 0, -nodes % WIDTH
     return np.pad(points, spare), np.pad(np.log(weights / weights.sum()), spare, constant_values=-1e300)

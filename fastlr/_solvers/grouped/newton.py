@@ -38,7 +38,7 @@ class Newton:
 
     def __init__(self, data: LocalData, groups: Groups) -> None:
         y, weights, offset = parallel_map(groups.sorted, [data.y, data.weights, data.offset])
-        self.groups, self.rows = groups, Likelihood(groups, groups.sorted_columns(data), y, weights, offset)
+        self.groups, self.rows = groups, Likelihood(groups, groups.sorted_columns(data), y, weights, ABSENT)
         self.elimination, self.basis = Elimination(groups), np.eye(data.n_columns)
         self.shift = np.zeros(data.n_columns) if data.shift is None else data.shift
         self.dependent: dict[int, list[int]] = {}
@@ -47,6 +47,8 @@ class Newton:
         self.converged = False
         self.separation: separation.Proof | None = None
         self._examine_columns()
+        if offset.size:  # only now, since a large one would leave rows without curvature, and columns seeming absorbed
+            self._add_offset(offset)
 
     @property
     def demeaned(self) -> Demeaned:
@@ -73,10 +75,16 @@ class Newton:
             successes, failures = sums(rows.weights * rows.y), sums(rows.weights * (1 - rows.y))
         else:
             failures = np.maximum(np.diff(self.groups.starts) - (successes := sums(rows.y)), 1e-15)
-        effects = np.log(successes / failures)
-        if rows.offset.size:
-            effects -= sums(rows.offset * rows.weights if rows.weights.size else rows.offset) / (successes + failures)
-        return np.append(np.zeros(rows.X.shape[1] + self.groups.others), effects)
+        return np.append(np.zeros(rows.X.shape[1] + self.groups.others), np.log(successes / failures))
+
+    def _add_offset(self, offset: Floats) -> None:
+        """Start from the slopes and effects that cancel as much of it as they can."""
+        rows, pulls = self.rows, -self.rows.curvatures * offset
+        slopes = self._slopes_for(self.demeaned.information(rows.curvatures, pulls)[1])
+        step = np.append(slopes, self._effects_for(pulls, ABSENT, 1e-5) - combined(self.table, slopes))
+        rows.offset = offset
+        self.point = rows.at(self.point.theta + step)
+        self.refresh(False)
 
     def _examine_columns(self) -> None:
         """Solve for the first step, and leave out the columns that the effects and earlier columns account for."""
@@ -198,6 +206,9 @@ class Newton:
         return bool(left**2 @ weights <= 1e-10 * (margins**2 @ weights))
 
     def _fitted(self, residuals: Floats, pulls: Floats) -> Floats:
+        return self.groups.factors.summed(self._effects_for(residuals, pulls, 1e-9))
+
+    def _effects_for(self, residuals: Floats, pulls: Floats, share: float) -> Floats:
         table = new_table(self.groups.levels.size, 0)
-        self.elimination.regress(np.empty((self.groups.n, 0)), residuals, table, lambda norms: 1e-9 * norms, pulls)
-        return self.groups.factors.summed(lane(table, 0))
+        self.elimination.regress(np.empty((self.groups.n, 0)), residuals, table, lambda norms: share * norms, pulls)
+        return lane(table, 0)

@@ -22,6 +22,7 @@ from fastlr._solvers.shifts import undone
 _MOST_STEPS = 200
 _MOST_SD = 100.0  # beyond it, a group's outcome is all but certain
 _DIFFERENCE = 1e-4  # standard errors
+_WIDER = 1.2  # a standard deviation that is this many times the estimate may need more nodes
 _MOST_FLOATS = 2**27  # that evaluations may hold at once
 
 
@@ -51,12 +52,12 @@ class RandomFit:
         self._threads = max(_MOST_FLOATS // (3 * shape.size + 8 * groups.n), 1)
         centred = plain.shifted(data.shift)
         self.marginal = marginal = Marginal(data, groups, centred.theta[0], centred.root)
-        self.nodes, self.p = nodes or (WIDTH if len(factors.sizes) == 1 else 1), marginal.p
+        self.asked, self.p = nodes if len(factors.sizes) == 1 else 1, marginal.p
         start = np.append(np.zeros(self.p), marginal.guess)
-        origin = State(start, 0.0, start, np.zeros(groups.levels.size), Elimination(groups, shape))
-        self.state = marginal.at(start, self.nodes, origin)
+        origin = State(start, 0, 0.0, start, np.zeros(groups.levels.size), Elimination(groups, shape))
+        self.state = marginal.at(start, self.asked or WIDTH, origin)
         self.hessian = marginal.rough_hessian(self.state)
-        enough_nodes = nodes is not None or self.nodes == 1 or self._choose_nodes()
+        enough_nodes = self.asked is not None or self._choose_nodes()
         converged = self._finish() and enough_nodes and plain.converged
         x, self.covariance = self.state.x, np.linalg.inv(self.hessian)
         self.sd = np.where(x**2 * self.hessian.diagonal() < 1e-7, 0.0, np.abs(x))[self.p :]  # in the groups' order
@@ -70,17 +71,22 @@ class RandomFit:
             found, direction=plain.direction, loss=self.state.value, converged=converged, absorbed=self.sd.size
         )
 
+    @property
+    def nodes(self) -> int:
+        return self.state.nodes
+
     def _choose_nodes(self) -> bool:
         """Double the nodes until twice as many change neither the estimates nor the likelihood, if so few suffice."""
         while True:
             self.state, _ = self._minimised(self.state, self.hessian, 1e-2)
-            if self.nodes == MOST_NODES:
-                return False
-            finer = self.marginal.at(self.state.x, 2 * self.nodes, self.state)
-            change = finer.gradient - self.state.gradient
-            if change @ np.linalg.solve(self.hessian, change) < 1e-9 and abs(finer.value - self.state.value) < 1e-3:
+            last = self.nodes == MOST_NODES  # it can be compared only with a somewhat coarser rule
+            other = self.marginal.at(self.state.x, MOST_NODES - 4 * WIDTH if last else 2 * self.nodes, self.state)
+            change = other.gradient - self.state.gradient
+            if change @ np.linalg.solve(self.hessian, change) < 1e-9 and abs(other.value - self.state.value) < 1e-3:
                 return True
-            self.state, self.nodes = finer, 2 * self.nodes
+            if last:
+                return False
+            self.state = other
 
     def _finish(self) -> bool:
         """Reach the optimum, and find the Hessian there. The result is whether that is a strict minimum."""
@@ -117,7 +123,7 @@ class RandomFit:
         free = np.arange(state.x.size) != held
 
         def attempt(start: State, step: Floats, length: float) -> tuple[State, float, float, float]:
-            trial = self.marginal.at(start.x + length * step, self.nodes, start)
+            trial = self.marginal.at(start.x + length * step, start.nodes, start)
             return trial, trial.value, length * float(trial.gradient @ step), length * np.abs(step[self.p :]).max()
 
         for _ in range(_MOST_STEPS):
@@ -151,11 +157,18 @@ class RandomFit:
             x = best.x + self.covariance[j] / self.covariance[j, j] * sign * np.clip(sd - centre, -3 * error, 3 * error)
             x[j] = sign * sd
             found, _ = self._minimised(self.marginal.at(x, self.nodes, best), self.hessian.copy(), 1e-6, j)
+            while self.asked is None and sd > _WIDER * centre and found.nodes < MOST_NODES:
+                coarse, finer = found, self.marginal.at(found.x, 2 * found.nodes, found)
+                found, _ = self._minimised(finer, self.hessian.copy(), 1e-6, j)
+                if abs(found.value - coarse.value) < 1e-3:
+                    break
             return math.sqrt(max(2 * (found.value - best.value), 0)) - abs(reach)
 
-        inner, outer = centre, max(centre + reach * error, 0.0)
-        while gap(outer) < 0:
-            if not 0 < outer < _MOST_SD:
+        if reach > 0 and centre >= _MOST_SD:
+            return math.inf
+        inner, distance = centre, reach * error
+        while gap(outer := min(max(centre + distance, 0.0), _MOST_SD)) < 0:
+            if outer == (_MOST_SD if reach > 0 else 0):
                 return math.inf if outer else 0.0
-            inner, outer = outer, max(centre + 1.5 * (outer - centre), 0.0)
+            inner, distance = outer, 1.5 * distance
         return float(brentq(gap, inner, outer, xtol=1e-4 * error))
