@@ -8,8 +8,8 @@ from sklearn.utils.metadata_routing import MetadataRouter
 
 from fastlr._estimators import routing, tuning
 from fastlr._estimators.classifier import LinearClassifier
-from fastlr._estimators.folds import rows_of
-from fastlr._estimators.scoring import Candidate, checked_scoring, general_scorer
+from fastlr._estimators.folds import count_on_dask, rows_of
+from fastlr._estimators.scoring import Candidate, checked_scoring, general_scorer, require_sum_over_rows
 from fastlr._inputs import numbers, pairing
 from fastlr._kernels import Floats
 from fastlr.path import LogisticPath
@@ -139,14 +139,18 @@ class LogisticRegressionCV(LinearClassifier):
 
         `sample_weight` and `offset` apply to the fits and to the scores. `groups` goes to the splitter. Under
         scikit-learn's metadata routing, the splitter and the scorer get what they request, from `metadata` too.
+
+        X may be a Dask array or frame, if `cv` is a number and `scoring` is `"neg_log_loss"` or `"accuracy"`.
         """
         parameters = tuning.checked_parameters(self)
         named = {"sample_weight": sample_weight, "offset": offset, "groups": groups}
         for_splitter, for_scorer = routing.routed(self, "fit", named, metadata)
-        numbers.require_in_memory(X, "X")
+        if n_folds := numbers.is_dask(X) and count_on_dask(self.cv, groups):
+            require_sum_over_rows(checked_scoring(self.scoring))
         problem = self._read(X, y, sample_weight, offset, groups)
         with self._threads():
-            search, (which, at) = tuning.tune(self, parameters, rows_of(problem, y, offset), for_splitter, for_scorer)
+            rows = n_folds or rows_of(problem, y, offset)
+            search, (which, at) = tuning.tune(self, parameters, problem, rows, for_splitter, for_scorer)
         paths, solutions = search.whole[which].paths, search.whole[which].solutions
         if self.refit:
             places, chosen = [(which, at)], [solutions[at]]

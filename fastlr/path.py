@@ -64,11 +64,21 @@ class LogisticPath:
         return np.asarray(self.coef.reshape(len(self.coef), -1, self.coef.shape[-1]).any(axis=1).sum(axis=1))
 
     def predict_proba(self, X: Any, offset: ArrayLike | None = None) -> Floats:
-        """The probability of each class at each C, with shape `(k, n, classes)`."""
+        """The probability of each class at each C, with shape `(k, n, classes)`. It is lazy if X is on Dask."""
         if offset is None and self.has_offset:
             raise ValueError(NEEDS_OFFSET)
         features.require_same_names(features.feature_names(X), self.feature_names, "the path")
         pairing.require_same_order({"X": X, "offset": offset})
+        if numbers.is_dask(X):
+            from fastlr._inputs.dask import rowwise
+
+            return rowwise.lazily(self._rows_first, X, offset).transpose(1, 0, 2)
+        return self._probabilities(X, offset)
+
+    def _rows_first(self, X: Any, offset: Any) -> Floats:
+        return self._probabilities(X, offset).transpose(1, 0, 2)
+
+    def _probabilities(self, X: Any, offset: Any) -> Floats:
         family, design = family_for(self.classes.size), categories.design(X, self.levels, "the path")
         coef = self.coef.reshape(len(self.coef), family.outputs, -1)
         intercept = self.intercept.reshape(coef.shape[:2])
@@ -105,6 +115,7 @@ def logistic_path(
     """Fit `LogisticRegression`'s objective at each of many values of C, in far less time than as many separate fits.
 
     Arguments that are not listed are as for `LogisticRegression` and its `fit`. `max_iter` applies to each value of C.
+    X may be a Dask array or frame, whose rows then stay on the workers.
 
     Parameters
     ----------
@@ -124,7 +135,6 @@ def logistic_path(
     l1_ratio, wanted, min_ratio = penalties.ratio(l1_ratio), checked_Cs(Cs), checked_min_ratio(min_ratio)
     settings = Settings(numbers.positive_number(tol, "tol", zero=True), numbers.whole_number(max_iter, "max_iter"))
     intercept, standardize = numbers.flag(fit_intercept, "fit_intercept"), numbers.flag(standardize, "standardize")
-    numbers.require_in_memory(X, "X")
     pairing.require_same_order({"X": X, "y": y, "sample_weight": sample_weight, "offset": offset})
     given = Vectors(y, sample_weight, None, offset if numbers.is_offset(offset) else None)
     problem = reader.read(X, given, Options(intercept, True, class_weight))

@@ -171,6 +171,9 @@ class Data(Values, Protocol):
     def reweighted(self, measure: Measure) -> "Data":
         """The same rows with the weights, and under them the offsets, that a measure gives."""
 
+    def with_intercept(self) -> "Data":
+        """The same rows with an intercept and no shift."""
+
     def centred(self) -> "Data":
         """The same rows with a `shift` that brings the columns near zero, if there is an intercept to absorb it."""
 

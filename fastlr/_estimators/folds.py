@@ -1,6 +1,7 @@
 """The folds of a cross-validation. Each is trained on the one X, with no weight on its held-out rows."""
 
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +37,7 @@ class Fold(NamedTuple):
     """The paths on a fold's training rows, and its held-out rows."""
 
     paths: Paths
-    test: Indices
+    test: Any  # their numbers or, on Dask, the data with weight only on them
 
 
 def split(cv: Any, metadata: dict[str, Any], rows: Rows, whole: Paths, weights: Floats) -> list[Fold | None]:
@@ -50,7 +51,7 @@ def split(cv: Any, metadata: dict[str, Any], rows: Rows, whole: Paths, weights: 
     for number, pair in enumerate(check_cv(cv, codes, classifier=True).split(data.design.X, codes, **metadata)):
         train, test = (_row_numbers(given, data.n_rows, number) for given in pair)
         if weights.size and not weights[test].any():
-            raise ValueError(f"The held-out rows of fold {number} all have zero weight. Drop them, or use fewer folds.")
+            raise _weightless(number)
         trained = data.row_weights(slice(0, data.n_rows)) * np.bincount(train, minlength=data.n_rows)
         known = np.bincount(codes, trained, classes.size) > 0
         test = test[known[codes[test]]]
@@ -66,6 +67,41 @@ def split(cv: Any, metadata: dict[str, Any], rows: Rows, whole: Paths, weights: 
             "fitted and scored either. Use a stratified cv."
         )
     return folds
+
+
+def count_on_dask(cv: Any, groups: Any) -> int:
+    """The number of folds, which is all that `cv` can say on Dask."""
+    if groups is not None or not (cv is None or isinstance(cv, Integral)):
+        raise TypeError(
+            "On Dask, cv must be a whole number of folds, with no groups. For other folds, fit logistic_path with a "
+            "sample_weight of 0 on the held-out rows, or cross-validate a sample in memory."
+        )
+    return int(check_cv(cv).get_n_splits())
+
+
+def split_on_dask(count: int, problem: Problem, whole: Paths) -> list[Fold | None]:
+    """The folds that `split` makes for this number. Every one must be trained on every class."""
+    from fastlr._inputs.dask.folds import stratified
+
+    def require_every_class(present: Any, where: str) -> None:
+        if not present.all():
+            raise ValueError(
+                f"The class {problem.response.classes[~present].tolist()[0]!r} has no weight in {where}, but on Dask "
+                "every fold must be trained on every class. Drop its rows, or merge it with another."
+            )
+
+    require_every_class(problem.data.totals.classes > 0 if problem.present is None else problem.present, "any row")
+    folds: list[Fold | None] = []
+    for number, (train, test) in enumerate(stratified(problem.data, count)):  # type: ignore[arg-type]
+        if not test.totals.rows:
+            raise _weightless(number)
+        require_every_class(train.totals.classes > 0, f"the training rows of fold {number}")
+        folds.append(Fold(replace(whole, problem=whole.regulariser.narrowed(replace(problem, data=train))), test))
+    return folds
+
+
+def _weightless(number: int) -> ValueError:
+    return ValueError(f"The held-out rows of fold {number} all have zero weight. Drop them, or use fewer folds.")
 
 
 def _paths_on(weights: Floats, rows: Rows, whole: Paths) -> Paths:

@@ -66,12 +66,12 @@ class Paths:
     @cached_property
     def scales(self) -> Floats | float:
         """What each coefficient is multiplied by before it is penalised."""
-        return penalties.deviations(self.problem.local) if self.standardize else 1.0
+        return penalties.deviations(self.problem.data) if self.standardize else 1.0
 
     @cached_property
     def spreads(self) -> Floats:
         """The columns' standard deviations, in the units in which they are penalised."""
-        return penalties.deviations(self.problem.local) / self.scales
+        return penalties.deviations(self.problem.data) / self.scales
 
     def grid(self, Cs: int | Floats, l1_ratio: float, min_ratio: float | None) -> Floats:
         """The values of C. For a count they are geometric, from the weakest penalty that zeroes every coefficient."""
@@ -93,7 +93,7 @@ class Paths:
         return self._freeing(spread, l1_ratio, self._thresholds(l1_ratio)) or np.inf
 
     def _thresholds(self, l1_ratio: float) -> Floats:
-        return routes.thresholds(self.problem.local, self.penalty(max(l1_ratio, _LEAST_L1_RATIO)))
+        return routes.thresholds(self.problem.data, self.penalty(max(l1_ratio, _LEAST_L1_RATIO)))
 
     def _freeing(self, spread: float, l1_ratio: float, thresholds: Floats) -> float:
         """The `1 / C` that leaves columns of this spread nearly unpenalised. A ridge feels the units twice."""

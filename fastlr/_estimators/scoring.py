@@ -4,21 +4,22 @@ import copy
 import inspect
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import metrics
 from sklearn.utils import _safe_indexing
 
-from fastlr._data import Indices
+from fastlr._data import Data, Indices
+from fastlr._data.local.data import LocalData
 from fastlr._data.local.design import Design
 from fastlr._estimators.classifier import LinearClassifier
 from fastlr._estimators.folds import Rows
 from fastlr._inputs import numbers
 from fastlr._inputs.levels import Levels
 from fastlr._kernels import ABSENT, Floats
-from fastlr._models.families import family_for
+from fastlr._models.families import Family, family_for
 from fastlr._results.predictor import LIKELIEST, LOG_PROBABILITIES, predict
 
 _MARGINS_AT_ONCE = 2**18
@@ -58,19 +59,8 @@ class Scorer:
         problem, codes, offset = self.rows
         family = family_for(problem.response.classes.size)  # with any classes that have no weight
         weights = self.weights[test] if self.weights.size else np.ones(test.size)
-        used, sums = np.flatnonzero(coefs.any(axis=(0, 1))), np.zeros(len(coefs))
-        narrow = 2 * used.size < coefs.shape[2]  # enough to repay a copy of X
-        coefs, step = coefs.take(used, axis=2) if narrow else coefs, _MARGINS_AT_ONCE // intercepts.size + 1
-        for top in range(0, test.size, step):
-            rows = test[top : top + step]
-            X, own_offset = problem.local.design.X[rows], ABSENT if offset is None else offset[rows].ravel()
-            design = Design(X[:, used] if narrow else X)
-            found = predict(family, coefs, intercepts, design, own_offset, self.own)
-            if self.own == LIKELIEST:
-                sums += (found[..., 0] == codes[rows]) @ weights[top : top + step]
-            else:
-                sums += found[:, np.arange(rows.size), codes[rows]] @ weights[top : top + step]
-        return sums / weights.sum()
+        X = problem.local.design.X
+        return _sums(self.own, family, X, codes, offset, test, weights, coefs, intercepts) / float(weights.sum())
 
     def of_likelihood(self) -> "Scorer":
         """The scorer of the log loss, with the rows weighted as in the fits. It may be this one."""
@@ -91,6 +81,62 @@ class Scorer:
         metadata = {name: _held_out(value, test, codes.size) for name, value in self.metadata.items()}
         models = (Candidate(offset).given(classes, *model) for model in zip(coefs, intercepts, strict=True))
         return np.array([scorer(model, X, classes[codes[test]], **metadata) for model in models], np.float64)
+
+
+class DaskScorer(NamedTuple):
+    """As `Scorer`, for rows on Dask. Their weights hold any `class_factors`, which the scores must not."""
+
+    scoring: str
+    class_factors: Floats | None = None
+
+    def __call__(self, test: Data, coefs: Floats, intercepts: Floats) -> Floats:
+        sums = test.reduce(partial(self._of_chunk, coefs, intercepts), partial(np.sum, axis=0), coefs.size)
+        return np.asarray(sums[1:] / sums[0])
+
+    def of_likelihood(self) -> "DaskScorer":
+        return self if self.scoring == "neg_log_loss" and self.class_factors is None else DaskScorer("neg_log_loss")
+
+    def _of_chunk(self, coefs: Floats, intercepts: Floats, data: LocalData) -> Floats:
+        """The weight of a chunk's held-out rows, and then each model's sum."""
+        if not (test := np.flatnonzero(data.weights)).size:
+            return np.zeros(1 + len(coefs))
+        y, weights, offset = data.vectors_of(test)
+        codes, X, every = y.astype(np.intp), data.design.rows(test).X, np.arange(test.size)
+        weights = weights if self.class_factors is None else weights / self.class_factors[codes]
+        sums = _sums(_OWN[self.scoring], data.family, X, codes, offset, every, weights, coefs, intercepts)
+        return np.append(weights.sum(), sums)
+
+
+def require_sum_over_rows(scoring: Any) -> None:
+    if not (isinstance(scoring, str) and scoring in _OWN):
+        raise ValueError(
+            f'On Dask, scoring must be "neg_log_loss" or "accuracy", which are summed where the rows are, not '
+            f"{scoring!r}. Use one of those, or cross-validate a sample in memory."
+        )
+
+
+def _sums(
+    kind: int,
+    family: Family,
+    X: Any,
+    codes: Indices,
+    offset: Floats | None,
+    test: Indices,
+    weights: Floats,
+    coefs: Floats,
+    intercepts: Floats,
+) -> Floats:
+    """Each model's sum of hits or of log probabilities, over the `test` rows, which have these `weights`."""
+    used, sums = np.flatnonzero(coefs.any(axis=(0, 1))), np.zeros(len(coefs))
+    narrow = 2 * used.size < coefs.shape[2]  # enough to repay a copy of X
+    coefs, step = coefs.take(used, axis=2) if narrow else coefs, _MARGINS_AT_ONCE // intercepts.size + 1
+    for top in range(0, test.size, step):
+        rows = test[top : top + step]
+        design, own_offset = Design(X[rows][:, used] if narrow else X[rows]), ABSENT if offset is None else offset[rows]
+        found = predict(family, coefs, intercepts, design, own_offset.ravel(), kind)
+        values = found[..., 0] == codes[rows] if kind == LIKELIEST else found[:, np.arange(rows.size), codes[rows]]
+        sums += values @ weights[top : top + step]
+    return sums
 
 
 def _held_out(value: Any, test: Indices, n: int) -> Any:

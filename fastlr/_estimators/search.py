@@ -5,15 +5,16 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.interpolate import CubicSpline, make_interp_spline
 
-from fastlr._data import Indices
+from fastlr._data.local.data import LocalData
 from fastlr._estimators.folds import Fold
 from fastlr._estimators.paths import Fitter, Paths
-from fastlr._estimators.scoring import Scorer
+from fastlr._estimators.scoring import DaskScorer, Scorer
 from fastlr._kernels import ABSENT, Floats
 from fastlr._machine import threads
 from fastlr._solvers.objective import Solution
@@ -35,7 +36,7 @@ class Trail:
 
     paths: Paths
     l1_ratio: float
-    test: Indices | None = None
+    test: Any = None  # as a `Fold` has them
     solutions: list[Solution] = field(default_factory=list)
     coefficients: list[Floats] = field(default_factory=list)  # with the intercept as the last column
     scores: list[float] = field(default_factory=list)
@@ -51,20 +52,21 @@ class Search:
         whole: Paths,
         folds: list[Fold | None],
         ratios: list[float],
-        scorer: Scorer,
+        scorer: Scorer | DaskScorer,
         keep: bool,
         report: Callable[[int], object],
     ) -> None:
-        def trails(paths: Paths, test: Indices | None = None) -> list[Trail]:
+        def trails(paths: Paths, test: Any = None) -> list[Trail]:
             paths = replace(paths, settings=paths.settings._replace(report=report))
             return [Trail(paths, ratio, test) for ratio in ratios]
 
         self.scorer, self.keep, self.n_folds = scorer, keep, len(folds)
-        self.likelihood: Scorer | None = None  # for the held-out loss, where the search needs it
+        self.likelihood: Scorer | DaskScorer | None = None  # for the held-out loss, where the search needs it
         self.whole, self.folds = trails(whole), {number: trails(*fold) for number, fold in enumerate(folds) if fold}
         self.trails = list(itertools.chain(self.whole, *self.folds.values()))
         self.fitters: dict[Trail, Fitter] = {}
-        self.is_small = whole.problem.local.design.work * whole.problem.data.outputs <= _THREADED_WORK
+        data = whole.problem.data  # on Dask, the work in this process is small
+        self.is_small = not isinstance(data, LocalData) or data.design.work * data.outputs <= _THREADED_WORK
         self.Cs = np.empty((len(ratios), 0))
         self.scores = np.empty((len(folds), *self.Cs.shape))  # NaN for a fold that cannot be scored
 

@@ -6,13 +6,14 @@ import numpy as np
 
 from fastlr._data import NotFiniteError
 from fastlr._estimators.classifier import ConvergenceWarning
-from fastlr._estimators.folds import Rows, split
+from fastlr._estimators.folds import Rows, split, split_on_dask
 from fastlr._estimators.paths import Paths, checked_Cs, checked_min_ratio, count_or_values
 from fastlr._estimators.routing import Metadata
-from fastlr._estimators.scoring import Scorer, checked_scoring
+from fastlr._estimators.scoring import DaskScorer, Scorer, checked_scoring
 from fastlr._estimators.search import Place, Search
 from fastlr._estimators.single import EXACT_SOLVERS
 from fastlr._inputs import caller, numbers, penalties
+from fastlr._inputs.problem import Problem
 from fastlr._kernels import Floats
 from fastlr._machine import threads
 from fastlr._results import messages
@@ -37,16 +38,28 @@ class Parameters(NamedTuple):
 
 
 def tune(
-    model: "LogisticRegressionCV", parameters: Parameters, rows: Rows, for_splitter: Metadata, for_scorer: Metadata
+    model: "LogisticRegressionCV",
+    parameters: Parameters,
+    problem: Problem,
+    rows: Rows | int,
+    for_splitter: Metadata,
+    for_scorer: Metadata,
 ) -> tuple[Search, Place]:
-    """Run the search, warn of what it met, and return it with the place that the model's `rule` chooses."""
-    (ratios, min_ratio, settings, wanted, _), problem = parameters, rows.problem
+    """Run the search, warn of what it met, and return it with the place that the model's `rule` chooses.
+
+    On Dask the number of folds takes the place of the `rows`.
+    """
+    (ratios, min_ratio, settings, wanted, _), scoring = parameters, checked_scoring(model.scoring)
     regulariser = penalties.read(problem, model.penalty_factor, model.bounds)
-    scorer = Scorer(checked_scoring(model.scoring), rows, for_scorer)
     count = wanted if isinstance(wanted, int) else wanted.size
     automatic = isinstance(wanted, int) and min_ratio is None
     whole = Paths(regulariser.narrowed(problem), regulariser, bool(model.standardize), settings)
-    folds = split(model.cv, for_splitter, rows, whole, scorer.weights)
+    scorer: Scorer | DaskScorer
+    if isinstance(rows, int):
+        scorer, folds = DaskScorer(scoring, problem.class_factors), split_on_dask(rows, problem, whole)
+    else:
+        scorer = Scorer(scoring, rows, for_scorer)
+        folds = split(model.cv, for_splitter, rows, whole, scorer.weights)
     strides = automatic and ratios == [0] and count > 1 and not whole.penalty(0.0).bounded.any()
     size = len(folds) * len(ratios) * (_STRIDES if strides else count) * problem.data.outputs * problem.data.width
     keep = not (automatic and model.refit and size > _MOST_COEFFICIENTS)

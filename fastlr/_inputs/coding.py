@@ -139,10 +139,14 @@ class Coding:
         is_large = len(self.names) > _SPARSE_FROM * len(slots) and rows * len(slots) > TABLE_ELEMENTS
         if not (is_large and all(_has_codes(own) for own, _ in by_term)):
             return Design(assembled(slots, rows, len(self.names)))
+        return self.as_codes([own if isinstance(own, Categories) else np.array(own) for own in values])
+
+    def as_codes(self, values: Sequence[Values]) -> CodedColumns:
+        """The design as codes, which no level with a slope may be in. It may share numbers with the `values`."""
         variables = [
-            (np.array(x), 0) if isinstance(at, int) else (np.where(x, at - span.start, -1), len(span))
-            for own, span in by_term
-            for at, x in own
+            (np.ascontiguousarray(x), 0) if isinstance(at, int) else (np.where(x, at - span.start, -1), len(span))
+            for term, span in zip(self.terms, self.spans(), strict=True)
+            for at, x in self.slots(values, [(term, span)])
         ]
         return CodedColumns(*zip(*variables, strict=True))
 

@@ -54,7 +54,7 @@ def require_in_memory(value: Any, name: str) -> None:
     if is_dask(value):
         raise TypeError(
             f"{name} is a Dask collection, but must be in memory here. If it is small enough, call its compute(). "
-            "LogisticRegression and logit take Dask input, if X is a Dask array or frame."
+            "The estimators, logistic_path and logit take Dask input, if X is a Dask array or frame."
         )
 
 

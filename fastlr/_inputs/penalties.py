@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._data import Data, NotFiniteError
-from fastlr._data.local.data import LocalData
 from fastlr._inputs import levels, numbers
 from fastlr._inputs.problem import Problem
 from fastlr._kernels import Floats
@@ -160,12 +159,10 @@ def _side(value: Any, side: str, open_end: float, coef_shape: tuple[int, int], e
     return np.broadcast_to(array, coef_shape)
 
 
-def deviations(data: LocalData) -> Floats:
+def deviations(data: Data) -> Floats:
     """The columns' weighted standard deviations, with divisor `sum(w)` as in glmnet; 1 for a constant column."""
-    design = data.design.canonical()
     with np.errstate(all="ignore"):
-        centred = LocalData(design, data.y, data.weights, family=data.family, intercept=True).centred()
-        means, squares = centred.moments()[:, :-1] / data.totals.weight
+        means, squares = data.with_intercept().centred().moments()[:, :-1] / data.totals.weight
         if not np.isfinite(squares.sum()):
             raise NotFiniteError
         variances = squares - means**2

@@ -10,7 +10,7 @@ from fastlr._data.local.design import Design
 from fastlr._data.local.forms import FrameColumns, SparseColumns
 from fastlr._inputs import columns, features, levels, matrices, numbers
 from fastlr._inputs.arguments import Options, Vectors
-from fastlr._inputs.coding import Coding, Variable, same_length
+from fastlr._inputs.coding import Coding, Values, Variable, same_length
 from fastlr._inputs.columns import Categories, Frame
 from fastlr._inputs.features import Features
 
@@ -69,9 +69,15 @@ def _from_frame(frame: Frame, given: Vectors, intercept: bool) -> tuple[Design, 
         return matrices.design(frame.given), coding
     if not frame:
         raise ValueError("X has no columns.")
-    frame = _without_weightless(frame, given.weights, given.trials)
-    values = [columns.read(frame[name], f"Column {name!r} of X") for name in frame]
-    rows, variables = same_length(dict(zip(frame, values, strict=True))), []
+    values, variables = read_columns(without_weightless(frame, given.weights, given.trials))
+    coding = coding_of(variables, intercept)
+    return coding.layout(values, same_length(dict(zip(frame, values, strict=True)))), coding
+
+
+def read_columns(frame: Frame) -> tuple[list[Values], list[Variable]]:
+    """Each column's values, which must be complete, and its variable, with only the levels that occur."""
+    values, variables = [columns.read(frame[name], f"Column {name!r} of X") for name in frame], []
+    same_length(dict(zip(frame, values, strict=True)))
     for v, name in enumerate(frame):
         columns.require_complete(own := values[v], f"Column {name!r} of X")
         if isinstance(own, Categories):
@@ -79,21 +85,28 @@ def _from_frame(frame: Frame, given: Vectors, intercept: bool) -> tuple[Design, 
         elif own.ndim != 1:
             raise ValueError(f"Column {name!r} of X must have one value for each row, but has shape {own.shape}.")
         variables.append(Variable(str(name), name, own.levels if isinstance(own, Categories) else None))
-    coding = Coding.of(variables, [[v] for v in range(len(frame))], intercept)
-    return coding.layout(values, rows), coding
+    return values, variables
+
+
+def coding_of(variables: list[Variable], intercept: bool) -> Coding:
+    """The coding in which each variable is a term."""
+    return Coding.of(variables, [[v] for v in range(len(variables))], intercept)
+
+
+def zero_rows(weights: Any, trials: Any) -> NDArray[np.bool_]:
+    """A mask of the rows with no weight or no trials, or a single False. Bad values are refused elsewhere."""
+    counts = {"weights": weights, "trials": trials}
+    zeros = [numbers.real_array(x, name).ravel() == 0 for name, x in counts.items() if not isinstance(x, Real | None)]
+    return np.asarray(len({each.size for each in zeros}) == 1 and np.any(zeros, axis=0))
 
 
 def weightless(weights: Any, trials: Any) -> NDArray[np.bool_] | None:
-    """A mask of the rows with no weight or no trials, unless that is none or all. Bad values are refused elsewhere."""
-    counts = {"weights": weights, "trials": trials}
-    zeros = [numbers.real_array(x, name).ravel() == 0 for name, x in counts.items() if not isinstance(x, Real | None)]
-    if len({each.size for each in zeros}) != 1:
-        return None
-    marked = np.asarray(np.any(zeros, axis=0))
+    """The `zero_rows`, unless they are none or all."""
+    marked = zero_rows(weights, trials)
     return marked if marked.any() and not marked.all() else None
 
 
-def _without_weightless(frame: Frame, weights: Any, trials: Any) -> Frame:
+def without_weightless(frame: Frame, weights: Any, trials: Any) -> Frame:
     """The frame with `weightless` rows replaced by copies of another, so that they add no level to a category."""
     marked = weightless(weights, trials)
     if marked is None or any(np.shape(column)[:1] != marked.shape for column in frame.values()):

@@ -59,6 +59,7 @@ class Problem:
     group_numbers: Any = None  # and as `Data.sum_blocks` does, which differs on Dask
     index: Any = None  # of the user's pandas frame, by which to check the order of vectors that come after the fit
     with_levels: Features | None = None  # a classifier's, if some are categories. The `names` are then its terms.
+    class_factors: Any = None  # on Dask, what `class_weight` multiplied each class's weights by
     kept: Any = None  # a mask of the rows that are in `data`, if a conditional fit left some out
 
     @property

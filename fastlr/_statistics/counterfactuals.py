@@ -9,12 +9,15 @@ A *slot* is a column's number with a value for it. `by_margin` is a result's wei
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
+from fastlr._data import Data
 from fastlr._inputs.coding import Slots
+from fastlr._inputs.problem import Problem
 from fastlr._kernels import Floats
 from fastlr._machine.threads import parallel_map, serial_blas
 from fastlr._solvers.shifts import shifted_root
@@ -22,6 +25,7 @@ from fastlr._statistics.changes import Change, Setting
 from fastlr._statistics.covariance import Covariance
 from fastlr._statistics.populations import Population, replaced
 from fastlr._statistics.probabilities import margins_of, rate_sensitivities, rates, ruled_out, sensitivities
+from fastlr._statistics.rows import FittedRows
 
 _SLOPE_SLACK = 1e-3  # numerical slopes keep the design's relations less closely than its values do
 
@@ -147,6 +151,21 @@ class Counterfactuals:
             return False
         probes = self.estimability.probes()
         return bool((scale * np.abs(_products(slots, probes) - _products(less, probes)) > 1).any())
+
+
+def differences_by_chunk(population: Population, columns: list[int], settings: list[Change | None]) -> Floats:
+    """`Counterfactuals.differences` from the first setting, in one round. Each setting is the same for all rows."""
+    estimate, response = population.fitted.estimate, population.fitted.problem.response
+    estimability, changes = population.estimability, population.changes
+
+    def ask(data: Data) -> Floats:  # it must not refer to the population, whose rows would then be sent with it
+        if not data.totals.rows:
+            return np.zeros((len(settings) - 1, data.outputs, 1 + estimate.theta.size))
+        own = Population(FittedRows(Problem(data, response), data, estimate), estimability, data, changes)
+        own.centred = data  # it has the shift of the whole, and must not choose its own if that is none
+        return np.array(list(Counterfactuals(own).differences(columns, settings[0], settings[1:])))
+
+    return population.centred.reduce(ask, partial(np.sum, axis=0), len(settings) * estimate.theta.size)
 
 
 def delta_method(means: Floats, population: Population, covariance: Covariance) -> tuple[Floats, Floats]:

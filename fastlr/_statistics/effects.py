@@ -12,7 +12,7 @@ from fastlr._inputs.columns import Categories
 from fastlr._kernels import Floats
 from fastlr._statistics import derivatives, probabilities
 from fastlr._statistics.changes import Change, Setting, is_dummy, reference_first
-from fastlr._statistics.counterfactuals import Counterfactuals, delta_method
+from fastlr._statistics.counterfactuals import Counterfactuals, delta_method, differences_by_chunk
 from fastlr._statistics.covariance import Covariance
 from fastlr._statistics.levels import at_each_cut, by_level
 from fastlr._statistics.populations import Population
@@ -198,7 +198,11 @@ class _FrameEffects:
     def _differences(self, labels: list[str], users: list[int], settings: Iterator[Setting | None]) -> Iterator[Effect]:
         """The changes from the first setting to each of the others. All give new values to the variables `users`."""
         each = (None if new is None else self.changes.of_setting(new) for new in settings)
-        sums = self.counterfactuals.differences(self.changes.design_columns(users), next(each), each)
+        columns, population = self.changes.design_columns(users), self.population
+        if isinstance(population.data, LocalData):
+            sums = self.counterfactuals.differences(columns, next(each), each)
+        else:
+            sums = iter(differences_by_chunk(population, columns, list(each)))
         return (Effect(label, DIFFERENCE, own) for label, own in zip(labels, sums, strict=True))
 
     def _derivative(self, label: str, slopes: Setting, spread: float) -> Effect:

@@ -480,7 +480,7 @@ def test_logit_refusals(monkeypatch):
     frame = dd.from_pandas(pd.DataFrame({"y": y, "x": X[:, 0], "kind": "u"}), npartitions=2)
     with pytest.raises(TypeError, match="formula needs its frame in memory"):
         fastlr.logit("y ~ x", data=frame)
-    with pytest.raises(ValueError, match="'kind' of X must be numeric"):
+    with pytest.raises(ValueError, match="'kind' has only one level"):
         fastlr.logit(frame[["x", "kind"]], frame.y)
     monkeypatch.setattr(cells, "MOST_GROUP_VALUES", 1000)
     with pytest.raises(ValueError, match="Use coarser clusters"):
@@ -494,8 +494,8 @@ def test_calls_that_need_memory_do_not_gather():
         lambda: fastlr.gradient_descent(np.zeros(5), dd.from_array(X), y, 3),
         lambda: fastlr.logit(X, dd.from_array(y)),
         lambda: fastlr.logit(X, y, cov="cluster", groups=cut(y)),
-        lambda: fastlr.logistic_path(cut(X), y),
-        lambda: fastlr.LogisticRegressionCV().fit(cut(X), y),
+        lambda: fastlr.logistic_path(X, cut(y)),
+        lambda: fastlr.LogisticRegressionCV().fit(X, cut(y)),
         lambda: fastlr.logit_many(cut(X), y),
         lambda: fastlr.logit_many(X, cut(y)),
         lambda: fastlr.logit_by(dd.from_array(X), y, y),

@@ -203,6 +203,9 @@ class LocalData:
     def first_non_finite(self) -> tuple[int, int, float] | None:
         return self.design.first_non_finite()
 
+    def with_intercept(self) -> "LocalData":
+        return LocalData(self.design.canonical(), self.y, self.weights, self.offset, family=self.family, intercept=True)
+
     def centred(self) -> "LocalData":
         if not self.intercept or self.shift is not None:
             return self

@@ -6,15 +6,23 @@ from typing import Any
 
 from fastlr._data.local.design import Design
 from fastlr._inputs import frames, levels, matrices
+from fastlr._inputs.coding import Coding
+from fastlr._inputs.dask import terms
 from fastlr._inputs.dask.table import Table, made_up_row, native
 from fastlr._inputs.levels import Levels
 
+Known = Levels | Coding | None  # the categories of the whole, for a classifier or for `logit`, if it has any
 _Found = tuple[Levels, set[int]]  # and the columns that are numbers in some chunk
+
+
+def is_numeric(X: Any) -> bool:
+    """Whether X's types alone show that it has no categories."""
+    return not hasattr(X, "columns") or frames.is_numeric(made_up_row(X))
 
 
 def find(X: Any, table: Table) -> Levels | None:
     """The levels, if X is a frame that has any. That takes a round."""
-    if not hasattr(X, "columns") or frames.is_numeric(made_up_row(X)):
+    if is_numeric(X):
         return None
     merge = partial(_merged, list(X.columns))
     found, numeric = table.reduce(partial(_visit, ()), merge, 0)
@@ -24,8 +32,10 @@ def find(X: Any, table: Table) -> Levels | None:
     return None if all(own is None for own in found) else found
 
 
-def design_of(known: Levels | None, block: Any) -> Design:
+def design_of(known: Known, block: Any, weights: Any, trials: Any) -> Design:
     """A chunk's design, given the levels of the whole."""
+    if isinstance(known, Coding):
+        return terms.design(known, block, weights, trials)
     return matrices.design(native(block)) if known is None else levels.coded(block, known)
 
 

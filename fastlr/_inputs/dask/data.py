@@ -42,6 +42,7 @@ class DaskData:
     held: bool  # whether X is in the workers' memory, or must be made again for each round
     categorical: bool = False
     steps: tuple[Step, ...] = ()  # what is then done to each chunk, and has been done to the sample
+    own_sample: bool = True  # whether the sample holds only rows that have weight here
 
     def __post_init__(self) -> None:
         sample = self.local_sample
@@ -87,7 +88,7 @@ class DaskData:
         """The sample stands for the rows, with a margin for its error. A round is spent only if that falls short."""
         sums = self.local_sample.term_sums(theta, _SAMPLE_MARGIN * demands) / _SAMPLE_MARGIN
         ask = methodcaller("term_sums", theta, demands)
-        return sums if (sums >= demands).all() else self.reduce(ask, added, theta.size)
+        return sums if self.own_sample and (sums >= demands).all() else self.reduce(ask, added, theta.size)
 
     def gram(self) -> Floats:
         return self.reduce(LocalData.gram, added, self.width**2)
@@ -113,10 +114,17 @@ class DaskData:
 
     def reweighted(self, measure: Measure) -> "DaskData":
         data = self._then(methodcaller("reweighted", measure))
-        data.totals = data.reduce(operator.attrgetter("totals"), _added_fields)
+        data.sum_totals()
         if ((data.local_sample.totals.classes > 0) != (data.totals.classes > 0)).any():
             data.local_sample = self.local_sample  # it only gives a start, and must have every class that the whole has
         return data
+
+    def sum_totals(self) -> None:
+        """Bring the totals up to date with new weights."""
+        self.totals = self.reduce(operator.attrgetter("totals"), _added_fields)
+
+    def with_intercept(self) -> "DaskData":
+        return self._then(LocalData.with_intercept)
 
     def centred(self) -> "DaskData":
         if not self.intercept or self.shift is not None:

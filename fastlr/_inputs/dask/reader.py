@@ -11,12 +11,12 @@ from fastlr._data.local.data import LocalData
 from fastlr._data.local.design import Design
 from fastlr._inputs import clusters, columns, features, labels, levels, matrices, numbers, predictors, recoding
 from fastlr._inputs.arguments import Options, Vectors
-from fastlr._inputs.dask import categories, cells
+from fastlr._inputs.dask import categories, cells, terms
+from fastlr._inputs.dask.categories import Known
 from fastlr._inputs.dask.data import DaskData
 from fastlr._inputs.dask.summary import Summary, read_outcome, renumbered, summarise
 from fastlr._inputs.dask.table import Table, as_matrix, made_up_row, native
 from fastlr._inputs.labels import Labels
-from fastlr._inputs.levels import Levels
 from fastlr._inputs.outcomes import Outcome, Tally
 from fastlr._inputs.problem import Problem
 from fastlr._inputs.recoding import Recoding
@@ -31,12 +31,17 @@ def read(X: Any, given: Vectors, options: Options) -> Problem:
     X, named = X if options.classifier else as_matrix(X), clusters.named(given.groups, given.strata)
     vectors = {"y": given.y, options.weights_name: given.weights, "trials": given.trials, "offset": given.offset}
     table = Table(X, **vectors, **named)
+    names, coding, found = None, None, None
     if options.classifier:
-        names, coding, known = features.feature_names(X), None, categories.find(X, table)
+        names, found = features.feature_names(X), categories.find(X, table)
+        known: Known = found
+        n_columns = table.n_columns if found is None else sum(levels.sizes(found))
+    elif categories.is_numeric(X):
+        (_, names, coding, *_), known = predictors.read(made_up_row(X), Vectors(None), options), None
+        n_columns = table.n_columns
     else:
-        matrices.design(row := made_up_row(X))  # every column must be numeric
-        (_, names, coding, *_), known = predictors.read(row, Vectors(None), options), None
-    n_columns = table.n_columns if known is None else sum(levels.sizes(known))
+        known = coding = terms.find(table, options.intercept)
+        names, n_columns = coding.names, len(coding.names)
     try:
         summary = summarise(table, known, options, False, list(named))
     except labels.ProportionsError:
@@ -53,12 +58,14 @@ def read(X: Any, given: Vectors, options: Options) -> Problem:
     outcome = Outcome(tally.form, tally.classes, renumbered(tally.form, y, class_numbers), weights)
     sample = build(X, (*recode.apply(outcome, offset if offset.size else None), None))
     chunks, lengths = table.chunks().coded(code, table.held), tuple(filter(None, table.lengths or ()))
-    categorical = known is not None and recode.family.outputs == 1  # softmax reads them as CSR
+    categorical = found is not None and recode.family.outputs == 1  # softmax reads them as CSR
     data = DaskData(chunks, build, lengths, totals, sample, summary.shiftable, table.held, categorical)
 
     problem = Problem(data, response, names, coding, given.offset is not None, present=recode.present, borrowed=True)
-    if known is not None:
-        problem.names, problem.with_levels = levels.terms(names, known), features.Features(names, known)
+    if found is not None:
+        problem.names, problem.with_levels = levels.terms(names, found), features.Features(names, found)
+    if options.class_weight is not None:
+        problem.class_factors = recode.factors
     if given.trials is not None:
         problem.trials = table.chunks().coded(_trials, keep=False)
     if named:
@@ -88,7 +95,7 @@ def _totals(summary: Summary, recode: Recoding, class_weights: Floats, n_rows: i
 
 
 def _code(
-    known: Levels | None,
+    known: Known,
     options: Options,
     proportions: bool,
     classes: Labels,
@@ -100,7 +107,7 @@ def _code(
     outcome = read_outcome(options, proportions, *blocks[:4])
     own_numbers = class_numbers[labels.positions(outcome.classes, classes).astype(np.intp)]
     vectors = recode.apply(outcome._replace(y=renumbered(outcome.form, outcome.y, own_numbers)), blocks[4])
-    return *vectors, None if known is None else levels.coded(blocks[0], known)
+    return *vectors, None if known is None else categories.design_of(known, blocks[0], *blocks[2:4])
 
 
 def _trials(X: Any, y: Any, weights: Any, trials: Any, *others: Any) -> Floats:

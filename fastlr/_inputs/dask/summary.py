@@ -14,9 +14,8 @@ from fastlr._data.local.sampling import sample_rows
 from fastlr._inputs import labels, numbers, outcomes
 from fastlr._inputs.arguments import Options, Vectors
 from fastlr._inputs.dask import cells
-from fastlr._inputs.dask.categories import design_of
+from fastlr._inputs.dask.categories import Known, design_of
 from fastlr._inputs.dask.table import Table
-from fastlr._inputs.levels import Levels
 from fastlr._inputs.outcomes import Form, Outcome, Tally
 from fastlr._kernels import ABSENT, Floats
 
@@ -60,7 +59,7 @@ class Summary(NamedTuple):
     sample: Sample
 
 
-def summarise(table: Table, known: Levels | None, options: Options, proportions: bool, groupings: list[str]) -> Summary:
+def summarise(table: Table, known: Known, options: Options, proportions: bool, groupings: list[str]) -> Summary:
     """The table's blocks are X, with its `known` levels, y, the weights, the trials, the offset and the `groupings`."""
     share = 1 / len(table.chunks(keep_empty=True).blocks)
     visit = functools.partial(_visit, known, options, proportions, groupings, table.n_rows, share)
@@ -80,7 +79,7 @@ def renumbered(form: Form, y: Floats, class_numbers: Floats) -> Floats:
 
 
 def _visit(
-    known: Levels | None,
+    known: Known,
     options: Options,
     proportions: bool,
     groupings: list[str],
@@ -90,7 +89,7 @@ def _visit(
     *blocks: Any,
 ) -> Summary:
     """A chunk's `share` of the sample goes by its length instead, if `n_rows` is known."""
-    design, offset = design_of(known, X), blocks[3]
+    design, offset = design_of(known, X, *blocks[1:3]), blocks[3]
     outcome, n = read_outcome(options, proportions, design.X, *blocks[:3]), design.n
     labels.require_few_classes(outcome.classes.size)  # before their tallies travel
     tally, weights = outcomes.tally(outcome, options), outcome.row_weights

@@ -114,7 +114,9 @@ class Table:
             whole_rows = [value if frames else _whole_rows(value, name) for name, value in group.items()]
             with dask.config.set({"optimization.tune.active": False}):  # it would merge the user's partitions
                 expression = collections_to_expr(whole_rows).optimize()
-            self._graph.update(expression.__dask_graph__())
+            # `from_delayed` files aliases under keys that are not their own, and fusion would then lose them.
+            for key, node in expression.__dask_graph__().items():
+                self._graph[key] = Alias(key, node.target) if isinstance(node, Alias) else node
             for kind, values in expression.__dask_annotations__().items():
                 self._annotations.setdefault(kind, {}).update(values)
             # Optimising leaves persisted blocks out, and it is their futures that keep them on the workers.

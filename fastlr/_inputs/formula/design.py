@@ -49,7 +49,7 @@ def read(
     `.` does not stand for the columns that those or the `effects` name, nor for any that are `left_out`.
     """
     if numbers.is_dask(data):
-        raise TypeError("A formula needs its frame in memory. For a Dask frame, pass numeric columns as X, and y.")
+        raise TypeError("A formula needs its frame in memory. For a Dask frame, pass its columns as X, and y.")
     if not columns.is_frame(data):
         raise TypeError(f"A formula needs data=, a data frame or a dict of columns, not {type(data).__name__}.")
     frame = Frame(data)
