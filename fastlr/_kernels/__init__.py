@@ -18,6 +18,8 @@ ABSENT: Floats = np.empty(0)
 
 
 class Csr(NamedTuple):
+    """Kernels read its fields by name, so that a `Frame` in its place fails to compile instead of being misread."""
+
     data: Any
     indices: Any  # unsigned, so that indexing with them needs no test for a negative
     indptr: Any

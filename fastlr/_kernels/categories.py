@@ -37,7 +37,7 @@ def survey(X: Matrix, start: int, stop: int, previous: Any) -> bool:
 
     A column that holds anything but ones gets its own number. Return whether every row's columns are in order.
     """
-    data, indices, indptr, _ = X
+    data, indices, indptr = X.data, X.indices, X.indptr
     for i in range(start, stop):
         last = -1
         for at in range(indptr[i], indptr[i + 1]):
@@ -54,7 +54,7 @@ def survey(X: Matrix, start: int, stop: int, previous: Any) -> bool:
 @kernel
 def split_entries(X: Matrix, start: int, stop: int, homes: Any, firsts: Any, codes: Any, numbers: Floats) -> None:
     """Copy rows of CSR to their variables. A column's home is a row of `codes` or, if negative, of `numbers`."""
-    data, indices, indptr, _ = X
+    data, indices, indptr = X.data, X.indices, X.indptr
     for i in range(start, stop):
         for at in range(indptr[i], indptr[i + 1]):
             j = indices[uint64(at)]

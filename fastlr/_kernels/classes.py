@@ -88,7 +88,7 @@ def _sparse_add(X: Matrix, shift: Floats, start: int, count: int, z: Floats, out
 
 
 def _across_dot(X: Matrix, shift: Floats, start: int, count: int, theta: Floats, z: Floats) -> None:
-    data, indices, indptr, _ = X
+    data, indices, indptr = X.data, X.indices, X.indptr
     classes, row = theta.shape[0], scratch()
     for i in range(count):
         for k in range(0, classes, WIDTH):
@@ -102,7 +102,7 @@ def _across_dot(X: Matrix, shift: Floats, start: int, count: int, theta: Floats,
 
 
 def _across_add(X: Matrix, shift: Floats, start: int, count: int, z: Floats, out: Floats) -> None:
-    data, indices, indptr, _ = X
+    data, indices, indptr = X.data, X.indices, X.indptr
     classes, row = out.shape[0], scratch()
     for i in range(count):
         for k in range(0, classes, WIDTH):

@@ -25,7 +25,7 @@ def gather(X: Matrix, start: int, columns: Any, out: Matrix) -> None:
 @kernel
 def count_kept(X: Matrix, start: int, places: Any, counts: Any) -> None:
     """Count each sparse row's entries in the kept columns. `places` has their new numbers, and -1 for the others."""
-    _, indices, indptr, _ = X
+    indices, indptr = X.indices, X.indptr
     for i in range(counts.size):
         count = 0
         for k in range(indptr[start + i], indptr[start + i + 1]):
@@ -36,7 +36,7 @@ def count_kept(X: Matrix, start: int, places: Any, counts: Any) -> None:
 @kernel
 def copy_kept(X: Matrix, start: int, stop: int, places: Any, kept_data: Any, kept_indices: Any) -> None:
     """Copy the entries of the kept columns. All are written and the unwanted overwritten, to save a branch."""
-    data, indices, indptr, _ = X
+    data, indices, indptr = X.data, X.indices, X.indptr
     at = 0
     for k in range(indptr[start], indptr[stop]):
         if at == kept_data.size:

@@ -99,7 +99,7 @@ def _sparse_part(
     part: int, parts: Floats, X: Matrix, shift: Floats | None, start: int, weights: Floats, whole: Floats
 ) -> None:
     out = own(whole, part, parts)
-    data, indices, indptr, p = X
+    data, indices, indptr, p = X.data, X.indices, X.indptr, X.n_columns
     for i in range(*span(weights.size, part, parts)):
         begin = indptr[start + i]
         for a in range(begin, indptr[start + i + 1]):

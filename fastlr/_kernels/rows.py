@@ -285,7 +285,7 @@ def _sparse_add(X: Matrix, shift: Floats, start: int, count: int, factors: Float
 
 
 def _sparse_pack(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, tile: Floats, at: int) -> None:
-    data, indices, indptr, _ = X
+    data, indices, indptr = X.data, X.indices, X.indptr
     for j in range(tile.shape[0]):
         for i in range(0, count, WIDTH):
             store(tile, j * tile.shape[1] + at + i, WIDTH, 0.0)
