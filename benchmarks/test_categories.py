@@ -81,6 +81,7 @@ def test_ten_times_the_rows(enter):
     entry.figure("peak memory", peak_memory(partial(fit, X, y)) / X.memory_usage().sum(), "frames", 1, listed=True)
 
 
+@pytest.mark.filterwarnings("ignore:Sending large graph")  # the frame goes to the workers once, before the timing
 @pytest.mark.parametrize("rows", [ROWS, pytest.param(10 * ROWS, marks=SLOW)])
 def test_dask(enter, rows):
     entry, (X, y) = enter(Job(f"fit on Dask, generated clicks as a frame, {rows:,} rows"), OURS), clicks(rows)
