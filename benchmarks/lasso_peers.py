@@ -84,6 +84,7 @@ def skglm(problem: Problem) -> Fit:
             raise TimeoutError from error
         return model.coef_, np.atleast_1d(model.intercept_)
 
+    fit(1e-3)  # It compiles now, since a time limit that interrupted the compiler could leave LLVM's lock held.
     return fit
 
 
