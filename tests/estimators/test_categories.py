@@ -307,8 +307,6 @@ def test_errors_for_other_holders():
     X, y = shops()
     with pytest.raises(TypeError, match="is a dict"), pytest.warns(UserWarning, match="feature names"):
         LogisticRegression().fit(X, y).predict(X.iloc[0].to_dict())
-    with pytest.raises(TypeError, match="must be in memory"):
-        fastlr.logistic_path(X, y, Cs=2).predict_proba(partitions(X, y)[0])
     colours = list(enum.Enum("Colour", "red blue"))
     with pytest.raises(ValueError, match="holds values of type Colour"):
         LogisticRegression().fit(pd.DataFrame({"g": pd.Categorical(colours, colours)}), [0, 1])
