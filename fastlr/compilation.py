@@ -24,6 +24,7 @@ from fastlr._data.local.forms import FrameColumns
 from fastlr._data.local.gradients import gradients
 from fastlr._data.local.one_hot import as_categories
 from fastlr._data.local.prediction import MARGINS, predictions
+from fastlr._data.local.rough import RoughData
 from fastlr._inputs import matrices, numbers
 from fastlr._kernels import ABSENT, Floats
 from fastlr._machine import board
@@ -154,6 +155,7 @@ def _copies(form: Form) -> None:
     for rows in (np.arange(_ROWS), np.arange(50_000) % _ROWS):
         centred_for(100, LocalData(_design(X[rows], form), y[rows])).evaluate(np.zeros((1, 3)))
     if form in _DENSE:
+        RoughData(LocalData(_design(wide, form), y)).anchor(zeros := np.zeros((1, 400)), 0.0, zeros)
         compressed(LocalData(_design(tall := np.zeros((2**20, 2)), form), tall[:, 0]), 1)
 
 

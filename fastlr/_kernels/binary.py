@@ -28,7 +28,7 @@ Extremes = tuple[Lanes, Lanes, Lanes]  # of the movement, of the setback, and of
 
 
 @inner
-def _block(
+def block_loss(
     top: int, count: int, rows: Vectors, wanted: tuple[bool, bool], work: Vectors, curvature: Floats, extremes: Extremes
 ) -> tuple[float, Extremes]:
     """Turn a block's margins into its residuals, in place. Return its loss, and the `extremes` with its own."""
@@ -96,7 +96,7 @@ def sweep(
         margins(X, shift, start + top, count, theta, gradient.size == 0, z)
         if step.size:
             margins(X, shift, start + top, count, step, False, moves)
-        found = _block(top, count, (y, weights, offset), wanted, (z, exps, moves), curvature, extremes)
+        found = block_loss(top, count, (y, weights, offset), wanted, (z, exps, moves), curvature, extremes)
         loss, extremes = loss + found[0], found[1]
         if gradient.size:
             add_scores(X, shift, start + top, count, z, gradient)

@@ -477,3 +477,12 @@ def folded(e: _Emitter, x: _Value) -> Any:
     """Lanes that have the same total as the singles."""
     halves = (e.shuffle(x.value, x.value, list(range(first, first + WIDTH))) for first in (0, WIDTH))
     return e.builder.fpext(e.builder.fadd(*halves), _VECTOR)
+
+
+@_instruction(_singles)
+def bfloats(e: _Emitter, x: _Value, low: _Value) -> Any:
+    """Take each single as two bfloat16s, and return the `low` ones or the high ones as singles."""
+    words = ir.VectorType(_I32, SINGLES)
+    bits = e.builder.bitcast(x.value, words)
+    choices = e.builder.shl(bits, words([16] * SINGLES)), e.builder.and_(bits, words([-(2**16)] * SINGLES))
+    return e.builder.bitcast(e.builder.select(low.value, *choices), _singles.layout)

@@ -12,7 +12,7 @@ from scipy.linalg.lapack import dpotrf, dpttrf, dpttrs, dtbtrs, dtrtri
 from fastlr._data import Data, Indices
 from fastlr._kernels import Floats, rules, secants
 
-_HEAVY = 1e5  # curvature over ridge
+HEAVY = 1e5  # curvature over ridge
 _MOST_HEAVY = 400
 
 
@@ -127,7 +127,7 @@ class Heavy(NamedTuple):
     def find(data: Data, moments: Floats, ridge: Floats) -> "Heavy | None":
         p = data.n_columns
         squares = moments[:, 1, :p].max(axis=0)
-        columns = np.flatnonzero(squares > _HEAVY * ridge[:p])
+        columns = np.flatnonzero(squares > HEAVY * ridge[:p])
         if columns.size < 2:
             return None
         columns = np.sort(columns[np.argsort(-squares[columns])[:_MOST_HEAVY]])

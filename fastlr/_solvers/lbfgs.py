@@ -7,19 +7,18 @@ from itertools import pairwise
 from scipy.linalg.blas import ddot
 
 from fastlr._data import Curvature
-from fastlr._kernels import Floats, rules
+from fastlr._kernels import ABSENT, Floats, rules
 from fastlr._solvers import optimality, plan
-from fastlr._solvers.copies import with_rough_hessians
 from fastlr._solvers.diagnose import SeparationTest
 from fastlr._solvers.factors import Blocks, Diagonal, Factor, Heavy, Whole
 from fastlr._solvers.line_search import search
 from fastlr._solvers.objective import Objective, Point, Settings, Solution
+from fastlr._solvers.passes import Passes
 from fastlr._solvers.plan import Route, Rung
 from fastlr._solvers.secants import Secants
 
 _STALE = 0.5  # a typical margin's drift at which the curvature no longer fits
 _FAST = 0.25  # steps that shrink faster than this need no better Hessian
-_ROUGH_PIVOT = 1e-4  # a smaller one could be the rounding of float32.
 _PLAIN = Rung(Curvature.NONE, 1, 0.0)
 
 
@@ -80,6 +79,9 @@ class _Forecast:
         size = max(self.sizes[-1], rate * self.sizes[-2:][0] if rate > 0.3 else 0.0)
         return self.reach * size * rate ** (1 + further_steps) / (1 - rate) / 2
 
+    def steps_left(self, tol: float) -> float:
+        return math.log(tol / self.error()) / math.log(self.rate)
+
 
 class _Schedule:
     """When to pay for a Hessian, and which. It waits until passes have cost half as much, in case few remain."""
@@ -88,23 +90,27 @@ class _Schedule:
         self.ladder, self.level = ladder, 0
         self.on_level = self.since_renewal = 0  # passes
         self.drift = 0.0  # of a typical margin, since the renewal
+        self.speed = 1  # how many passes take as long as an exact one
 
     @property
     def rung(self) -> Rung:
         return self.ladder[self.level]
+
+    def _price(self, rung: Rung) -> float:
+        return rung.passes * (1 if rung.curvature is Curvature.MOMENTS else self.speed)
 
     def exhausted(self, forecast: _Forecast) -> bool:
         """Whether the best Hessian on the ladder has had its chance. A diagonal that is slow will stay slow."""
         if self.level + 1 < len(self.ladder):
             return self.on_level > 300
         if self.rung.curvature is Curvature.MOMENTS:
-            return (self.on_level > 8 and forecast.rate > 0.9) or self.on_level > 80
+            return (self.on_level > 8 and forecast.rate > 0.9) or self.on_level > 80 * self.speed
         return self.on_level > 20 + 8 * self.rung.passes
 
     def next_pass(self, forecast: _Forecast, tol: float) -> Rung:
         self.on_level, self.since_renewal = self.on_level + 1, self.since_renewal + 1
         self.drift += forecast.sizes[-1]
-        left = math.log(tol / forecast.error()) / math.log(forecast.rate) - 3  # passes that a new Hessian could save
+        left = forecast.steps_left(tol) - 3  # passes that a new Hessian could save
         rung, better = self.rung, self.ladder[self.level + 1 :]
         stale, slow = self.drift > _STALE, forecast.rate > _FAST and self.on_level > 2
         diagonal = rung.curvature is Curvature.MOMENTS
@@ -112,10 +118,10 @@ class _Schedule:
         outgrown = slow and better and (diagonal or not stale)
         gain = left if diagonal else left / 4  # from a real Hessian there is less to gain
         if stale:
-            renew = min(2 * self.since_renewal, left * min(self.drift / 3, 0.6)) >= rung.passes
+            renew = min(2 * self.since_renewal, left * min(self.drift / 3, 0.6)) >= self._price(rung)
         else:  # with no better kind to try, slowness suggests a drift in too few rows to show
-            renew = slow and not (better or diagonal) and min(self.since_renewal - 2, left / 2) >= rung.passes
-        if outgrown and min(self.on_level - 2, gain) > better[0].passes / 2:
+            renew = slow and not (better or diagonal) and min(self.since_renewal - 2, left / 2) >= self._price(rung)
+        if outgrown and min(self.on_level - 2, gain) > self._price(better[0]) / 2:
             self.level, self.on_level = self.level + 1, 0
         elif not renew:
             return _PLAIN
@@ -140,12 +146,13 @@ def minimise(
     schedule, forecast, separation = _Schedule(ladder), _Forecast(), SeparationTest(objective)
     memory, measured = _Memory(theta.shape, plan.secants(theta.size, objective.data.cost(Curvature.NONE))), False
     data, ridge, tol = objective.data, objective.ridge, settings.tol
-    source = Objective(with_rough_hessians(data), ridge)
-    if saved and (rung := next(iter(saved))) in ladder:
-        schedule.level, point = ladder.index(rung), source.start(theta, Curvature.NONE)._replace(hessian=saved[rung])
-    else:
-        point = source.start(theta, schedule.rung.curvature, schedule.rung.every)
     solution = Solution(theta, False, [], route=(Route.LBFGS,))
+    passes, moments = Passes(objective, solution), ABSENT
+    if saved and (rung := next(iter(saved))) in ladder:
+        schedule.level = ladder.index(rung)
+        point = passes.exact.start(theta, Curvature.NONE)._replace(hessian=saved[rung])
+    else:
+        point = passes.exact.start(theta, schedule.rung.curvature, schedule.rung.every)
     heavy = (
         Heavy.find(data, point.hessian, ridge) if schedule.rung.curvature is Curvature.MOMENTS and not enough else None
     )
@@ -158,9 +165,9 @@ def minimise(
     while len(solution.history) < settings.max_iter and (alone or not schedule.exhausted(forecast)):
         if point.hessian.size:
             memory.renew(factorise(point.hessian, schedule.rung.curvature))
-            if source.data is not data and memory.factor.pivot < _ROUGH_PIVOT:
-                source, rung = objective, schedule.rung
-                point = objective.at(point.theta, None, rung.curvature, every=rung.every)
+            moments = point.hessian if schedule.rung.curvature is Curvature.MOMENTS else ABSENT
+            if passes.distrusts(point, memory.factor.pivot):
+                point = passes.at(point.theta, None, schedule.rung)
                 continue
             if memory.factor.pivot <= (0 if alone else rules.TRUSTED_PIVOT):
                 break
@@ -171,6 +178,10 @@ def minimise(
         decrement = max(0.0, -ddot(point.gradient.ravel(), direction.ravel()))
         forecast.sizes.append(size := math.sqrt(decrement / max(point.value, 1e-300)))
         near = size == 0 or (measured and forecast.error() <= tol)
+        if passes.has_strayed(size, near):
+            point = passes.corrected(point)
+            forecast.sizes.pop()
+            continue
         if decrement < 2 * enough or (near and optimality.holds(objective, point, settings.tol)):
             solution.theta, solution.converged = point.theta + direction, True
             break
@@ -178,9 +189,17 @@ def minimise(
             break
         if near:  # the forecast was wrong, so ask more of the next
             tol = forecast.error() / 10
+        if moments.size and solution.history and not enough and forecast.steps_left(tol) > plan.STEPS_FOR_ROUGH_COPY:
+            passes.try_copy(point, moments[0, 1], size)
+        # Rough steps can be quicker than a Hessian, but must not use up `max_iter`.
+        schedule.speed = plan.ROUGH_SPEED if passes.rough and len(solution.history) < settings.max_iter / 4 else 1
         rung = schedule.next_pass(forecast, tol)
         measured = not enough and forecast.error(1) <= 8 * tol  # it slows a pass, so only near the end
-        found = search(functools.partial(_trial, source, rung, measured), point, direction)
+        found = search(functools.partial(_trial, passes, rung, measured), point, direction)
+        if found is None and passes.rough:
+            point = passes.corrected(point, last=True)
+            forecast.sizes.pop()
+            continue
         if found is None:
             break
         trial, length = found
@@ -193,8 +212,10 @@ def minimise(
         solution.separation = separation.complete(point)
         if solution.separation is not None:
             break
+    if passes.rough and not solution.converged:
+        passes.corrected(point, last=True)
     return solution
 
 
-def _trial(objective: Objective, rung: Rung, measured: bool, theta: Floats, step: Floats) -> Point:
-    return objective.at(theta, step if measured else None, rung.curvature, every=rung.every)
+def _trial(passes: Passes, rung: Rung, measured: bool, theta: Floats, step: Floats) -> Point:
+    return passes.at(theta, step if measured else None, rung)

@@ -10,6 +10,8 @@ from contextvars import ContextVar
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fastlr._data import Curvature, Data
 from fastlr._data.local.data import LocalData
 from fastlr._data.local.design import dense_gram_work
@@ -25,6 +27,7 @@ class Route(Enum):
     COMPILED = auto()  # a small two-class fit, or a batch of them, in one call of a kernel
     WIDE = auto()  # the reduction of X to as many columns as it has rows
     LBFGS = auto()
+    ROUGH_PASSES = auto()  # of L-BFGS, over a bfloat16 copy of X
     NEWTON = auto()
     UNPENALISED = auto()  # sparse columns, whose rank and separation are settled before the fit
     TRUNCATED_NEWTON = auto()
@@ -134,6 +137,17 @@ def has_rough_hessians(data: LocalData) -> bool:
     return not data.design.sparse and data.width >= 128 and data.cost(Curvature.FULL) > SHARED_WORK
 
 
+ROUGH_SPEED = 3  # of passes over a bfloat16 copy of X, with their corrections, beside exact ones
+STEPS_FOR_ROUGH_COPY = 8  # that must remain, to repay that copy and its exact corrections
+
+
+def has_rough_passes(data: Data) -> bool:
+    """Whether reading X is most of a pass, and X is floats, so that a copy with fewer digits is small beside it."""
+    if not (isinstance(data, LocalData) and data.family == BINARY and isinstance(data.design.matrix, np.ndarray)):
+        return False
+    return data.n_columns >= 200 and data.design.stored > 2**20 and _allows(Route.ROUGH_PASSES)
+
+
 def reduces_wide(data: Data, ridge: Floats) -> bool:
     """Whether to reduce X to as many columns as it has rows. That needs the same ridge on every column."""
     if not isinstance(data, LocalData) or data.n_rows > 4000 or data.n_columns < max(1.5 * data.n_rows, 100):
@@ -145,7 +159,7 @@ def reduces_wide(data: Data, ridge: Floats) -> bool:
 def passes_before_reducing(data: Data) -> int:
     """How long L-BFGS may try wide X as it is: as long as the reduction would take, if that is long enough to hope."""
     passes = int(1.5 * dense_gram_work(data.n_columns, data.n_rows) / data.cost(Curvature.NONE))
-    return passes * (passes >= 60 and _allows(Route.LBFGS))
+    return passes * (passes >= 60 and _allows(Route.LBFGS)) * (2 if has_rough_passes(data) else 1)
 
 
 # Hessians.
