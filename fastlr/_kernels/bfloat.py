@@ -1,7 +1,7 @@
 """The two-class pass on a bfloat16 copy of dense X, which has three digits and a quarter of float64's bytes.
 
-A row of the copy is `half` words, typed as float32. Word `j` has column `j` in its high 16 bits, and column `half + j` in
-its low ones. Zeros pad the copy to whole vectors of words, and to whole lanes of rows. X has at least `half` columns.
+A row of the copy is `half` words, typed as float32. Word `j` has column `j` in its high 16 bits, and column `half + j`
+in its low ones. X has at least `half` columns. Zeros pad the copy to whole vectors of words, and whole lanes of rows.
 """
 
 from typing import Any

@@ -10,7 +10,8 @@ from fastlr._machine.addresses import element
 from fastlr._machine.jit import inner, kernel, subroutine
 from fastlr._machine.lanes import SCRATCH, WIDTH, item, load, scratch, store
 
-TYPES = list(map(np.dtype, ("f8", "i8", "f4", "i4", "i2", "i1", "u1", "?")))  # in the order of the branches below
+TYPES = list(map(np.dtype, ("f8", "i8", "f4", "i4", "i2", "i1", "u1", "?")))
+_FLOAT64, _INT64, _FLOAT32, _INT32, _INT16, _INT8 = range(6)  # places in `TYPES`, whose other two are read alike
 _SIZES = tuple(each.itemsize for each in TYPES)
 _COPIES = 4  # of the sums of a category with few levels
 _FEW = SCRATCH // _COPIES  # places in each: one for no level, which saves a branch, and then the levels
@@ -26,17 +27,17 @@ def _convert(address: int, kind: Any, top: int, out: Floats) -> None:
 def read_column(X: Matrix, j: int, top: int, out: Floats) -> None:
     """Fill `out` from row `top` of a column."""
     at, kind = X.addresses[j], X.kinds[j]
-    if kind == 0:
+    if kind == _FLOAT64:
         _convert(at, np.float64, top, out)
-    elif kind == 1:
+    elif kind == _INT64:
         _convert(at, np.int64, top, out)
-    elif kind == 2:
+    elif kind == _FLOAT32:
         _convert(at, np.float32, top, out)
-    elif kind == 3:
+    elif kind == _INT32:
         _convert(at, np.int32, top, out)
-    elif kind == 4:
+    elif kind == _INT16:
         _convert(at, np.int16, top, out)
-    elif kind == 5:
+    elif kind == _INT8:
         _convert(at, np.int8, top, out)
     else:
         _convert(at, np.uint8, top, out)
@@ -45,7 +46,7 @@ def read_column(X: Matrix, j: int, top: int, out: Floats) -> None:
 @inner
 def float_address(X: Matrix, j: int, top: int, buffer: Floats) -> Any:
     """Where a column's rows from `top` lie as float64s: in place if it holds those, or else converted in `buffer`."""
-    if X.kinds[j] == 0:
+    if X.kinds[j] == _FLOAT64:
         return address_of(X, j, top)
     read_column(X, j, top, buffer)
     return int64(buffer.ctypes.data)
@@ -77,9 +78,9 @@ def _look_up_few(address: int, levels: int, top: int, count: int, first: int, co
 @subroutine
 def look_up_levels(X: Matrix, v: int, top: int, count: int, first: int, coef: Floats, out: Floats) -> None:
     """Add to `out` the coefficient of each row's level, in a category whose columns begin at `first`."""
-    if X.kinds[v] == 3:
+    if X.kinds[v] == _INT32:
         _look_up(X.addresses[v], np.int32, top, count, first, coef, out)
-    elif X.kinds[v] == 4:
+    elif X.kinds[v] == _INT16:
         _look_up(X.addresses[v], np.int16, top, count, first, coef, out)
     elif X.levels[v] >= _FEW:
         _look_up(X.addresses[v], np.int8, top, count, first, coef, out)
@@ -113,9 +114,9 @@ def _tally_few(address: int, levels: int, top: int, count: int, first: int, fact
 @subroutine
 def add_to_levels(X: Matrix, v: int, top: int, count: int, first: int, factors: Floats, out: Floats) -> None:
     """Add each row's factor to `out` at its level, in a category whose columns begin at `first`."""
-    if X.kinds[v] == 3:
+    if X.kinds[v] == _INT32:
         _tally(X.addresses[v], np.int32, top, count, first, factors, out)
-    elif X.kinds[v] == 4:
+    elif X.kinds[v] == _INT16:
         _tally(X.addresses[v], np.int16, top, count, first, factors, out)
     elif X.levels[v] >= _FEW:
         _tally(X.addresses[v], np.int8, top, count, first, factors, out)

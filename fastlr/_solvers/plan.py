@@ -58,6 +58,7 @@ def _allows(route: Route) -> bool:
 
 # Compiled fits. They save Python's share of each step, but use one thread and a dense copy of X.
 
+_MOST_COMPILED_WORK = 530_000  # for a step
 _MOST_COMPILED_WIDTH = 160  # from here the general solvers' BLAS and few Hessians win
 _MOST_COMPILED_LEVELS = 40  # of an ordinal outcome, whose Hessian is dense there
 
@@ -71,8 +72,8 @@ def compiles(data: Data, rough: bool = False) -> bool:
     work = max(dense_gram_work(data.n_rows, data.width) + 10 * data.n_rows, data.width**3 / 15)
     if data.family.kind == "ordinal":  # an offset could hide that one of a row's two cuts is separated
         plain = isinstance(data, LocalData) and not data.offset.size and data.family.classes <= _MOST_COMPILED_LEVELS
-        return work < 530_000 and plain and _allows(Route.COMPILED)
-    return work < (1_600_000 if rough else 530_000) and _can_compile(data)
+        return work < _MOST_COMPILED_WORK and plain and _allows(Route.COMPILED)
+    return work < _MOST_COMPILED_WORK * (3 if rough else 1) and _can_compile(data)
 
 
 def compiles_firth(data: Data) -> bool:

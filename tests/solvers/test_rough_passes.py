@@ -33,7 +33,7 @@ CASES = {
     "float32 by columns": lambda: draw(change=lambda X, _: np.asfortranarray(X, np.float32)),
     "far from zero": lambda: draw(change=lambda X, random: X * 10 ** random.uniform(-3, 0, P) + 1e4),
     "collinear": lambda: draw(30, change=lambda X, _: np.c_[X, X[:, :50] + X[:, 50:100]]),
-    "dummies": lambda: draw(change=lambda X, random: 1.0 * (X > random.uniform(-1, 3, P))),
+    "dummies": lambda: draw(change=lambda X, random: 1.0 * (random.uniform(-1, 3, P) < X)),
     "rare events": lambda: draw(3, base=-8),
     "no intercept": lambda: draw(intercept=lambda _: False),
     "offsets": lambda: draw(offset=lambda random: 20 * random.normal(size=N) ** 3),
