@@ -174,6 +174,8 @@ def is_category(column: Any) -> bool:
 def categories(column: Any, name: str) -> Categories:
     """Any column's distinct values: in its own order if it has one, and otherwise sorted."""
     column = _series(column, name)
+    if _has_clock(column):
+        column = _series(with_timestamps(column, name), name)
     levels, codes = factorized(column, name)
     if not (has_order(column) or _sorts_as_array(column)):
         levels, ranks = labels.distinct(np.fromiter(levels.tolist(), object), name)
@@ -198,6 +200,13 @@ def factorized(column: Any, name: str) -> tuple[Any, NDArray[Any]]:
     if _is_narwhals(column):
         return _narwhals_factorized(column)
     return (column.array.categories, column.array.codes) if has_order(column) else column.factorize()[::-1]
+
+
+def _has_clock(column: Any) -> bool:
+    """Whether a narwhals series or an array holds times or durations that are finer than days."""
+    if _is_narwhals(column):
+        return _kind(column) == "M" and column.dtype != _narwhals().Date
+    return isinstance(column, np.ndarray) and _kind(column) in "mM" and np.datetime_data(column.dtype)[0] not in "YMWD"
 
 
 def _sorts_as_array(column: Any) -> bool:

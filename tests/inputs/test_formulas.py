@@ -145,6 +145,18 @@ DATES = {
 }
 
 
+@pytest.mark.parametrize("unit", ["ms", "ns"])
+@pytest.mark.parametrize("kind", ["nanoseconds", "zoned", "duration"])
+def test_times_are_the_same_levels_in_any_frame(frame, kind, unit):
+    day = DATES[kind](pd.to_datetime(18_700 + frame.age.round() % 3, unit="D")).dt.as_unit(unit)
+    table = pd.DataFrame({"y": frame.y, "day": day})
+    expected = fastlr.logit("y ~ C(day)", data=table)
+    assert expected.terms[1:] == [f"day[{level}]" for level in sorted(set(day))[1:]]
+    for other in (pl.from_pandas(table), pa.table(table), {name: table[name].to_numpy() for name in table}):
+        assert fastlr.logit("y ~ C(day)", data=other).terms == expected.terms
+        assert_allclose(expected.predict(other), expected.predict(table))
+
+
 @pytest.mark.parametrize("convert", DATES.values(), ids=DATES)
 def test_a_date_is_a_trend_in_days(frame, convert):
     days = 18_700 + frame.age.round()
