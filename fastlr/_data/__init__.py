@@ -182,3 +182,6 @@ class Data(Values, Protocol):
 
     def subset(self, columns: Indices) -> "Data":
         """The same rows with only these columns of X."""
+
+    def times(self, matrix: Any) -> "Data":
+        """The same rows with `X @ matrix` in place of X, for a sparse matrix. The data must have no shift."""

@@ -72,7 +72,7 @@ def anova(fit: "LogitResult") -> Table:
         dropped = partial(anova.by_penalised_likelihood, fit._profiles("anova"), tester)
     else:
         kind, dropped = "Likelihood-ratio tests", partial(anova.by_likelihood, fit._require_rows("anova"))
-    found = anova.each_term(terms, dropped)
+    found = anova.each_term(fit._coding, dropped)
     columns = by_term(terms, found, "statistic")
     columns["p_value"] = np.array([hypotheses.p_value(each.statistic, each.df, covariance) for each in found])
     notes = ["Each term is tested given all the others, except the interactions that it is part of."]

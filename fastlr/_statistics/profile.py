@@ -44,7 +44,7 @@ class Profiles:
 
     def _intervals(self, parameters: list[int], critical: float) -> Floats:
         """The limits at which the signed root of the likelihood ratio is `critical`: shape (parameters, 2)."""
-        std_err, units = self._units(parameters)
+        std_err, units = _units(self.root[parameters])
         distances = np.full((len(units), 2), np.nan)
 
         def compiled(problem: _Problem, some: slice, space: _Space) -> None:
@@ -58,7 +58,7 @@ class Profiles:
 
     def _statistics(self, parameters: list[int]) -> Floats:
         """The `ratio_statistic` of each parameter alone."""
-        std_err, units = self._units(parameters)
+        std_err, units = _units(self.root[parameters])
         starts, found = units * (-self.theta[parameters] / std_err)[:, None], np.full(len(units), np.nan)
 
         def compiled(problem: _Problem, some: slice, space: _Space) -> None:
@@ -71,11 +71,15 @@ class Profiles:
             found[k] = self.ratio_statistic([parameters[k]])
         return found
 
-    @np.errstate(all="ignore")
     def ratio_statistic(self, parameters: list[int]) -> float:
         """Twice the rise in the objective when these parameters are zero."""
-        std_err, held = self._units(parameters)
-        start = held.T @ np.linalg.solve(held @ held.T, -self.theta[parameters] / std_err)
+        return self.combined_statistic(np.equal.outer(parameters, np.arange(self.theta.size)))
+
+    @np.errstate(all="ignore")
+    def combined_statistic(self, matrix: Floats) -> float:
+        """The same when some combinations of them are zero, which are the rows of this matrix."""
+        std_err, held = _units(matrix @ self.root)
+        start = held.T @ np.linalg.solve(held @ held.T, -(matrix @ self.theta) / std_err)
         optimum = constrained.minimise(self._objective, start, held, 1e-5)
         if not optimum.converged:  # the start itself is out of reach, so go there by stages
             position, stages = start / 16, 16
@@ -83,12 +87,6 @@ class Profiles:
                 optimum = constrained.minimise(self._objective, position, held, 1e-5)
                 position = optimum.position + optimum.tangents @ (held @ start / stages)
         return max(0.0, 2 * (optimum.value - self.least)) if optimum.converged else math.nan
-
-    def _units(self, parameters: list[int]) -> tuple[Floats, Floats]:
-        """The parameters' standard errors, and the unit vectors along which they grow."""
-        rows = self.root[parameters]
-        std_err = np.sqrt(np.vecdot(rows, rows))
-        return std_err, np.ascontiguousarray(rows / std_err[:, None])
 
     def _in_slices(self, compiled: Callable[[_Problem, slice, _Space], None], count: int) -> None:
         """If the data suits the kernels, call `compiled` for slices of `count` jobs."""
@@ -158,6 +156,12 @@ class Profiles:
                 position[:] = known + (distance - reached) * tangent
                 return distance
         return math.nan
+
+
+def _units(rows: Floats) -> tuple[Floats, Floats]:
+    """From some parameters' rows of the root, their standard errors and the unit vectors along which they grow."""
+    std_err = np.sqrt(np.vecdot(rows, rows))
+    return std_err, np.ascontiguousarray(rows / std_err[:, None])
 
 
 class FirthFits(NamedTuple):

@@ -106,6 +106,36 @@ def test_cross_validation_on_a_frame(classes, options):
     assert_allclose(model.score(*lazy), expected.score(*arguments(frame, classes)))
 
 
+@pytest.mark.parametrize("columns", [["x"], ["x", "size"]])
+def test_a_fold_is_not_centred_on_its_held_out_rows(columns):
+    frame = table().sample(frac=1, random_state=0)
+    frame["x"] += 1e10 * np.isin(np.arange(400), next(StratifiedKFold(2).split(frame, frame.y))[1])
+    model, expected = (
+        LogisticRegressionCV(cv=2, Cs=[0.1], standardize=True, tol=1e-9).fit(rows[columns], rows.y)
+        for rows in (partitioned(frame).persist(), frame)
+    )
+    assert_allclose(model.coefs_paths_, expected.coefs_paths_, rtol=1e-6)
+    assert_allclose(model.scores_, expected.scores_, rtol=1e-6)
+
+
+def test_predictions_for_columns_of_objects():
+    frame = table()[[*COLUMNS, "y"]].astype({"x": object, "town": object})
+    model = LogisticRegressionCV(cv=2, Cs=[1.0]).fit(frame[COLUMNS], frame.y)
+    with dask.config.set({"dataframe.convert-string": False}):
+        assert_allclose(model.predict_proba(partitioned(frame[COLUMNS])).compute(), model.predict_proba(frame[COLUMNS]))
+
+
+@pytest.mark.parametrize("columns", [["x", "o"], ["x", "o", "town"]])
+@pytest.mark.parametrize("call", [fastlr.logit, logistic_path])
+def test_partitions_with_their_columns_in_another_order(call, columns):
+    frame = table()
+    lazy = partitioned(frame[columns], lambda part: part.iloc[:, ::-1] if len(part) == 150 else part)
+    with pytest.raises(ValueError, match=r"another order than X\.columns"):
+        call(lazy, frame.y)
+    mended = lazy.map_partitions(pd.DataFrame.reindex, columns=lazy.columns)
+    assert_allclose(fastlr.logit(mended, frame.y).coef, fastlr.logit(frame[columns], frame.y).coef, atol=1e-6)
+
+
 def test_the_default_search_on_an_array():
     X, y = problem(400)
     model = LogisticRegressionCV(cv=3).fit(cut(X, LENGTHS).persist(), y)
@@ -123,6 +153,7 @@ def test_cross_validation_refusals():
         ({"scoring": "roc_auc"}, {}, '"neg_log_loss" or "accuracy"'),
         ({"cv": 300}, {}, "Use fewer folds"),
         ({}, {"sample_weight": np.arange(400) > 200}, "fold 0 all have zero weight"),
+        ({}, {"sample_weight": np.arange(400) < 20}, "no weight in the training rows of fold 0"),
         ({}, {"y": np.append(2, y[1:])}, "class 2 has no weight in the training rows of fold 0"),
         ({"class_weight": {2: 0}}, {"y": np.arange(400) % 3}, "class 2 has no weight in any row"),
     ]:
@@ -157,6 +188,22 @@ def test_logit_where_partitions_list_their_own_levels():
     assert str(found.summary()) == str(expected.summary())
     for method in ("marginal_effects", "anova"):
         pd.testing.assert_frame_equal(getattr(found, method)().to_frame(), getattr(expected, method)().to_frame())
+
+
+def test_logit_where_only_some_partitions_list_their_levels():
+    frame = table()
+    lazy = partitioned(
+        frame[["x", "town"]], lambda part: part.astype({"town": "category"}) if len(part) == 150 else part
+    )
+    found, expected = fastlr.logit(lazy, frame.y), fastlr.logit(frame[["x", "town"]], frame.y)
+    assert found.terms == expected.terms
+    assert_allclose(found.coef, expected.coef, atol=1e-6)
+
+
+def test_anova_without_an_intercept():
+    lazy, frame = partitioned(table()).persist(), table()
+    found = fastlr.logit(lazy[["town", "size"]], lazy.y, intercept=False).anova()
+    assert_allclose(found["statistic"], fastlr.logit(frame[["town", "size"]], frame.y).anova()["statistic"], rtol=1e-6)
 
 
 def test_logit_with_a_level_that_separates():

@@ -1,5 +1,7 @@
 """Wald's tests, contrasts, and the test of each term."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -130,6 +132,51 @@ def test_softmax():
     assert [fit.anova()[name][1] for name in ("statistic", "df", "p_value")] == pytest.approx(fit.lr_test(smaller))
     with pytest.raises(ValueError, match="needs its class"):
         fit.contrast("[rail]x - x")
+
+
+@pytest.mark.parametrize(
+    ("call", "formula", "usual", "places"),
+    [
+        *(
+            (partial(fastlr.logit, **options), *case)
+            for options in ({}, {"cov": "HC0"}, {"firth": True})
+            for case in [
+                ("y ~ 0 + g * h + x", "y ~ g * h + x", [0, 1, 2, 3]),
+                ("y ~ x:g + x:h", "y ~ x + x:g + x:h", [1, 2]),
+                ("y ~ g + C(t):g + C(t):h", "y ~ g + C(t) + C(t):g + C(t):h", [None, 2, None]),
+            ]
+        ),
+        (fastlr.logit, "three ~ 0 + g + h", "three ~ g + h", [0, 1]),
+        (partial(fastlr.logit, cov="HC0"), "three ~ 0 + g + h", "three ~ g + h", [0, 1]),
+        (fastlr.ordinal_logit, "k ~ x:g + x:h", "k ~ x + x:g + x:h", [1, 2]),
+        (partial(fastlr.conditional_logit, groups="site"), "y ~ x:g + x:h", "y ~ x + x:g + x:h", [1, 2]),
+    ],
+)
+def test_anova_where_another_term_leans_on_the_one_dropped(call, formula, usual, places):
+    d, own = rows(), [k for k, place in enumerate(places) if place is not None]
+    d["h"] = pd.Categorical(d.age % 3)
+    flipped = d.assign(h=d.h.cat.reorder_categories([2, 0, 1]), g=pd.Categorical(d.g, ["b", "c", "a"]))
+    expected = call(usual, data=d).anova()
+    found, other = (call(formula, data=each).anova() for each in (d, flipped))
+    for name in ("statistic", "df"):
+        assert_allclose(found[name], other[name], rtol=1e-6)
+        assert_allclose(np.take(found[name], own), np.take(expected[name], [places[k] for k in own]), rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::fastlr.CollinearityWarning")
+@pytest.mark.parametrize(
+    ("right", "options"), [("g + h | site", {}), ("g * h", {}), ("g * h", {"cov": "HC0"}), ("g * h", {"firth": True})]
+)
+def test_anova_without_an_intercept_and_with_a_collinear_column(right, options):
+    d = rows().assign(h=lambda d: (d.age % 3).astype(str)).query("g != 'b' or h != '1'")
+    found, expected = (fastlr.logit(f"y ~ {first} + {right}", data=d, **options).anova() for first in (0, 1))
+    assert_allclose(found["statistic"], expected["statistic"], rtol=1e-6, equal_nan=False)
+    assert_allclose(found["df"], expected["df"])
+
+
+def test_anova_without_an_intercept_matches_r():
+    fit = fastlr.logit("y ~ 0 + g + C(t) + offset(o)", data=rows().dropna())
+    assert_allclose(fit.anova()["statistic"], R["no_intercept"], rtol=1e-6)
 
 
 def test_firth():

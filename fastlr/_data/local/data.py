@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -224,6 +225,10 @@ class LocalData:
     def subset(self, columns: Indices) -> "LocalData":
         shift = None if self.shift is None else self.shift[columns]
         return self.on(take_columns(self.design, columns), shift)
+
+    def times(self, matrix: Any) -> "LocalData":
+        X = self.design.X @ matrix
+        return self.on(Design(X.tocsr().sorted_indices() if self.design.sparse else np.ascontiguousarray(X)))
 
     def on(self, design: Design, shift: Floats | None = None) -> "LocalData":
         """The same labelled rows with another X. Their totals are not summed again."""

@@ -42,7 +42,6 @@ class DaskData:
     held: bool  # whether X is in the workers' memory, or must be made again for each round
     categorical: bool = False
     steps: tuple[Step, ...] = ()  # what is then done to each chunk, and has been done to the sample
-    own_sample: bool = True  # whether the sample holds only rows that have weight here
 
     def __post_init__(self) -> None:
         sample = self.local_sample
@@ -88,7 +87,7 @@ class DaskData:
         """The sample stands for the rows, with a margin for its error. A round is spent only if that falls short."""
         sums = self.local_sample.term_sums(theta, _SAMPLE_MARGIN * demands) / _SAMPLE_MARGIN
         ask = methodcaller("term_sums", theta, demands)
-        return sums if self.own_sample and (sums >= demands).all() else self.reduce(ask, added, theta.size)
+        return sums if (sums >= demands).all() else self.reduce(ask, added, theta.size)
 
     def gram(self) -> Floats:
         return self.reduce(LocalData.gram, added, self.width**2)
@@ -141,6 +140,10 @@ class DaskData:
     def subset(self, columns: Indices) -> "DaskData":
         part = self._then(methodcaller("subset", columns))  # a chunk may hold its part as CSR
         return dataclasses.replace(part, shiftable=self.shiftable[columns], categorical=False)
+
+    def times(self, matrix: Any) -> "DaskData":
+        shiftable = (abs(matrix).T @ (1 - self.shiftable) == 0).astype(np.float64)
+        return dataclasses.replace(self._then(methodcaller("times", matrix)), shiftable=shiftable, categorical=False)
 
     def _then(self, step: Step) -> "DaskData":
         """The data that results from one more step on each chunk."""

@@ -1,6 +1,6 @@
-"""The folds of scikit-learn's unshuffled `StratifiedKFold`, as weights on chunks. Only counts of classes travel."""
+"""The folds of scikit-learn's unshuffled `StratifiedKFold`, as weights on chunks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,8 +13,12 @@ from fastlr._data.local.coded import code_type
 from fastlr._data.local.data import LocalData
 from fastlr._inputs.dask.chunks import Chunks, added
 from fastlr._inputs.dask.data import DaskData
+from fastlr._inputs.dask.summary import SAMPLE_VALUES, Sample, shiftable_columns, stacked
+from fastlr._kernels import Floats
 
 Build = Callable[..., LocalData]
+
+_MOST_SAMPLES = 5  # of the usual size. More folds than this have smaller ones.
 
 
 def stratified(data: DaskData, count: int) -> list[tuple[DaskData, DaskData]]:
@@ -35,14 +39,30 @@ def stratified(data: DaskData, count: int) -> list[tuple[DaskData, DaskData]]:
     chunks = data.chunks.beside(own_tops).coded(partial(_with_folds, data.build, ends), data.held)
 
     def part(fold: int, held_out: bool) -> DaskData:
-        found = replace(data, chunks=chunks, build=partial(_part, data.build, fold, held_out), own_sample=False)
+        found = replace(data, chunks=chunks, build=partial(_part, data.build, fold, held_out))
         found.sum_totals()
-        sample = data.local_sample
-        shares = (found.totals.classes / data.totals.classes)[sample.y.astype(np.intp)]
-        found.local_sample = sample.with_weights(sample.weights * shares)
         return found
 
-    return [(part(fold, False), part(fold, True)) for fold in range(count)]
+    def resampled(train: DaskData) -> DaskData:
+        """The sample sets the columns' centres, so held-out rows that lie far from the rest must not be in it."""
+        if not train.totals.rows:  # the caller refuses it
+            return train
+        values = SAMPLE_VALUES * min(_MOST_SAMPLES / count, 1)
+        ask = partial(_sample, values / data.n_rows)
+        (X, y, weights, offset), shiftable = train.reduce(ask, _merged, int(values / len(data.lengths)))
+        return replace(train, local_sample=data.build(X, (y, weights, offset.ravel(), None)), shiftable=shiftable)
+
+    return [(resampled(part(fold, False)), part(fold, True)) for fold in range(count)]
+
+
+def _sample(values_a_row: float, data: LocalData) -> tuple[Sample, Floats]:
+    whole = Sample(data.design.X, data.y, data.weights, data.offset.reshape(data.n_rows, -1))
+    return whole.thinned("labels", values_a_row * data.n_rows), shiftable_columns(data.design, data.weights)
+
+
+def _merged(parts: Sequence[tuple[Sample, Floats]]) -> tuple[Sample, Floats]:
+    samples, shiftable = zip(*parts, strict=True)
+    return stacked(samples, "labels"), np.min(shiftable, axis=0)
 
 
 def _classes(data: LocalData) -> list[tuple[Indices, list[int]]]:

@@ -49,13 +49,31 @@ class Sample(NamedTuple):
         return Sample(Design(self.X).rows(chosen).X, self.y[chosen], weights, self.offset[chosen])
 
 
+def stacked(samples: Sequence[Sample], form: Form) -> Sample:
+    """One sample from those of several chunks, which must number their classes alike."""
+    blocks, *vectors = zip(*samples, strict=True)
+    X = sparse.vstack(list(map(sparse.csr_array, blocks))) if any(map(sparse.issparse, blocks)) else np.vstack(blocks)
+    sample = Sample(X, *map(np.concatenate, vectors))
+    # Each chunk gives some rows, however many chunks there are.
+    return sample.thinned(form, SAMPLE_VALUES) if X.size + 3 * sample.y.size > 2 * SAMPLE_VALUES else sample
+
+
+def shiftable_columns(design: Design, weights: Floats) -> Floats:
+    """1 for each column of a chunk that may be centred, and 0 for a sparse one that would then become dense."""
+    shiftable = np.ones(design.p)
+    if design.sparse and (weights.any() or not weights.size):
+        _, shift = centring(design, weights)
+        shiftable *= shift is not None and shift != 0
+    return shiftable
+
+
 class Summary(NamedTuple):
     """What the first round finds in a chunk, or in several."""
 
     tally: Tally
     by_class: Floats  # for each class, its number of rows with weight, and then the weighted sums of their offsets
     cells: labels.Labels  # the distinct ones that have weight, if there are clusters or strata
-    shiftable: Floats  # 1 for each column that may be centred, and 0 for a sparse one that would then become dense
+    shiftable: Floats  # the `shiftable_columns` of every chunk
     sample: Sample
 
 
@@ -99,11 +117,7 @@ def _visit(
     summed = [weights > 0, *(weights * offset.T)] if weights.size else [None, *offset.T]
     codes = outcome.y.astype(np.intp)
     by_class = np.array([np.bincount(codes, values, outcome.classes.size) for values in summed], np.float64).T
-    shiftable = np.ones(design.p)
-    if design.sparse and tally.rows:
-        _, shift = centring(design, weights)
-        shiftable *= shift is not None and shift != 0
-    values = SAMPLE_VALUES * (n / n_rows if n_rows else share)
+    shiftable, values = shiftable_columns(design, weights), SAMPLE_VALUES * (n / n_rows if n_rows else share)
     sample = Sample(design.X, outcome.y, weights, offset).thinned(outcome.form, values)
     return Summary(tally, by_class, cells.with_weight(groupings, blocks[4:], weights, n), shiftable, sample)
 
@@ -117,11 +131,7 @@ def _merged(summaries: Sequence[Summary]) -> Summary:
     np.add.at(table := np.zeros((classes.size, rows.shape[1])), codes.astype(np.intp), rows)
     tally = Tally(forms[0], weighted[0], classes, table[:, 0].copy(), *map(sum, sums))
 
-    blocks, ys, weights, offsets = zip(*samples, strict=True)
-    X = sparse.vstack(list(map(sparse.csr_array, blocks))) if any(map(sparse.issparse, blocks)) else np.vstack(blocks)
     class_numbers = np.split(codes, np.cumsum([each.size for each in own_classes[:-1]], dtype=np.intp))
-    y = np.concatenate([renumbered(tally.form, *pair) for pair in zip(ys, class_numbers, strict=True)])
-    sample = Sample(X, y, np.concatenate(weights), np.concatenate(offsets))
-    if X.size + 3 * y.size > 2 * SAMPLE_VALUES:  # each chunk gives some rows, however many chunks there are
-        sample = sample.thinned(tally.form, SAMPLE_VALUES)
-    return Summary(tally, table[:, 1:], cells.merged(own_cells, X.shape[1]), np.min(shiftable, axis=0), sample)
+    pairs = zip(samples, class_numbers, strict=True)
+    sample = stacked([each._replace(y=renumbered(tally.form, each.y, own)) for each, own in pairs], tally.form)
+    return Summary(tally, table[:, 1:], cells.merged(own_cells, sample.X.shape[1]), np.min(shiftable, axis=0), sample)

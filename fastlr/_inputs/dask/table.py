@@ -89,7 +89,8 @@ class Table:
 
     def reduce(self, visit: Callable[..., Result], merge: Callable[[Sequence[Result]], Result], floats: int) -> Result:
         """Run a round that may be the first. It learns the chunks' lengths, and reports bad input as for the whole."""
-        request = functools.partial(_checked, visit, [name in self._columns for name in self._arguments])
+        has_rows, labels = [name in self._columns for name in self._arguments], _labels(self._arguments["X"])
+        request = functools.partial(_checked, visit, has_rows, labels)
         outcome = self.chunks(keep_empty=True).reduce(request, functools.partial(_merged, merge), floats)
         names = [name for name in self._arguments if name in self._columns]
         for name, lengths in zip(names, zip(*outcome.lengths, strict=True), strict=True):
@@ -187,6 +188,7 @@ def made_up_row(X: Any) -> Any:
         return np.zeros((1, X.shape[1]))
     row = X._meta_nonempty.iloc[:1].copy()
     row.iloc[0, [str(dtype) == "category" for dtype in row.dtypes]] = None  # Dask's own level may be of another type
+    row.iloc[0, [str(dtype) == "object" for dtype in row.dtypes]] = "0"  # this passes for text and for a number
     return row
 
 
@@ -223,12 +225,26 @@ def _lengths(*blocks: Any) -> list[tuple[int, ...]]:
     return [tuple(0 if block is None else block.shape[0] for block in blocks)]
 
 
-def _checked(visit: Callable[..., Any], has_rows: list[bool], *blocks: Any) -> _Checked:
+def _labels(X: Any) -> list[Any]:
+    return list(getattr(X, "columns", ()))
+
+
+def _require_same_order(own: list[Any], labels: list[Any]) -> None:
+    """Dask can be told not to check this, and its `compute` then matches the columns by name."""
+    if own != labels and set(own) == set(labels):
+        raise ValueError(
+            "A partition of X has its columns in another order than X.columns. Put them in one order, with "
+            "X.map_partitions(pandas.DataFrame.reindex, columns=X.columns)."
+        )
+
+
+def _checked(visit: Callable[..., Any], has_rows: list[bool], labels: list[Any], *blocks: Any) -> _Checked:
     """Errors travel as results, so that the first in the order of the rows is raised, and not the first to arrive."""
     lengths = _lengths(*itertools.compress(blocks, has_rows))
     if len(set(lengths[0])) > 1 or not lengths[0][0]:
         return _Checked(lengths, [])
     try:
+        _require_same_order(_labels(blocks[0]), labels)
         return _Checked(lengths, [visit(*blocks)])
     except (TypeError, ValueError) as error:
         return _Checked(lengths, [], (0, error))

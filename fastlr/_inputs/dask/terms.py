@@ -11,9 +11,11 @@ from fastlr._data.local.design import Design
 from fastlr._inputs import columns, predictors
 from fastlr._inputs.coding import Coding, Values, Variable
 from fastlr._inputs.columns import Categories, Frame
+from fastlr._inputs.dask.chunks import added
 from fastlr._inputs.dask.table import Table
 
-_Found = list[tuple[Variable, list[Any]]]  # each column with its levels in rows with weight, and those its type lists
+# Each column with its levels in rows with weight, and those that its type lists, if it does in every chunk.
+_Found = list[tuple[Variable, list[Any] | None]]
 
 
 def find(table: Table, intercept: bool) -> Coding:
@@ -45,7 +47,7 @@ def _visit(intercept: bool, X: Any, y: Any, weights: Any, trials: Any, *others: 
         variables = [Variable(str(name), name) for name in frame]
     else:
         _, variables = predictors.read_columns(predictors.without_weightless(frame, weights, trials))
-    listed = [columns.categories(own, "X").levels if columns.has_order(own) else [] for own in frame.values()]
+    listed = [columns.categories(own, "X").levels if columns.has_order(own) else None for own in frame.values()]
     return _merged(intercept, [list(zip(variables, listed, strict=True))])
 
 
@@ -54,7 +56,8 @@ def _merged(intercept: bool, parts: Sequence[_Found]) -> _Found:
     found = []
     for column in zip(*parts, strict=True):
         used = list({level for variable, _ in column for level in variable.levels or ()})
-        listed = list(dict.fromkeys(level for _, own in column for level in own))
+        lists = [own for _, own in column if own is not None]
+        listed = list(dict.fromkeys(added(lists))) if len(lists) == len(column) else None
         found.append((replace(column[0][0], levels=used or None), listed))
     variables = [variable for variable, _ in found]
     # This refuses a column of IDs before its values travel.
