@@ -11,7 +11,8 @@ from fastlr._kernels import Floats
 class NamedArray(np.ndarray[Any, np.dtype[np.float64]]):
     """An array that also takes a name, or a list of names, as its last index.
 
-    Arithmetic keeps the names. Anything that could move the values drops them, so that a name is never wrong.
+    Arithmetic keeps the names, and sorting, slicing and copying drop them. As in a pandas series, a name stays with its
+    place when values are assigned, which is how NumPy shuffles an array in place.
     """
 
     names: list[str] | None = None  # views and copies fall back on this
