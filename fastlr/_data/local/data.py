@@ -19,7 +19,9 @@ from fastlr._kernels import ABSENT, Floats, Vectors, gram
 from fastlr._models.families import BINARY, Family, Rows
 
 _NONE = np.empty((1, 0))  # an absent array that would have a row for each output
-_MANY_INTERCEPTS = 2000  # each piece works through them all, which from here costs more than leaving the cache
+# Each piece of a pass works through all of an ordinal model's cuts. With more, that costs more than the cache saves.
+_MOST_CUTS_IN_PIECES = 2000
+_MOST_TILED_WIDTH = 200  # of sparse X. Wider tiles are mostly zeros, and slower to read than a copy of the entries.
 
 
 def _joined(pieces: Iterator[Piece]) -> list[Piece]:
@@ -105,7 +107,7 @@ class LocalData:
         def visit(pieces: Iterator[Piece]) -> Evaluation:
             gradient = np.zeros_like(model[0]) if with_gradient else _NONE
             sums, loss, movement, setback = np.zeros(hessian.shape) if hessian else ABSENT, 0.0, 0.0, 0.0
-            for piece in _joined(pieces) if self.family.intercepts > _MANY_INTERCEPTS else pieces:
+            for piece in _joined(pieces) if self.family.intercepts > _MOST_CUTS_IN_PIECES else pieces:
                 by_row = hessian.workspace(piece, sums) if hessian else (curvatures[:, piece.rows], _NONE)
                 found = self._sweep(piece, model, (gradient, *by_row))
                 loss, movement, setback = loss + found[0], max(movement, found[1]), max(setback, found[2])
@@ -172,7 +174,7 @@ class LocalData:
         return stacked_triangle(self.design.map_chunks(visit, work, self.width**2))
 
     def magnitudes(self) -> Magnitudes:
-        if self.design.sparse and self.width > 200:  # its tiles would be mostly zeros
+        if self.design.sparse and self.width > _MOST_TILED_WIDTH:
             from fastlr._data.local import sparse_rows
 
             return sparse_rows.magnitudes(sparse_rows.weighted(self, np.sign(self.row_weights(slice(0, self.n_rows)))))
@@ -214,8 +216,7 @@ class LocalData:
 
     def sample(self, rows: int) -> "LocalData":
         chosen, weights = sample_rows(self.y, self.weights, self.totals, rows)
-        y, _, offset = self.vectors_of(chosen)
-        return self._like(self.design.rows(chosen), y, weights, offset.ravel(), self.shift)
+        return self.take(chosen).with_weights(weights)
 
     def take(self, rows: Indices) -> "LocalData":
         """A copy of some rows."""

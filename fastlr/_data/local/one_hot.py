@@ -11,7 +11,7 @@ from fastlr._data.local.design import Design, Piece
 from fastlr._data.local.sampling import spread_over
 from fastlr._kernels import Floats, categories
 
-_PROBES = 500  # rows, which rule out most other matrices
+_PROBED_ENTRIES = 8000  # which rule out most other matrices
 _MOST_VARIABLES = 500
 
 
@@ -19,7 +19,9 @@ def as_categories(data: LocalData) -> LocalData:
     """The same sparse data on a copy of X as codes and numbers, if that has about as many values as X stores."""
     design = data.design
     most = int(min(1.5 * design.stored / design.n + 2, _MOST_VARIABLES))
-    some = design.rows(spread_over(design.n, _PROBES)).X
+    if np.diff(design.X.indptr).max() > most:  # a row has at most one entry for each variable
+        return data
+    some = design.rows(spread_over(design.n, _PROBED_ENTRIES // most)).X
     used, places = np.unique(some.indices, return_inverse=True)  # a wide matrix has far more columns than these use
     probes = Design(
         type(some)((some.data, places.astype(some.indptr.dtype), some.indptr), (some.shape[0], used.size + 1))
