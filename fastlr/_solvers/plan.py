@@ -294,7 +294,7 @@ def secants(size: int, pass_work: float = math.inf) -> int:
 
 # Truncated Newton.
 
-NESTED_PRODUCTS = 8  # that a step takes anyway where categories are known. Only more call for an exact block.
+USUAL_PRODUCTS = 8  # that a step takes anyway under a good preconditioner. Only more call for an exact block.
 _REMOTE_COLUMNS = 300  # in that block, whose Hessian every chunk on Dask sends back
 
 

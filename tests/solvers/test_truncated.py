@@ -9,7 +9,9 @@ import fastlr
 from fastlr._solvers import plan
 from fastlr._solvers.plan import Route
 from fastlr._solvers.truncated.dense_softmax import DenseSoftmax
+from fastlr._solvers.truncated.sparse_softmax import SparseSoftmax
 from tests.oracles import optimum
+from tests.oracles.documents import documents
 from tests.oracles.optimum import Problem
 from tests.oracles.routes import ROUTES
 
@@ -67,6 +69,14 @@ def test_nested_categories_converge(classes, C, routes):
     assert model.n_iter_[0] < 150
     assert not model.coef_[:, problem.X.sum(axis=0) == 0].any()
     assert C < 100 or routes[-1][-1] is Route.TRUNCATED_NEWTON
+
+
+def test_words_in_many_classes_take_few_products(monkeypatch):
+    products, product = [], SparseSoftmax.product
+    monkeypatch.setattr(SparseSoftmax, "product", lambda *arguments: products.append(1) or product(*arguments))
+    problem = Problem(*documents(2000, 8000, 20), 10.0)
+    optimum.check(problem, *problem.fit())
+    assert 0 < len(products) < 40
 
 
 @pytest.mark.parametrize("classes", [2, 5])

@@ -131,14 +131,22 @@ def residual_changes(
 
 
 @kernel
-def divide(begin: int, end: int, classes: int, inverse: Floats, residual: Floats, out: Floats) -> None:
-    """Set these rows of `out` to `inverse * residual`, less its mean over the classes."""
+def divide(
+    begin: int, end: int, classes: int, inverse: Floats, means: Floats, residual: Floats, out: Floats, moved: Floats
+) -> None:
+    """Set these rows of `out` to `inverse * residual` for columns centred on their `means`, less its mean over classes.
+
+    The last row is the intercept's. What the centring takes from it is added to `moved`.
+    """
     width = out.shape[1]
     for at in range(begin * width, end * width, width):
         sums = splat(0.0)
-        for k in range(at, at + width, WIDTH):
-            sums += load(inverse, k, WIDTH) * load(residual, k, WIDTH)
+        for k in range(0, width, WIDTH):
+            centre, level = load(means, at + k, WIDTH), load(residual, out.size - width + k, WIDTH)
+            value = load(inverse, at + k, WIDTH) * (load(residual, at + k, WIDTH) - centre * level)
+            store(out, at + k, WIDTH, value)
+            store(moved, k, WIDTH, load(moved, k, WIDTH) + centre * value)
+            sums += value
         mean = total(sums) / classes
         for k in range(0, width, WIDTH):
-            value = load(inverse, at + k, WIDTH) * load(residual, at + k, WIDTH) - mean
-            store(out, at + k, WIDTH, where(first(classes - k), value, 0.0))
+            store(out, at + k, WIDTH, where(first(classes - k), load(out, at + k, WIDTH) - mean, 0.0))

@@ -54,8 +54,10 @@ class SparseSoftmax:
         self.has_rough_passes = bool(heaviest < _MOST_FOR_FLOAT32 and 1e-10 < objective.mean_weight < 1e10)
         self.dtype: Any = np.float32 if self.has_rough_passes else np.float64
         self.width = self.classes + -self.classes % (SINGLES if self.has_rough_passes else WIDTH)
-        self.X, self.transposed, self.squared = (_Rows(each, self.width) for each in (X, transposed, squared))
-        self.changes, self.inverse, self.out = (self._empty(size) for size in (rows.size, data.width, data.width))
+        self.X, self.transposed = _Rows(X, self.width), _Rows(transposed, self.width)
+        self.squared = Design(squared).matrix
+        self.changes, self.curvatures = self._empty(rows.size), self._empty(rows.size)
+        self.inverse, self.means, self.out = (self._empty(data.width) for _ in range(3))
 
     def _empty(self, rows: int, dtype: Any = None) -> Floats:
         dtype = np.dtype(dtype or self.dtype)
@@ -93,18 +95,46 @@ class SparseSoftmax:
     def prepare(self, products_taken: int, change: float) -> None:
         if change <= 0.03 and products_taken < 30:
             return
-        ridge, shares = self.objective.ridge, np.abs(self.residuals) * self.scale
-        weights = np.maximum(self.weights, np.finfo(self.dtype).tiny).astype(self.dtype)
-        self.curvatures = shares * (1 - shares / weights[:, None])
-        self.squared.map(products.multiply, self.curvatures, ABSENT, self.inverse, self.inverse)
-        self.heavy.update(self.inverse.max(axis=1), self.curvatures.T[: self.classes], ridge, products_taken, change)
-        self.inverse += np.maximum(ridge, 1e-20).astype(self.dtype)[:, None]
-        np.reciprocal(self.inverse, out=self.inverse)
+        self.X.map(self._find_curvatures)
+        self.totals = self.curvatures.sum(axis=0, dtype=np.float64)
+        heaviest = np.concatenate(self.transposed.map(self._find_moments))
+        spent = products_taken * (products_taken > plan.USUAL_PRODUCTS)
+        self.heavy.update(heaviest, self.curvatures.T[: self.classes], self.objective.ridge, spent, change)
+        if self.heavy.factor:  # the block holds the intercept too, so its columns need no centring
+            self.means[self.heavy.columns] = 0
+        self.transposed.map(self._invert)
+
+    def _find_curvatures(self, _: Any, begin: int, end: int) -> None:
+        weights = np.maximum(self.weights[begin:end, None], np.finfo(self.dtype).tiny).astype(self.dtype)
+        shares = np.abs(self.residuals[begin:end]) * self.scale
+        self.curvatures[begin:end] = shares * (1 - shares / weights)
+
+    def _find_moments(self, transposed: Any, begin: int, end: int) -> Floats:
+        """Put these columns' sums in `means` and those of their squares in `inverse`. Return each one's greatest."""
+        for X, out in ((transposed, self.means), (self.squared, self.inverse)):
+            products.multiply(X, begin, end, self.curvatures, ABSENT, out, out)
+        return np.asarray(self.inverse[begin:end].max(axis=1))
+
+    def _invert(self, _: Any, begin: int, end: int) -> None:
+        """Turn the moments into each class's own means, and the inverse of its diagonal for columns centred on them."""
+        data, sums, squares = self.objective.data, self.means[begin:end], self.inverse[begin:end]
+        means = sums * (data.intercept / np.maximum(self.totals, 1e-20)).astype(self.dtype)
+        means[data.n_columns - begin :] = 0
+        diagonal = np.maximum(squares - means * sums, 100 * np.finfo(self.dtype).eps * squares)
+        diagonal += np.maximum(self.objective.ridge[begin:end, None], 1e-20).astype(self.dtype)
+        self.means[begin:end], self.inverse[begin:end] = means, 1 / diagonal
 
     def precondition(self, residual: Floats) -> Floats:
         residual, solved = residual.reshape(self.inverse.shape), self._empty(len(self.inverse))
-        self.transposed.map(lambda _, *rest: products.divide(*rest), self.classes, self.inverse, residual, solved)
+
+        def divide(_: Any, begin: int, end: int) -> Floats:
+            moved = np.zeros(self.width)
+            products.divide(begin, end, self.classes, self.inverse, self.means, residual, solved, moved)
+            return moved[: self.classes]
+
+        moved = np.sum(self.transposed.map(divide), axis=0)
         self.heavy.solve(self._by_class(residual), self._by_class(solved))
+        solved[-1, : self.classes] -= moved - moved.mean()
         return solved.ravel()
 
     def product(self, vector: Floats) -> tuple[Floats, float]:
@@ -115,4 +145,4 @@ class SparseSoftmax:
 
     def is_optimal(self, tol: float) -> bool:
         point = self.point._replace(theta=self.point.theta.copy(), gradient=self.point.gradient.copy())
-        return optimality.holds(self.objective, point, tol, self.curvatures.sum(axis=0)[: self.classes, None])
+        return optimality.holds(self.objective, point, tol, self.totals[: self.classes, None])

@@ -61,7 +61,7 @@ class TwoClasses:
         self.damped = np.maximum(self.objective.ridge, np.abs(gradient) / reach - self.moments[1])
         if self.nesting:
             self.nesting.update(self.moments[1], self.strays, self.damped)
-            products = max(products - plan.NESTED_PRODUCTS, 0)
+            products = max(products - plan.USUAL_PRODUCTS, 0)
         if self.curvatures.size:
             self.heavy.update(self.moments[1], self.curvatures, self.damped, products, change)
         elif self.heavy.is_due(self.moments[1], self.damped, products, change):
