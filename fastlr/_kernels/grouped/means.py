@@ -7,7 +7,22 @@ from numba import uint64
 from fastlr._kernels import Floats, Vectors
 from fastlr._kernels.grouped import Codes, Places
 from fastlr._machine.jit import inner, kernel
-from fastlr._machine.lanes import WIDTH, Lanes, first, item, load, splat, store, total, where
+from fastlr._machine.lanes import WIDTH, Lanes, first, item, load, prefetch, splat, store, total, where
+
+_AHEAD = 64  # rows
+
+
+@inner
+def _unrolled(body: Any, codes: Codes, arguments: Any) -> Any:
+    """Call `body(others, codes, arguments)`, in code of its own for the usual numbers of other factors.
+
+    A loop over so few would take longer to set up than to run.
+    """
+    if len(codes) == 2:
+        return body(1, codes, arguments)
+    if len(codes) == 3:
+        return body(2, codes, arguments)
+    return body(len(codes) - 1, codes, arguments)
 
 
 @inner
@@ -17,16 +32,19 @@ def _place(codes: Codes, k: int, i: int) -> int:
 
 @inner
 def _effects(codes: Codes, factors: int, i: int, table: Floats) -> Lanes:
-    """The sum of a row's effects for the first few factors, in one block of a table.
-
-    Most models have few, and a loop over so few would take longer to set up than to run.
-    """
+    """The sum of a row's effects for the first few factors, in one block of a table."""
     sums = load(table, _place(codes, 0, i), WIDTH) if factors > 0 else splat(0.0)
-    if factors > 1:
-        sums += load(table, _place(codes, 1, i), WIDTH)
-        for k in range(2, factors):
-            sums += load(table, _place(codes, k, i), WIDTH)
+    for k in range(1, factors):
+        sums += load(table, _place(codes, k, i), WIDTH)
     return sums
+
+
+@inner
+def _left(codes: Codes, factors: int, i: int, X: Floats, at: int, table: Floats) -> Lanes:
+    """A row's columns from `at`, less its `_effects`."""
+    p = X.shape[1]
+    prefetch(X, (i + _AHEAD) * p + at)  # the processor does not look ahead of loads that fill only some lanes
+    return load(X, i * p + at, p - at) - _effects(codes, factors, i, table)
 
 
 @inner
@@ -36,11 +54,39 @@ def _add(out: Floats, at: int, values: Lanes) -> None:
 
 @inner
 def _add_to_levels(codes: Codes, factors: int, i: int, values: Lanes, out: Floats) -> None:
-    _add(out, _place(codes, 0, i), values)
-    if factors > 1:
-        _add(out, _place(codes, 1, i), values)
-        for k in range(2, factors):
-            _add(out, _place(codes, k, i), values)
+    for k in range(factors):
+        _add(out, _place(codes, k, i), values)
+
+
+@kernel
+def sums(first_group: int, end_group: int, starts: Places, values: Floats, out: Floats) -> None:
+    """Write each group's sum of its rows' values."""
+    for g in range(first_group, end_group):
+        found = 0.0
+        for i in range(starts[g], starts[g + 1]):
+            found += item(values, i)
+        out[g] = found
+
+
+@inner
+def _sweep(others: int, codes: Codes, arguments: Any) -> float:
+    starts, first_group, end_group, X, (curvatures, residuals, pulls), ridge, table, out = arguments
+    p, before, fall = X.shape[1], table.shape[1] - starts.size + 1, splat(0.0)
+    for block in range(len(table)):
+        own, target, at = table[block], out[block], block * WIDTH
+        last = where(first(p - at), 0.0, where(first(p - at + 1), 1.0, 0.0))
+        for g in range(first_group, end_group):
+            sums, weight, pull = splat(0.0), ridge, item(pulls, g) if pulls.size else 0.0
+            for i in range(starts[g], starts[g + 1]):
+                sums += item(curvatures, i) * _left(codes, others, i, X, at, own)
+                weight, pull = weight + item(curvatures, i), pull + item(residuals, i)
+            means = (sums + pull * last) * (1.0 / weight)
+            store(own, WIDTH * (before + g), WIDTH, means)
+            fall += pull * means * last
+            for i in range(starts[g], starts[g + 1] if others else 0):
+                left = load(X, i * p + at, p - at) - _effects(codes, others, i, own) - means
+                _add_to_levels(codes, others, i, item(curvatures, i) * left + item(residuals, i) * last, target)
+    return total(fall)
 
 
 @kernel
@@ -60,35 +106,13 @@ def sweep(
     `vectors` is `(curvatures, residuals, pulls)`. The lane after those of X fits the residuals over the curvatures, and
     any `pulls` add to its equation for each group. The result is that lane's fall in the sum of squares.
     """
-    curvatures, residuals, pulls = vectors
-    p, others, before, fall = X.shape[1], len(codes) - 1, table.shape[1] - starts.size + 1, 0.0
-    for block in range(len(table)):
-        own, target, at = table[block], out[block], block * WIDTH
-        last = where(first(p - at), 0.0, where(first(p - at + 1), 1.0, 0.0))
-        for g in range(first_group, end_group):
-            sums, weight, pull = splat(0.0), ridge, item(pulls, g) if pulls.size else 0.0
-            for i in range(starts[g], starts[g + 1]):
-                sums += item(curvatures, i) * (load(X, i * p + at, p - at) - _effects(codes, others, i, own))
-                weight, pull = weight + item(curvatures, i), pull + item(residuals, i)
-            means = (sums + pull * last) * (1.0 / weight)
-            store(own, WIDTH * (before + g), WIDTH, means)
-            fall += pull * total(means * last)
-            for i in range(starts[g], starts[g + 1] if others else 0):
-                left = load(X, i * p + at, p - at) - _effects(codes, others, i, own) - means
-                _add_to_levels(codes, others, i, item(curvatures, i) * left + item(residuals, i) * last, target)
-    return fall
+    return float(_unrolled(_sweep, codes, (starts, first_group, end_group, X, vectors, ridge, table, out)))
 
 
-@kernel
-def product(
-    first_group: int, end_group: int, starts: Places, codes: Codes, model: Any, table: Floats, out: Floats
-) -> None:
-    """Add to `out` the product of a table of the other levels with their Hessian, once the groups are eliminated.
-
-    `model` is `(curvatures, ridge)`. If `out` has all the levels, the table is a change to it, and only the groups'
-    effects are changed, to make up for that.
-    """
-    (curvatures, ridge), others, before = model, len(codes) - 1, table.shape[1]
+@inner
+def _product(others: int, codes: Codes, arguments: Any) -> None:
+    starts, first_group, end_group, (curvatures, ridge), table, out = arguments
+    before = table.shape[1]
     for block in range(len(table)):
         own, target = table[block], out[block]
         for g in range(first_group, end_group):
@@ -105,20 +129,31 @@ def product(
                 _add_to_levels(codes, others, i, item(curvatures, i) * left, target)
 
 
+@kernel
+def product(
+    first_group: int, end_group: int, starts: Places, codes: Codes, model: Any, table: Floats, out: Floats
+) -> None:
+    """Add to `out` the product of a table of the other levels with their Hessian, once the groups are eliminated.
+
+    `model` is `(curvatures, ridge)`. If `out` has all the levels, the table is a change to it, and only the groups'
+    effects are changed, to make up for that.
+    """
+    _unrolled(_product, codes, (starts, first_group, end_group, model, table, out))
+
+
 @inner
-def _demean(begin: int, end: int, codes: Codes, X: Floats, table: Floats, stride: int, out: Floats) -> None:
-    p = X.shape[1]
-    for block in range((p + WIDTH - 1) // WIDTH - 1, -1, -1):  # the last may overrun into the next row's first
+def _demean(others: int, codes: Codes, arguments: Any) -> None:
+    begin, end, X, table, stride, out = arguments
+    for block in range((X.shape[1] + WIDTH - 1) // WIDTH - 1, -1, -1):  # the last may overrun into the next row's first
         own, at = table[block], block * WIDTH
         for i in range(begin, end):
-            left = load(X, i * p + at, p - at) - _effects(codes, len(codes), i, own)
-            store(out, (i - begin) * stride + at, WIDTH, left)
+            store(out, (i - begin) * stride + at, WIDTH, _left(codes, others + 1, i, X, at, own))
 
 
 @kernel
 def demeaned(begin: int, end: int, codes: Codes, X: Floats, table: Floats, out: Floats) -> None:
     """Write some rows of X, less their effects, to a flat array that has `WIDTH` floats to spare."""
-    _demean(begin, end, codes, X, table, X.shape[1], out)
+    _unrolled(_demean, codes, (begin, end, X, table, X.shape[1], out))
 
 
 @kernel
@@ -133,7 +168,7 @@ def information(
     (weights, residuals), p, width = vectors, X.shape[1], len(out)
     for top in range(begin, end, len(tile)):
         count = min(len(tile), end - top)
-        _demean(top, top + count, codes, X, table, width, tile)
+        _unrolled(_demean, codes, (top, top + count, X, table, width, tile))
         for j in range(0, p, 3):
             for at in range(j - j % WIDTH, width, WIDTH):
                 a, b, c, own = splat(0.0), splat(0.0), splat(0.0), where(first(p - at), 1.0, 0.0)

@@ -3,8 +3,10 @@
 from fastlr._kernels import Floats
 from fastlr._kernels.grouped import Codes, Flags, Places
 from fastlr._machine.jit import inner, kernel
+from fastlr._machine.lanes import prefetch
 
 FAILURE, SUCCESS, BOTH = 1, 2, 3  # the outcomes that a row or a level holds. A row that is left out holds 0.
+_AHEAD = 16  # rows, whose places are fetched before they are written
 
 
 @kernel
@@ -35,6 +37,7 @@ def place(codes: Codes, outcomes: Flags, cursors: Places, spare: int, places: Co
 def move_codes(codes: Codes, numbers: Codes, places: Codes, out: Codes) -> None:
     """Put each row's new number in its place, unless that is past the end."""
     for i in range(codes.size):
+        prefetch(out, places[min(i + _AHEAD, codes.size - 1)])
         if places[i] < out.size:
             out[places[i]] = numbers[codes[i]]
 
@@ -43,6 +46,9 @@ def move_codes(codes: Codes, numbers: Codes, places: Codes, out: Codes) -> None:
 def move_rows(columns: Floats, places: Codes, out: Floats) -> None:
     """Put each row of `columns.T` in its place, unless that is past the end."""
     for i in range(places.size):
+        ahead = places[min(i + _AHEAD, places.size - 1)] * len(columns)
+        prefetch(out, ahead)
+        prefetch(out, ahead + len(columns) - 1)
         if places[i] < len(out):
             for j in range(len(columns)):
                 out[places[i], j] = columns[j, i]

@@ -38,6 +38,11 @@ def lane(table: Floats, j: int) -> Floats:
     return table[j // WIDTH, :, j % WIDTH]
 
 
+def lanes(table: Floats, count: int) -> Floats:
+    """The first lanes, as columns."""
+    return table.swapaxes(0, 1).reshape(table.shape[1], -1)[:, :count]
+
+
 def combined(table: Floats, shares: Floats) -> Floats:
     """The sum of the first lanes, each times its share. `shares` may have a column for each of several sums."""
     padded = np.zeros((len(table) * WIDTH, *shares.shape[1:]))
@@ -113,20 +118,15 @@ class Elimination:
         return fall + float(lane(left, p) @ lane(change, p))
 
     def _solved(self, left: Floats, enough: Enough) -> Floats:
-        """Conjugate gradients in each lane. `left` is overwritten."""
-        solved, direction, self._last = (
-            np.zeros(left.shape),
-            new_table(left.shape[1], left.size // left.shape[1] - 1),
-            0,
-        )
+        """Conjugate gradients in each lane, until all have done enough. `left` is overwritten."""
+        solved, direction, self._last = np.zeros(left.shape), new_table(left.shape[1], len(left) * WIDTH - 1), 0
         self._renew()
         sizes = _dots(left, divided := self._divided(left))
         least, before = enough(np.sqrt(np.abs(sizes)).ravel()).reshape(sizes.shape) ** 2, 0 * sizes
-        while (active := sizes > least).any() and self._last < _MOST_PRODUCTS:
-            direction *= np.divide(sizes, before, out=np.zeros(sizes.shape), where=active & (before > 0))
+        while (sizes > least).any() and self._last < _MOST_PRODUCTS:
+            direction *= _ratios(sizes, before)
             direction += divided
-            curvature = _dots(direction, change := self._product(direction))
-            length = np.divide(sizes, curvature, out=np.zeros(sizes.shape), where=active & (curvature > 0))
+            length = _ratios(sizes, _dots(direction, change := self._product(direction)))
             solved += length * direction
             left -= length * change
             least[length == 0] = np.inf
@@ -168,6 +168,10 @@ class Elimination:
 
 def _dots(a: Floats, b: Floats) -> Floats:
     return np.asarray(np.einsum("bij,bij->bj", a, b)[:, None])
+
+
+def _ratios(a: Floats, b: Floats) -> Floats:
+    return np.divide(a, b, out=np.zeros(a.shape), where=(a > 0) & (b > 0))
 
 
 class Demeaned(Design):

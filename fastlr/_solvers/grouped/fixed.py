@@ -44,7 +44,7 @@ def fit(data: LocalData, factors: Factors, correct_bias: bool = False) -> FixedF
     kept, direction, shape = outcomes > 0, np.zeros(p), (p + effects.size, 2)
     newton = Newton(data, Groups(factors, outcomes, counts))
     newton.run()
-    found, dependent = redundancy.find(newton.elimination), newton.dependent
+    found, dependent = redundancy.find(newton.elimination, newton.probes), newton.dependent
     estimate = Estimate(BINARY, np.zeros((1, p)), np.zeros((p, 0)), 0.0, dependent=dependent, absorbed=found.rank)
     estimate.separated = data.totals.rows - newton.groups.n
     while newton.separation is not None:
@@ -60,7 +60,7 @@ def fit(data: LocalData, factors: Factors, correct_bias: bool = False) -> FixedF
         newton = Newton(data, Groups(factors, outcomes, counts))
         newton.run()
     if newton.groups.n < np.count_nonzero(kept):
-        found = redundancy.find(newton.elimination)
+        found = redundancy.find(newton.elimination, newton.probes)
         new = {j: partners for j, partners in newton.dependent.items() if j not in dependent}
         _name_infinite(estimate, set(new).union(*new.values()), direction)
     if correct_bias:

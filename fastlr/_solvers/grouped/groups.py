@@ -9,13 +9,14 @@ import numpy as np
 from fastlr._data import Block, Indices, NotFiniteError
 from fastlr._data.local.data import LocalData
 from fastlr._kernels import Floats
-from fastlr._kernels.grouped import Codes, Flags, sorting
+from fastlr._kernels.grouped import Codes, Flags, means, sorting
 from fastlr._machine.threads import parallel_map
 
 Result = TypeVar("Result")
 
 _CHUNK_ROWS = 16_384
 _MOST_CHUNKS = 32
+_MOVED = 2**16  # rows at a time
 
 
 class Factors(NamedTuple):
@@ -90,13 +91,16 @@ class Groups:
 
     def sums(self, values: Floats) -> Floats:
         """Each group's sum of some values of the sorted rows."""
-        return np.add.reduceat(values, self.starts[:-1])
+        out = np.empty(self.starts.size - 1)
+        self.map(lambda first, end: means.sums(first, end, self.starts, values, out))
+        return out
 
     def sorted(self, values: Floats) -> Floats:
         """A vector of the given rows as one of the sorted rows. An absent one stays so."""
         if not values.size:
             return values
-        sorting.move_rows(values[None], self.places, out := np.empty((self.n, 1)))
+        out, parts = np.empty((self.n, 1)), [np.s_[top : top + _MOVED] for top in range(0, values.size, _MOVED)]
+        parallel_map(lambda rows: sorting.move_rows(values[None, rows], self.places[rows], out), parts)
         return out.ravel()
 
     def sorted_columns(self, data: LocalData, basis: Floats | None = None) -> Floats:

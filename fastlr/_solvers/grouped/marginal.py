@@ -15,9 +15,10 @@ from fastlr._data.local.data import LocalData
 from fastlr._kernels import ABSENT, Floats, Vectors
 from fastlr._kernels.grouped import loss
 from fastlr._machine.lanes import WIDTH
-from fastlr._solvers.grouped.elimination import Demeaned, Elimination, lane, new_table
+from fastlr._solvers.grouped.elimination import Demeaned, Elimination, lane, lanes, new_table
 from fastlr._solvers.grouped.groups import Groups
 from fastlr._solvers.grouped.likelihood import Likelihood, Point, forcing
+from fastlr._solvers.grouped.one_factor import laplace_hessian
 
 _MOST_STEPS = 100
 _SETTLED = 1e-5  # a step that moves the modes less leaves them within its square
@@ -65,7 +66,7 @@ class Marginal:
 
     def at(self, x: Floats, nodes: int, near: State | None = None) -> State:
         """The search for the modes starts from those that are `near`, and with their preconditioner."""
-        groups, sd = self.groups, np.maximum(np.abs(x[self.p :]), _LEAST_SD * self.scales)
+        groups, sd = self.groups, self._sd(x)
         rows = self._rows(x[: self.p], (sd**-2).repeat(self.sizes))
         elimination = copy.copy(near.elimination) if near else Elimination(groups)
         point = self._modes(rows, elimination, near.modes if near else np.zeros(groups.levels.size))
@@ -84,17 +85,34 @@ class Marginal:
         gradient = np.append((changes @ self.columns)[:-1], by_log_sd * x[self.p :] / sd**2)
         return State(x, nodes, float(terms.value), gradient, point.theta, elimination)
 
-    def rough_hessian(self, state: State) -> Floats:
+    def laplace_hessian(self, state: State) -> Floats:
+        """For one factor."""
+        (rows := self._rows(state.x[: self.p], ABSENT)).at(state.modes)
+        hessian = laplace_hessian(rows, self.columns, np.copysign(self._sd(state.x)[0], state.x[-1]))
+        return np.delete(np.delete(hessian, self.p, 0), self.p, 1)  # the last column has no slope
+
+    def first_hessian(self, state: State) -> Floats:
+        """One to start from. For one factor that is Laplace's, if it is positive and takes a modest step."""
+        if self.sizes.size == 1 and np.linalg.eigvalsh(hessian := self.laplace_hessian(state))[0] > 0:
+            step = np.linalg.solve(hessian, state.gradient)
+            if abs(step[-1]) < abs(state.x[-1]):
+                return hessian
+        return self._rough_hessian(state)
+
+    def _rough_hessian(self, state: State) -> Floats:
         """What the Hessian would be if the rows were normal, and the factors had nothing to do with each other."""
         elimination, sd, p = copy.copy(state.elimination), state.x[self.p :], self.p
         table, curvatures = new_table(self.groups.levels.size, p + 1), elimination.curvatures
         elimination.regress(self.columns, np.zeros(self.groups.n), table, lambda norms: 1e-6 * norms)
-        effects = np.hstack(list(table))[:, :p] / sd.repeat(self.sizes)[:, None]
+        effects = lanes(table, p) / sd.repeat(self.sizes)[:, None]
         gram = Demeaned(self.groups, self.columns, table).information(curvatures, curvatures)[0]
         signals = self._by_level(curvatures) * (sd**2).repeat(self.sizes)
         hessian = np.diag(np.append(np.zeros(p), 2 * self._by_factor((signals / (1 + signals)) ** 2) / sd**2))
         hessian[:p, :p] = gram[:p, :p] + effects.T @ effects
         return hessian
+
+    def _sd(self, x: Floats) -> Floats:
+        return np.maximum(np.abs(x[self.p :]), _LEAST_SD * self.scales)
 
     def _rows(self, slopes: Floats, ridges: Floats) -> Likelihood:
         margins = self.columns @ np.append(slopes, 1)

@@ -9,7 +9,7 @@ from scipy.linalg.lapack import dpotrf
 
 from fastlr._data.local.data import LocalData
 from fastlr._kernels import ABSENT, Floats, rules
-from fastlr._machine.threads import parallel_map
+from fastlr._machine.lanes import WIDTH
 from fastlr._solvers import diagnose
 from fastlr._solvers.grouped import separation
 from fastlr._solvers.grouped.elimination import (
@@ -25,6 +25,7 @@ from fastlr._solvers.grouped.groups import Groups
 from fastlr._solvers.grouped.likelihood import Likelihood, forcing
 
 _MOST_STEPS = 100
+_FAR = 0.5  # a step that moves a margin this much leaves short groups far from their best effects
 _CERTAIN = 1e-9  # a curvature, as a share of the largest weight
 _ABSORBED = 1e-9  # of a column's spread
 
@@ -37,7 +38,7 @@ class Newton:
     """
 
     def __init__(self, data: LocalData, groups: Groups) -> None:
-        y, weights, offset = parallel_map(groups.sorted, [data.y, data.weights, data.offset])
+        y, weights, offset = map(groups.sorted, (data.y, data.weights, data.offset))
         self.groups, self.rows = groups, Likelihood(groups, groups.sorted_columns(data), y, weights, ABSENT)
         self.elimination, self.basis = Elimination(groups), np.eye(data.n_columns)
         self.shift = np.zeros(data.n_columns) if data.shift is None else data.shift
@@ -77,6 +78,13 @@ class Newton:
             failures = np.maximum(np.diff(self.groups.starts) - (successes := sums(rows.y)), 1e-15)
         return np.append(np.zeros(rows.X.shape[1] + self.groups.others), np.log(successes / failures))
 
+    def _start_table(self) -> None:
+        """Its spare lanes hold `probes` for `redundancy`, which the steps' solves fit at no cost."""
+        p, others = self.rows.X.shape[1], self.groups.others
+        self.table = new_table(self.groups.levels.size, p)
+        self.probes = self.table[-1, :, p % WIDTH + 1 :]
+        self.probes[:others] = np.random.default_rng(0).normal(size=self.probes[:others].shape)
+
     def _add_offset(self, offset: Floats) -> None:
         """Start from the slopes and effects that cancel as much of it as they can."""
         rows, pulls = self.rows, -self.rows.curvatures * offset
@@ -89,7 +97,7 @@ class Newton:
     def _examine_columns(self) -> None:
         """Solve for the first step, and leave out the columns that the effects and earlier columns account for."""
         rows, p = self.rows, self.rows.X.shape[1]
-        self.table = new_table(self.groups.levels.size, p)
+        self._start_table()
         self.elimination.weigh(rows.curvatures)
         norms = column_norms(rows.X, rows.curvatures)
         # Most columns keep far more of their norm than a rough solve could leave of one that is absorbed.
@@ -111,7 +119,8 @@ class Newton:
         effects = combined(self.table, null)
         effects[self.groups.others :] += self.shift @ null
         self.aliases = np.vstack([null, -effects])
-        rows.X, self.table = rows.X @ self.basis, new_table(self.groups.levels.size, self.basis.shape[1])
+        rows.X = rows.X @ self.basis
+        self._start_table()
         self.point = self.point._replace(theta=self.point.theta[len(self.dependent) :])
         self._regress(np.full(self.basis.shape[1], 1e-3))
 
@@ -125,7 +134,8 @@ class Newton:
         weight = self.point.value / 2  # about the whole curvature
 
         def enough(norms: Floats) -> Floats:
-            return np.append(np.maximum(floors, share * norms[:p]), forcing(norms[p:], weight) + 1e-11 * weight**0.5)
+            step = forcing(norms[p], weight) + 1e-11 * weight**0.5
+            return np.concatenate([np.maximum(floors, share * norms[:p]), [step], np.full(norms.size - p - 1, np.inf)])
 
         self._fall = self.elimination.regress(rows.X, rows.residuals, self.table, enough)
         self.gram, self._scores = self.demeaned.information(rows.curvatures, rows.residuals)
@@ -139,10 +149,14 @@ class Newton:
         # The errors come from the curvatures before the last step, which may move no margin further than this. Among
         # many rows, the furthest move is hundreds of times a typical one.
         arrived = min(max(1e-11 * self.groups.n, 1e-6), 1e-5)
-        for _ in range(_MOST_STEPS):
+        for count in range(_MOST_STEPS):
             slopes = self._slopes_for(self._scores) * (not hold_slopes)
             step = np.append(slopes, combined(self.table, np.append(-slopes, 1)))
             decrement = self._fall + float(slopes @ self._scores)
+            if not (count or hold_slopes or rows.offset.size):
+                # From the groups' own log-odds, the step is a linear regression, which falls short by 1 - R².
+                share = max(1 - decrement / (rows.weights.sum() if rows.weights.size else rows.y.size), 0.5)
+                step, decrement = step / share, decrement / share
             self.point, length = rows.search(self.point, step, decrement)
             movement, setback = self.point.movement, self.point.setback
             if precise and (movement < arrived if length == 1 else not length):
@@ -155,6 +169,8 @@ class Newton:
                 if found := separation.near(rows, self.elimination.shape, step, tied):
                     self.separation = found
                     return
+            if movement > _FAR:
+                self._refit_groups()
             precise = movement**2 < 16 * arrived or decrement < 1e-12 * unit
             self.refresh(precise)
         self.converged = self.root is not None and (movement < arrived * length or decrement < 1e-10 * unit)
@@ -162,6 +178,12 @@ class Newton:
         certain = rows.curvatures < _CERTAIN * (rows.weights.max() if rows.weights.size else 1.0)
         if not hold_slopes and certain.any():
             self.separation = separation.among(rows, self.elimination.shape, certain)
+
+    def _refit_groups(self) -> None:
+        """A step for each group alone. It needs no solve, and no test, since one of under 1.79 must lower the loss."""
+        rows, sums, theta = self.rows, self.groups.sums, self.point.theta.copy()
+        theta[rows.X.shape[1] + self.groups.others :] += (sums(rows.residuals) / sums(rows.curvatures)).clip(-1.5, 1.5)
+        self.point = rows.at(theta)
 
     def _slopes_for(self, scores: Floats) -> Floats:
         return least_squares(self.gram, scores) if self.root is None else self.root @ (scores @ self.root)

@@ -56,7 +56,7 @@ class RandomFit:
         start = np.append(np.zeros(self.p), marginal.guess)
         origin = State(start, 0, 0.0, start, np.zeros(groups.levels.size), Elimination(groups, shape))
         self.state = marginal.at(start, self.asked or WIDTH, origin)
-        self.hessian = marginal.rough_hessian(self.state)
+        self.hessian = marginal.first_hessian(self.state)
         enough_nodes = self.asked is not None or self._choose_nodes()
         converged = self._finish() and enough_nodes and plain.converged
         x, self.covariance = self.state.x, np.linalg.inv(self.hessian)
@@ -93,7 +93,8 @@ class RandomFit:
         for _ in range(3):
             # With many rows the loss is nearly a parabola, so its Hessian can be taken further from the optimum.
             self.state, _ = self._minimised(self.state, self.hessian, min(1e-11 * self.groups.n, 1e-5))
-            hessian = self._differenced()
+            exact = self.nodes == 1 and not self.groups.others
+            hessian = self.marginal.laplace_hessian(self.state) if exact else self._differenced()
             norms = np.sqrt(np.abs(hessian.diagonal()) + 1e-6 * self.hessian.diagonal())
             values, vectors = np.linalg.eigh(hessian / norms / norms[:, None])
             vectors *= norms[:, None]

@@ -18,6 +18,7 @@ from fastlr._solvers.grouped.groups import Groups
 
 CLEAR = 1e-4  # a probe that began with entries of about 1 has found a relation if this much of it is left
 MOST_PROBED = 800  # relations. Any more are counted as parameters, though predictions still allow for them.
+_FADED = 1e-7  # about the chance that one probe misses a relation
 _UNEVEN = 1e-6
 _HELD = 1e30  # as a ridge on a change, for each row
 
@@ -46,7 +47,8 @@ class Redundancy(NamedTuple):
         return ridges
 
 
-def find(elimination: Elimination) -> Redundancy:
+def find(elimination: Elimination, tried: Floats) -> Redundancy:
+    """`tried` has a column for each probe that a fit has made, if any. Where those fade, no more are needed."""
     groups = elimination.groups
     random, spans, levels = np.random.default_rng(0), groups.factors.spans, groups.levels.size
     links, references = [], [np.arange(0)]
@@ -62,7 +64,9 @@ def find(elimination: Elimination) -> Redundancy:
     for alias in found.aliases.T:
         alias[found.references] = random.normal(size=found.references.size)
         alias -= found.normalised(alias)
-    return _probed(found, elimination, random) if len(spans) > 2 else found
+    if len(spans) <= 2 or (tried.size and all(np.abs(found.normalised(each)).max() < _FADED for each in tried.T[:2])):
+        return found
+    return _probed(found, elimination, random)
 
 
 def _connected(groups: Groups, k: int, j: int) -> Indices:
