@@ -14,7 +14,6 @@ import numpy as np
 from scipy import sparse
 
 import fastlr
-from fastlr._batches.columns import READ_IN_PLACE
 from fastlr._data import Curvature
 from fastlr._data.local.coded import CodedColumns
 from fastlr._data.local.compress import compressed
@@ -231,8 +230,8 @@ def _many() -> None:
     fastlr.logit_by(X, y, groups, firth=True)
     fastlr.logit_many(X, y[:, None])
     fastlr.scan(X, y)
-    for dtype, index in itertools.product(READ_IN_PLACE, _INDICES):
-        fastlr.scan(_csr(np.abs(X), dtype, index), y)
+    for index in _INDICES:
+        fastlr.scan(_csr(X, index=index), y)
 
 
 def _for_each(step: Callable[[Any], None], forms: Sequence[Form | None]) -> list[Step]:

@@ -1,6 +1,7 @@
 """Save and load fitted models, as JSON that holds no code."""
 
 import os
+from importlib import import_module
 from typing import Any
 
 from fastlr._format import files
@@ -17,4 +18,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Read a model that ``save`` wrote. A damaged, foreign or newer file raises ValueError."""
-    return files.read(path)
+    model = files.read(path)
+    # A first prediction would wait for these: Numba needs one to tell an array's type, and the other counts the cores.
+    import_module("numpy.ma")
+    import_module("joblib")
+    return model

@@ -13,7 +13,7 @@ from fastlr._inputs.compressed import check_sparse
 from fastlr._kernels import Floats, aligned
 from fastlr._kernels.small.scan import spread_rows
 
-READ_IN_PLACE = set(map(np.dtype, "?fd" + np.typecodes["AllInteger"]))  # the types of CSR
+_READ_IN_PLACE = set(map(np.dtype, "?fd" + np.typecodes["AllInteger"]))  # the types of CSR
 _KEPT_ELEMENTS = 2**23  # 64 MB
 
 
@@ -30,8 +30,8 @@ class Columns:
             if G.ndim != 2:
                 raise ValueError(f"G is sparse with shape {G.shape}, but needs two dimensions: rows by fits.")
             check_sparse(G, "G")
-            readable = G.format == "csr" and G.has_sorted_indices and G.dtype in READ_IN_PLACE
-            G = G if readable else G.tocsc()
+            readable = G.format == "csr" and G.has_sorted_indices and G.dtype in _READ_IN_PLACE
+            G = G if readable and G.data.flags.c_contiguous and G.data.flags.aligned else G.tocsc()
         elif isinstance(G, np.ndarray) or not (hasattr(G, "shape") and isinstance(getattr(G, "dtype", 0), np.dtype)):
             G = numbers.real_array(G, "G")
         else:  # an array on disk, such as HDF5's or Zarr's
@@ -52,7 +52,8 @@ class Columns:
             block[:] = (part if part.flags.f_contiguous else np.ascontiguousarray(part)).T
         elif G.format == "csr":
             block.fill(0)
-            spread_rows(G.data, G.indices, G.indptr, which.start, block)
+            data = G.data.ctypes.data, ord(G.dtype.kind), G.dtype.itemsize
+            spread_rows(data, G.indices, G.indptr, which.start, block)
         else:
             G[:, which.start : which.stop].astype(np.float64).toarray(out=block.T)
         if self.rows is not None:

@@ -1,11 +1,11 @@
 """The mean loss of `(theta, X, y)`, its derivatives and its descent. `functional.py` describes the arguments."""
 
 import math
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from fastlr._data import Curvature, Evaluation
+from fastlr._data import Curvature, Evaluation, NotFiniteError
 from fastlr._data.local.data import LocalData
 from fastlr._data.local.design import ROW_WORK
 from fastlr._data.local.forms import FrameColumns, SparseColumns
@@ -65,9 +65,10 @@ def gradient_descent(
     if learning_rate is not None:
         numbers.positive_number(learning_rate, "learning_rate")
     start, data, penalty = _checked(theta, X, y, weights, l2)
-    _require_labels(data.y)
-    with messages.ExplainNotFinite(data, matrices.column_names(X)):
-        run = descend(data, start, np.full(start.shape, penalty), steps, learning_rate, tol)
+    try:
+        run = descend(data, start, np.full(start.shape, penalty), steps, learning_rate, tol, with_gradient=False)
+    except NotFiniteError:
+        _raise_not_finite(X, data)
     if complaint := messages.descent_complaint(run):
         caller.warn(complaint, ConvergenceWarning)
     return run.theta[0], run.costs[1:]
@@ -92,7 +93,7 @@ def _direct_loss(
 ) -> tuple[float, Floats] | None:
     """The loss and gradient from one call of a kernel, or None if the values need the general route or an error."""
     slopes = np.zeros(theta.size) if with_gradient else ABSENT
-    loss = means.loss_and_gradient(team_if_any(work, theta.size), X, y, weights, theta, slopes)
+    loss = means.loss_and_gradient(team_if_any(X, work, theta.size), X, y, weights, theta, slopes)
     return (loss, slopes) if loss < math.inf else None
 
 
@@ -101,7 +102,7 @@ def _direct_hessian(theta: Any, X: Any, y: Any, weights: Any) -> Floats | None:
     if not (_is_small_and_clean(theta, X, y, weights) and (work := X.size * (theta.size + 24) // 15) < SHARED_WORK):
         return None
     n, p = X.shape
-    team, result = team_if_any(work + ROW_WORK * n, p * p + p * STRIDE // 8), np.zeros((p, p))
+    team, result = team_if_any(X, work + ROW_WORK * n, p * p + p * STRIDE // 8), np.zeros((p, p))
     space = np.empty(n), aligned(len(team[PARTS]), p, STRIDE) if team else np.empty((1, p, STRIDE))
     loss = means.loss_and_hessian(team, X, y, ABSENT if weights is None else weights, theta, *space, result)
     return result if loss < math.inf else None
@@ -115,13 +116,14 @@ def _mean(X: Any, data: LocalData, theta: Floats, found: Evaluation) -> Evaluati
         curvature = Curvature.FULL if found.hessian.size else Curvature.NONE
         found, total = LocalData(data.design, data.y, shares).evaluate(theta, None, curvature), 1
         if not _is_finite(found):
-            _require_labels(data.y)
-            messages.raise_not_finite(data, matrices.column_names(X))
+            _raise_not_finite(X, data)
     return Evaluation(found.loss / total, found.gradient / total, hessian=found.hessian / total)
 
 
-def _require_labels(y: Floats) -> None:
-    numbers.require_within(y, "y", 1, "Labels must be in [0, 1]: recode them.")
+def _raise_not_finite(X: Any, data: LocalData) -> NoReturn:
+    """A pass makes the loss NaN for a label out of range, as it does for a NaN in X."""
+    numbers.require_within(data.y, "y", 1, "Labels must be in [0, 1]: recode them.")
+    messages.raise_not_finite(data, matrices.column_names(X))
 
 
 def _is_finite(found: Evaluation) -> bool:

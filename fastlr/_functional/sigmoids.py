@@ -17,7 +17,7 @@ def elementwise(logs: bool, z: Any, out: Any) -> Any:
     """The sigmoids of z, or their `logs`. They are written to `out`, unless that is None."""
     if out is None and type(z) is np.ndarray and z.dtype is _F64 and z.ndim == 1 and z.size <= _SLICE:
         out = np.empty(z.size)
-        scalar.sigmoids(team_if_any(_VALUE_WORK * z.size, 0), logs, z.ravel(), out)
+        scalar.sigmoids(team_if_any(z, _VALUE_WORK * z.size, 0), logs, z.ravel(), out)
         return out
     z = numbers.real_array(z, "z")
     z = np.asarray(z, _F32 if z.dtype.kind == "f" and z.dtype.itemsize <= 4 else _F64)
@@ -32,7 +32,7 @@ def elementwise(logs: bool, z: Any, out: Any) -> Any:
     result = np.asarray(out) if direct else np.empty(z.shape, z.dtype, order)
     source, target = z.ravel(order), result.ravel(order)
     for at in range(0, z.size, _SLICE):
-        team = team_if_any(_VALUE_WORK * min(z.size - at, _SLICE), 0)
+        team = team_if_any(z, _VALUE_WORK * min(z.size - at, _SLICE), 0)
         scalar.sigmoids(team, logs, source[at : at + _SLICE], target[at : at + _SLICE])
     if out is None:
         return result if result.ndim else result[()]

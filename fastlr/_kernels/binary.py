@@ -8,7 +8,7 @@ from fastlr._kernels.parts import collect, combined_loss, record_loss, span
 from fastlr._kernels.rows import block_rows
 from fastlr._kernels.scalar import exp_negative, log1p_unit
 from fastlr._machine.board import PARTS, Team, own, share
-from fastlr._machine.jit import inner, kernel
+from fastlr._machine.jit import inner, kernel, subroutine
 from fastlr._machine.lanes import (
     WIDTH,
     Lanes,
@@ -104,7 +104,7 @@ def sweep(
     return math.nan if largest(invalid) > 0.0 else loss, largest(movement), largest(setback)
 
 
-@inner
+@subroutine
 def _sweep_part(
     part: int, parts: Floats, X: Matrix, shift: Floats | None, start: int, rows: Vectors, model: Vectors, out: Vectors
 ) -> None:

@@ -9,7 +9,7 @@ from numba import int64, types, uint64
 
 from fastlr._kernels import Floats, Matrix
 from fastlr._kernels.rows import PLAIN, add, by_layout, columns, dot
-from fastlr._machine.jit import chosen_by_type, inner
+from fastlr._machine.jit import chosen_by_type, inner, subroutine
 from fastlr._machine.lanes import (
     STRIDE,
     WIDTH,
@@ -129,7 +129,7 @@ def _add(X: Matrix, shift: Floats | None, start: int, count: int, z: Floats, out
     """`out[:, :p] += z @ block`."""
 
 
-@inner
+@subroutine
 def class_margins(
     X: Matrix, shift: Floats | None, start: int, count: int, theta: Floats, offset: Floats, at: int, z: Floats
 ) -> None:

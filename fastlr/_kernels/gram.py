@@ -43,7 +43,7 @@ def fill_tile(X: Matrix, shift: Floats | None, start: int, weights: Floats, tile
                 store(tile, p * tile.shape[1] + top + i, WIDTH, load(roots, i, WIDTH))
 
 
-@inner
+@subroutine
 def _add_tile(tile: Floats, count: int, out: Floats) -> None:
     size = out.shape[0]
     for end in range(size, 0, -HEIGHT):  # from the end, so that the short group has the fewest partners

@@ -9,7 +9,7 @@ from fastlr._kernels.parts import collect, combined_loss, record_loss, span
 from fastlr._kernels.rows import block_rows
 from fastlr._kernels.scalar import exp_negative, log1p_unit
 from fastlr._machine.board import PARTS, Team, own, share
-from fastlr._machine.jit import inner, kernel
+from fastlr._machine.jit import inner, kernel, subroutine
 from fastlr._machine.lanes import STRIDE, WIDTH, Lanes, largest, load, maximum, root, splat, store, total, where
 
 # The flag says whether there was a step. An empty one would not have theta's order, and so would be compiled for apart.
@@ -43,7 +43,7 @@ def _labelled(z: Floats, i: int, label: Lanes) -> Lanes:
     return value
 
 
-@inner
+@subroutine
 def _block(top: int, count: int, rows: Vectors, stepped: bool, work: Vectors, out: Vectors, found: Sums) -> Sums:
     """Turn a block's margins into its residuals, in place. Return what was `found` before, with its own."""
     (y, weights), (z, moves), (curvature, chances), (loss, movement, setback) = rows, work, out, found

@@ -6,7 +6,7 @@ problem alone, and their results are added in order, so the number of threads ch
 
 import numpy as np
 
-from fastlr._kernels import Floats
+from fastlr._kernels import Floats, Matrix
 from fastlr._kernels.vectors import add_scaled
 from fastlr._machine.board import SCALARS, Team
 from fastlr._machine.jit import inner
@@ -16,6 +16,7 @@ from fastlr._machine.threads import team
 SHARED_WORK = 10_000_000  # two milliseconds on one thread. Beyond it, Python's threads take chunks of rows.
 _PART_WORK = 30_000
 _MOST_PARTS = 16
+_F64 = np.dtype(np.float64)
 
 
 def team_for(work: float, sums: int = 0, scratch: int = 0, times: int = 1) -> Team:
@@ -29,9 +30,12 @@ def team_for(work: float, sums: int = 0, scratch: int = 0, times: int = 1) -> Te
     return team(np.empty((parts, 3 * SCALARS + sums)), work * times)  # the gap keeps the parts' cache lines apart
 
 
-def team_if_any(work: int, sums: int, times: int = 1) -> Team | None:
-    """Like `team_for`, but None if the work is too small to share, which some kernels have a quicker form for."""
-    return None if work < 2 * _PART_WORK else team_for(work, sums, 0, times)
+def team_if_any(X: Matrix, work: int, sums: int, times: int = 1) -> Team | None:
+    """Like `team_for`, but None if the work is too small to share, which some kernels have a quicker form for.
+
+    That form saves a fraction of a microsecond and has machine code of its own, so only float64 arrays get it.
+    """
+    return None if work < 2 * _PART_WORK and getattr(X, "dtype", None) is _F64 else team_for(work, sums, 0, times)
 
 
 @inner

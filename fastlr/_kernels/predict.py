@@ -13,7 +13,7 @@ from fastlr._kernels.parts import span, summed
 from fastlr._kernels.rows import block_rows
 from fastlr._kernels.scalar import exp_negative, log1p_unit
 from fastlr._machine.board import PARTS, Team, share
-from fastlr._machine.jit import inner, kernel
+from fastlr._machine.jit import inner, kernel, subroutine
 from fastlr._machine.lanes import STRIDE, WIDTH, Lanes, first, item, load, splat, store, total, where, zipped
 
 MARGINS, LIKELIEST, PROBABILITIES, LOG_PROBABILITIES = range(4)
@@ -33,7 +33,7 @@ def _both_classes(kind: int, margin: Lanes) -> tuple[Lanes, Lanes]:
     return where(margin > 0.0, other, nearer), where(margin > 0.0, nearer, other)
 
 
-@inner
+@subroutine
 def _two_classes(kind: int, z: Floats, top: int, count: int, intercept: Floats, offset: Floats, out: Floats) -> float:
     """Fill `count` rows of `out` from `top`, for each model whose slopes gave a row of `z`. Return NaN or zero."""
     (models, n, columns), nan_sum = out.shape, splat(0.0)
@@ -88,7 +88,7 @@ def _normalise(kind: int, z: Floats, i: int) -> None:
         store(z, k * STRIDE + i, WIDTH, value * norm if kind == PROBABILITIES else value - norm)
 
 
-@inner
+@subroutine
 def _many_classes(kind: int, z: Floats, top: int, count: int, intercept: Floats, out: Floats) -> float:
     """As `_two_classes`, for one model whose classes each gave a row of `z`."""
     nan_sum = splat(0.0)

@@ -12,7 +12,7 @@ from numba.core import cgutils
 
 from fastlr._machine import jit
 from fastlr._machine.addresses import intrinsic, run
-from fastlr._machine.jit import chosen_by_type, inner, kernel
+from fastlr._machine.jit import chosen_by_type, kernel, subroutine
 
 # The board's address, how many helpers may join in, and `parts`, an array with a row for each part's results. It is a
 # plain tuple because a named one would add a microsecond to every call.
@@ -60,7 +60,7 @@ def _yield_core(_: Any) -> Any:
     return void(), lower
 
 
-@inner
+@subroutine
 def _post(board: int, helpers: int, parts: int, function: int, arguments: int) -> None:
     posted = helpers > 0 and _swap(board, _IN_USE, 1) == 0  # a second caller works alone
     if posted:
@@ -97,7 +97,7 @@ def _in_turn(team: Team, function: Any, arguments: tuple[Any, ...]) -> None:
 
 @chosen_by_type(lambda *_: _on_the_board if jit.USES_INTERNALS else _in_turn)
 def share(team: Team, function: Any, arguments: tuple[Any, ...]) -> None:
-    """Call the `inner` function as `function(part, parts, *arguments)` for each part, on whichever threads are free."""
+    """Call `function(part, parts, *arguments)` for each part, on whichever threads are free."""
 
 
 @intrinsic

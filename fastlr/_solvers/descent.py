@@ -7,7 +7,7 @@ import numpy as np
 
 from fastlr._data import Data, NotFiniteError
 from fastlr._data.local.data import LocalData
-from fastlr._kernels import Floats, descent
+from fastlr._kernels import ABSENT, Floats, descent
 from fastlr._kernels.parts import team_if_any
 from fastlr._solvers import plan
 
@@ -20,7 +20,7 @@ _EIGENVALUE_WIDTH = 2000
 class Descent(NamedTuple):
     theta: Floats
     costs: Floats  # at the start, and after each update
-    gradient: Floats  # at the end
+    gradient: Floats  # at the end, if it was asked for
     rate: float
     safe_rate: float | None  # given if the cost ever rose
 
@@ -33,11 +33,12 @@ def descend(
     rate: float | None,
     tol: float,
     report: Callable[[int], object] = lambda steps: None,
+    with_gradient: bool = True,
 ) -> Descent:
     """Take up to `steps` steps, stopping once no slope is as steep as `tol` or the cost overflows."""
     rate = _safe_rate(data, l2) if rate is None else float(rate)
     theta, costs, gradient = theta.copy(), np.empty(steps + 1), np.zeros(theta.shape)
-    state = (theta.reshape(-1), gradient.reshape(-1), l2.reshape(-1), 1 / data.totals.weight, rate, tol, costs)
+    state = (theta.reshape(-1), gradient.reshape(-1), l2.reshape(-1), 1 / _total_weight(data), rate, tol, costs)
     if isinstance(data, LocalData) and plan.compiles_descent(data):
         design, X = data.design, data.design.matrix
         if X is None or (design.p < _NARROW and steps > _COPY_STEPS and not design.sparse):
@@ -46,7 +47,7 @@ def descend(
         for first in range(0, steps + 1, length):
             last = min(first + length, steps + 1)
             end = descent.descend(
-                team_if_any(design.work, data.width, last - first),
+                team_if_any(X, design.work, data.width, last - first),
                 X,
                 data.y,
                 data.weights,
@@ -60,7 +61,10 @@ def descend(
                 break
     else:
         for end in range(steps + 1):
-            loss, gradient[:], *_ = data.evaluate(theta)
+            if end == steps > 0 and not with_gradient and isinstance(data, LocalData):
+                loss = data.evaluate(theta, with_gradient=False).loss
+            else:
+                loss, gradient[:], *_ = data.evaluate(theta)
             if not descent.advance(loss, *state, end):
                 break
             report(1)
@@ -69,7 +73,14 @@ def descend(
         raise NotFiniteError
     with np.errstate(over="ignore"):
         fell = (costs[1:] <= costs[:-1] * (1 + 1e-9)).all()
-    return Descent(theta, costs, gradient, rate, None if fell else _safe_rate(data, l2))
+    return Descent(theta, costs, gradient if with_gradient else ABSENT, rate, None if fell else _safe_rate(data, l2))
+
+
+def _total_weight(data: Data) -> float:
+    """`totals` would read the labels, which local data leaves for its first pass to check."""
+    if isinstance(data, LocalData):
+        return float(data.weights.sum() if data.weights.size else data.n_rows)
+    return data.totals.weight
 
 
 def _safe_rate(data: Data, l2: Floats) -> float:
@@ -79,5 +90,5 @@ def _safe_rate(data: Data, l2: Floats) -> float:
         if not np.isfinite(squares.sum()):
             raise NotFiniteError
     largest = np.linalg.eigvalsh(squares)[-1] if squares.ndim == 2 else squares.sum()
-    steepest = largest / data.totals.weight * data.family.most_curvature + l2.max()
+    steepest = largest / _total_weight(data) * data.family.most_curvature + l2.max()
     return float(1 / steepest) if steepest > 1e-300 else 1.0

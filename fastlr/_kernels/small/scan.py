@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._kernels import Floats
@@ -10,14 +11,33 @@ from fastlr._kernels.centring import centre_columns
 from fastlr._kernels.linear import add_scores, margins, row_weights
 from fastlr._kernels.small import newton
 from fastlr._kernels.vectors import copy, fill, short_dot
+from fastlr._machine.addresses import element
 from fastlr._machine.jit import inner, kernel
 from fastlr._machine.lanes import SCRATCH, WIDTH, largest, load, maximum, scratch, splat, store, total, where
 
 _FARTHEST = 2.0  # the most that a start may move a margin through the scanned column
+_FLOAT, _SIGNED = ord("f"), ord("i")
+
+Stored = tuple[int, int, int]  # a contiguous array's address, the `ord` of its dtype's kind, and its item size
+
+
+@inner
+def _value(data: Stored, at: int) -> float:
+    """An element of an array of any real type, so that one machine code serves them all."""
+    address, kind, size = data
+    if kind == _FLOAT:
+        return element(address, np.float64, at) if size == 8 else element(address, np.float32, at)
+    if size == 8:
+        return element(address, np.int64, at) if kind == _SIGNED else element(address, np.uint64, at)
+    if size == 4:
+        return element(address, np.int32, at) if kind == _SIGNED else element(address, np.uint32, at)
+    if size == 2:
+        return element(address, np.int16, at) if kind == _SIGNED else element(address, np.uint16, at)
+    return element(address, np.int8, at) if kind == _SIGNED else element(address, np.uint8, at)
 
 
 @kernel
-def spread_rows(data: NDArray[Any], indices: NDArray[Any], indptr: NDArray[Any], first: int, block: Floats) -> None:
+def spread_rows(data: Stored, indices: NDArray[Any], indptr: NDArray[Any], first: int, block: Floats) -> None:
     """Add to the block the columns from `first` of a CSR matrix with sorted indices."""
     for row in range(block.shape[1]):
         at, beyond = indptr[row] + 0, indptr[row + 1] + 0
@@ -25,7 +45,7 @@ def spread_rows(data: NDArray[Any], indices: NDArray[Any], indptr: NDArray[Any],
             middle = (at + beyond) // 2
             at, beyond = (middle + 1, beyond) if indices[middle] < first else (at, middle)
         while at < indptr[row + 1] and indices[at] < first + len(block):
-            block[indices[at] - first, row] += data[at]
+            block[indices[at] - first, row] += _value(data, at)
             at += 1
 
 

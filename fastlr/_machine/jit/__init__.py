@@ -35,7 +35,7 @@ def inner(function: Function) -> Function:
 
 
 def subroutine(function: Function) -> Function:
-    """Like `inner`, for a function that is too large to inline at each place that calls it."""
+    """Like `inner`, for a large function. It is compiled and cached by itself, and all its callers share that code."""
     return chosen_by_type(lambda *_: function, inline=False)(function)
 
 

@@ -30,13 +30,17 @@ def renamed_for_cache(function: FunctionType, *settings: Any) -> FunctionType:
 
 def sources_unchanged() -> bool:
     """Whether the cache may be used. After an upgrade, late imports could make this process a mixture of versions."""
-    return _sources() == _IMPORTED_SOURCES
+    return _stamps() == _IMPORTED_STAMPS or _sources() == _IMPORTED_SOURCES
+
+
+def _stamps() -> list[tuple[int, int, int]]:
+    return [(each.st_ino, each.st_size, each.st_mtime_ns) for each in map(Path.stat, _FILES)]
 
 
 def _sources() -> str:
-    package = Path(__file__).parents[2]
-    files = sorted([*package.glob("_machine/**/*.py"), *package.glob("_kernels/**/*.py")], key=str)
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    return hashlib.sha256(b"".join(file.read_bytes() for file in _FILES)).hexdigest()
 
 
-_IMPORTED_SOURCES = _sources()
+_PACKAGE = Path(__file__).parents[2]
+_FILES = sorted([*_PACKAGE.glob("_machine/**/*.py"), *_PACKAGE.glob("_kernels/**/*.py")], key=str)
+_IMPORTED_STAMPS, _IMPORTED_SOURCES = _stamps(), _sources()
