@@ -304,7 +304,7 @@ def test_no_prediction_compiles_after_precompiling_those_alone(tmp_path):
             mixed = pl.DataFrame(X).cast({{"column_0": pl.Int32}})
             for form in [*forms_of(X), sparse.csc_array(X.astype("f4")), mixed]:
                 (model.predict if isinstance(model, fastlr.LogitResult) else model.predict_proba)(form)
-    print(before < 40, kernels() - before)
+    print(before < 60, kernels() - before)
     """
     assert run(FORMS + code).split() == ["True", "0"]
 

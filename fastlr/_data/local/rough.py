@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class RoughData(LocalData):
 
         def pack(pieces: Iterator[Piece]) -> None:
             for piece in pieces:
-                bfloat.pack(piece.X, data.kernel_shift, piece.start, words[piece.rows])
+                bfloat.pack(piece.X, cast(Floats, data.kernel_shift), piece.start, words[piece.rows])
 
         data.design.map_chunks(pack, 2 * data.design.work)
         self.margins = np.empty(n)

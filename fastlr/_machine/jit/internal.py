@@ -75,7 +75,7 @@ def _writable(given: Any) -> Any:
 @functools.cache
 def _compile(function: FunctionType, signature: tuple[types.Type, ...], for_python: bool = True) -> Any:
     renamed = _renamed(function, signature, for_python)
-    options = {"nogil": True, "no_cpython_wrapper": not for_python, "pipeline_class": _Compiler}
+    options: dict[str, Any] = {"nogil": True, "no_cpython_wrapper": not for_python, "pipeline_class": _Compiler}
     dispatcher: Any = numba.njit(**options, **_FLAGS)(renamed)
     with suppress(RuntimeError, OSError):  # if no folder is writable, the process compiles for itself
         if sources_unchanged():

@@ -1,8 +1,8 @@
 """The exact Hessian of Laplace's likelihood for one random factor, whose groups each add a term of their own.
 
 With a variance v, a group's term is `loss + mode² / 2v + log(D) / 2`, where `D = 1 + v W` and W is its rows' whole
-curvature. Its mode is `v R`, where R is their whole residual. The mode follows the parameters, so a row's margin changes
-with the slopes by its demeaned columns, and with the variance by `R / D`.
+curvature. Its mode is `v R`, where R is their whole residual. The mode follows the parameters, so a row's margin
+changes with the slopes by its demeaned columns, and with the variance by `R / D`.
 """
 
 import numpy as np
