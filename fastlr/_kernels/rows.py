@@ -17,6 +17,7 @@ from fastlr._kernels.tables import add_to_levels, address_of, float_address, loo
 from fastlr._machine.addresses import floats_at
 from fastlr._machine.jit import Function, chosen_by_type, inner
 from fastlr._machine.lanes import (
+    HALF,
     HEIGHT,
     SCRATCH,
     WIDTH,
@@ -27,6 +28,8 @@ from fastlr._machine.lanes import (
     load,
     load_band,
     load_band_column,
+    load_half,
+    load_half_column,
     load_square,
     prefetch,
     row_totals,
@@ -39,6 +42,7 @@ from fastlr._machine.lanes import (
     unzipped,
     where,
     zero_band,
+    zero_half,
 )
 
 _BLOCK_ELEMENTS = 3072  # a block of this size is still in the first-level cache for its second use
@@ -157,7 +161,7 @@ def _row_pack(X: Matrix, shift: Floats, start: int, count: int, factors: Floats,
             store_square(tile, j * stride + at + i, stride, p - j, transposed(x) * load(factors, i, WIDTH))
 
 
-# Column-major: the lanes run down a column, a band of columns at a time. A short last band repeats its last column.
+# Column-major: the lanes run down a column, four columns at a time. If fewer are left, the last is repeated.
 
 
 def _whole_block(X: Matrix) -> int:
@@ -166,30 +170,30 @@ def _whole_block(X: Matrix) -> int:
 
 def _column_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, last_use: bool, out: Floats) -> None:
     (n, p), rest = X.shape, count % WIDTH
-    for j in range(0, p, HEIGHT):
-        centres, factors, top = load_band_column(shift, j, p - j), load_band_column(coef, j, p - j), j * n + start
-        ahead = top + HEIGHT * n if j + HEIGHT < p else start + count
+    for j in range(0, p, HALF):
+        centres, factors, top = load_half_column(shift, j, p - j), load_half_column(coef, j, p - j), j * n + start
+        ahead = top + HALF * n if j + HALF < p else start + count
         for i in range(0, count - rest, WIDTH):
-            x = load_band(X, top + i, WIDTH, n, p - j) - centres
+            x = load_half(X, top + i, WIDTH, n, p - j) - centres
             store(out, i, WIDTH, load(out, i, WIDTH) + column_totals(x * factors))
-            for r in range(HEIGHT):  # the next band, or the first of the next block
+            for r in range(HALF):  # the next four, or the first of the next block
                 prefetch(X, ahead + r * n + i)
         if rest:
             i = count - rest
-            x = load_band(X, top + i, rest, n, p - j) - centres
+            x = load_half(X, top + i, rest, n, p - j) - centres
             store(out, i, WIDTH, load(out, i, WIDTH) + column_totals(x * factors))
 
 
 def _column_add(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, form: int, out: Floats) -> None:
     (n, p), rest = X.shape, count % WIDTH
-    for j in range(0, p, HEIGHT):
-        centres, sums, top = load_band_column(shift, j, p - j), zero_band(), j * n + start
+    for j in range(0, p, HALF):
+        centres, sums, top = load_half_column(shift, j, p - j), zero_half(), j * n + start
         for i in range(0, count - rest, WIDTH):
-            sums += _term(load_band(X, top + i, WIDTH, n, p - j) - centres, load(factors, i, WIDTH), form)
+            sums += _term(load_half(X, top + i, WIDTH, n, p - j) - centres, load(factors, i, WIDTH), form)
         if rest:
             i = count - rest
-            sums += _term(load_band(X, top + i, rest, n, p - j) - centres, load(factors, i, WIDTH), form)
-        add_row_totals(sums, p - j, out, j)
+            sums += _term(load_half(X, top + i, rest, n, p - j) - centres, load(factors, i, WIDTH), form)
+        add_row_totals(sums, min(p - j, HALF), out, j)
 
 
 def _column_pack(X: Matrix, shift: Floats, start: int, count: int, factors: Floats, tile: Floats, at: int) -> None:

@@ -1,8 +1,8 @@
 """Eight float64 lanes as a Numba type, so that a kernel can say which loop is the vector loop.
 
 LLVM splits the vector to suit the processor: one AVX-512 register, two AVX2, four NEON. A square is eight rows of
-lanes, and a band is as many rows as leave registers to spare. Bands, squares, lanes and numbers broadcast in
-arithmetic. Positions in arrays are flat, and nothing checks them.
+lanes, a half is four, and a band is the taller of the two that leaves registers to spare. All of these broadcast with
+numbers in arithmetic. Positions in arrays are flat, and nothing checks them.
 """
 
 import functools
@@ -25,8 +25,8 @@ def _target_features() -> str:
         return ""
 
 
-WIDTH = 8
-HEIGHT = 8 if "+avx512f" in _target_features() else 4  # of a band. Four rows fill half of AVX2's or NEON's registers.
+WIDTH, HALF = 8, 4
+HEIGHT = WIDTH if "+avx512f" in _target_features() else HALF  # of a band, which fills half of the registers at most
 Lanes: TypeAlias = Any  # a value of the type below, which exists only in compiled code
 
 _I32, _I64, _F64 = ir.IntType(32), ir.IntType(64), ir.DoubleType()
@@ -47,14 +47,15 @@ class _VectorModel(models.PrimitiveModel):
 
 _lanes = _Vector("Lanes", _VECTOR)
 _square = _Vector("Square", ir.ArrayType(_VECTOR, WIDTH))
-_band = _square if HEIGHT == WIDTH else _Vector("Band", ir.ArrayType(_VECTOR, HEIGHT))
+_half = _Vector("Half", ir.ArrayType(_VECTOR, HALF))
+_band = _square if HEIGHT == WIDTH else _half
 _mask = _Vector("Mask", ir.VectorType(ir.IntType(1), WIDTH))
 _vector_of_floats = types.Array(types.float64, 1, "C")
 
 
 def _stacked(kinds: Iterable[types.Type]) -> Any:
-    """The type of the square or band among some operands, if there is one."""
-    return next((kind for kind in kinds if kind in (_square, _band)), None)
+    """The type of the square or half among some operands, if there is one."""
+    return next((kind for kind in kinds if kind in (_square, _half)), None)
 
 
 class _Value(NamedTuple):
@@ -336,6 +337,11 @@ def zero_band(e: _Emitter) -> Any:
     return _band.layout(None)
 
 
+@_instruction(_half)
+def zero_half(e: _Emitter) -> Any:
+    return _half.layout(None)
+
+
 @_instruction(_lanes)
 def row_totals(e: _Emitter, square: _Value) -> Any:
     """The total of each row and then zeros, at a third of the cost of eight `total`s."""
@@ -385,7 +391,7 @@ def load(e: _Emitter, array: _Value, at: _Value, count: _Value) -> Any:
 
 
 def _loads(kind: _Vector) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    """The two ways to load a square, or a band."""
+    """The two ways to load a square, or a half."""
     height = kind.layout.count
 
     @_instruction(kind)
@@ -404,6 +410,7 @@ def _loads(kind: _Vector) -> tuple[Callable[..., Any], Callable[..., Any]]:
 
 
 load_square, load_column = _loads(_square)
+load_half, load_half_column = _loads(_half)
 load_band, load_band_column = _loads(_band)
 
 
