@@ -221,8 +221,13 @@ class Coding:
                 "frame: an array with a column for each of fit.terms after the intercept."
             )
         if variable.levels is not None:
-            return columns.categories(column, name).coded_as(variable.levels, name)
+            found, known = columns.categories(column, name), set(variable.levels)
+            if variable.column is not None and known.isdisjoint(found.levels) and columns.is_dated(column, name):
+                renamed = columns.as_format_1_names(frame.given[variable.column], name)
+                found = found if known.isdisjoint(renamed.levels) else renamed
+            return found.coded_as(variable.levels, name)
         values, size = columns.read(column, name), variable.size(False)
+        values = values.as_numbers_if_possible() if isinstance(values, Categories) else values
         if columns.missing(values).all():  # and so of no particular type or shape
             return np.full((len(getattr(values, "codes", values)), *[size] * (size > 1)), np.nan)
         if isinstance(values, Categories):

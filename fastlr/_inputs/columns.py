@@ -50,6 +50,12 @@ class Categories(NamedTuple):
             )
         return Categories(levels, codes)
 
+    def as_numbers_if_possible(self) -> "Floats | Categories":
+        """Each row's level as a float, or NaN if it is missing, unless some level is not a number."""
+        if all(isinstance(level, Number) for level in self.levels):
+            return np.array([*self.levels, np.nan], np.float64)[self.codes]
+        return self
+
 
 class Frame(Mapping[Any, Any]):
     """A data frame of any library, or a dict, as a mapping from names to columns."""
@@ -127,9 +133,7 @@ def read(column: Any, name: str, booleans_as_levels: bool = False) -> Floats | C
             return series.days(dates)
     found = categories(column, name)
     flags = booleans_as_levels and all(isinstance(level, bool) for level in found.levels)
-    if not (has_order(column) or flags) and all(isinstance(level, Number) for level in found.levels):
-        return np.array([*found.levels, np.nan], np.float64)[found.codes]
-    return found
+    return found if has_order(column) or flags else found.as_numbers_if_possible()
 
 
 def is_dated(column: Any, name: str) -> bool:
@@ -174,8 +178,15 @@ def is_category(column: Any) -> bool:
 def categories(column: Any, name: str) -> Categories:
     """Any column's distinct values: in its own order if it has one, and otherwise sorted."""
     column = _series(column, name)
-    if _has_clock(column):
-        column = _series(with_timestamps(column, name), name)
+    return _distinct(_series(with_timestamps(column, name), name) if _has_clock(column) else column, name)
+
+
+def as_format_1_names(column: Any, name: str) -> Categories:
+    """A frame's own column of dates or times, with the levels that saved files of format 1 hold for it."""
+    return _distinct(np.asarray(column), name)
+
+
+def _distinct(column: Any, name: str) -> Categories:
     levels, codes = factorized(column, name)
     if not (has_order(column) or _sorts_as_array(column)):
         levels, ranks = labels.distinct(np.fromiter(levels.tolist(), object), name)
