@@ -95,6 +95,12 @@ class Objective:
         """Whether the rows have about the same weight, and no offsets."""
         return self.mean_weight < 100 * self.light_weight and not self._unevenness[1]
 
+    @property
+    def suits_float32(self) -> bool:
+        """Whether sums over the rows are well within its range. A column that matters has the scale of its ridge."""
+        slopes = self.ridge[: self.data.n_columns]
+        return bool(1e-10 < self.mean_weight < 1e10 and slopes.min() > 1e-15 and slopes.max() < 1e15)
+
     @cached_property
     def _unevenness(self) -> list[float]:
         return self.data.subset(np.arange(self.data.n_columns)[:1]).sum_blocks(measures.unevenness).tolist()

@@ -79,6 +79,16 @@ def test_words_in_many_classes_take_few_products(monkeypatch):
     assert 0 < len(products) < 40
 
 
+@pytest.mark.parametrize(("scale", "weight"), [(1e-25, 1), (1e-15, 1), (1, 1e-30), (1e22, 1), (1, 1e30)])
+def test_the_units_of_words_and_weights_change_nothing(scale, weight, routes):
+    X, y = documents(600, 150, 9, 6)
+    X = sparse.hstack([X, 1e5 * (np.arange(600) > 2)[:, None] + np.sin(np.arange(600))[:, None]], "csr")
+    model, caught = Problem(X * scale, y, 1 / (scale**2 * weight), np.full(600, weight)).fit()
+    assert routes == [(Route.TRUNCATED_NEWTON,)]
+    model.coef_ *= scale
+    optimum.check(Problem(X, y, 1.0), model, caught)
+
+
 @pytest.mark.parametrize("classes", [2, 5])
 def test_merged_columns_keep_their_own_penalties(classes):
     random = np.random.default_rng(0)

@@ -51,7 +51,7 @@ class SparseSoftmax:
         if not np.isfinite((squared := transposed.power(2)).data.sum()):
             raise NotFiniteError
         heaviest = (squared @ self.weights / objective.ridge)[: data.n_columns].max() / self.classes
-        self.has_rough_passes = bool(heaviest < _MOST_FOR_FLOAT32 and 1e-10 < objective.mean_weight < 1e10)
+        self.has_rough_passes = bool(heaviest < _MOST_FOR_FLOAT32 and objective.suits_float32)
         self.dtype: Any = np.float32 if self.has_rough_passes else np.float64
         self.width = self.classes + -self.classes % (SINGLES if self.has_rough_passes else WIDTH)
         self.X, self.transposed = _Rows(X, self.width), _Rows(transposed, self.width)
@@ -118,10 +118,11 @@ class SparseSoftmax:
     def _invert(self, _: Any, begin: int, end: int) -> None:
         """Turn the moments into each class's own means, and the inverse of its diagonal for columns centred on them."""
         data, sums, squares = self.objective.data, self.means[begin:end], self.inverse[begin:end]
-        means = sums * (data.intercept / np.maximum(self.totals, 1e-20)).astype(self.dtype)
+        least = np.finfo(self.dtype).tiny ** 0.5
+        means = sums * (data.intercept / np.maximum(self.totals, least)).astype(self.dtype)
         means[data.n_columns - begin :] = 0
         diagonal = np.maximum(squares - means * sums, 100 * np.finfo(self.dtype).eps * squares)
-        diagonal += np.maximum(self.objective.ridge[begin:end, None], 1e-20).astype(self.dtype)
+        diagonal += np.maximum(self.objective.ridge[begin:end, None], least).astype(self.dtype)
         self.means[begin:end], self.inverse[begin:end] = means, 1 / diagonal
 
     def precondition(self, residual: Floats) -> Floats:
