@@ -167,7 +167,7 @@ def minimise(
             memory.renew(factorise(point.hessian, schedule.rung.curvature))
             moments = point.hessian if schedule.rung.curvature is Curvature.MOMENTS else ABSENT
             if passes.distrusts(point, memory.factor.pivot):
-                point = passes.at(point.theta, None, schedule.rung)
+                point = passes.at(solution.theta, None, schedule.rung)
                 continue
             if memory.factor.pivot <= (0 if alone else rules.TRUSTED_PIVOT):
                 break
@@ -178,7 +178,7 @@ def minimise(
         decrement = max(0.0, -ddot(point.gradient.ravel(), direction.ravel()))
         forecast.sizes.append(size := math.sqrt(decrement / max(point.value, 1e-300)))
         near = size == 0 or (measured and forecast.error() <= tol)
-        if passes.has_strayed(size, near):
+        if passes.has_strayed(point, size, near):
             point = passes.corrected(point)
             forecast.sizes.pop()
             continue

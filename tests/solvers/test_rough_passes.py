@@ -16,10 +16,10 @@ from tests.oracles.optimum import Problem
 N, P = 2203, 481
 
 
-def draw(C=0.3, base=0.0, change=lambda X, random: X, n=N, p=P, **fields):
+def draw(C=0.3, base=0.0, change=lambda X, random: X, n=N, p=P, sharpness=1, **fields):
     random = np.random.default_rng(0)
     X = random.normal(size=(n, p))
-    y = (X[:, :9].sum(axis=1) + base > random.logistic(size=n)).astype(int)
+    y = (sharpness * X[:, :9].sum(axis=1) + base > random.logistic(size=n)).astype(int)
     return Problem(change(X, random), y, C, **{name: make(random) for name, make in fields.items()})
 
 
@@ -38,10 +38,16 @@ CASES = {
     "no intercept": lambda: draw(intercept=lambda _: False),
     "offsets": lambda: draw(offset=lambda random: 20 * random.normal(size=N) ** 3),
     "uneven weights": lambda: draw(weights=lambda random: 10 ** random.uniform(-6, 2, N) * (random.random(N) < 0.9)),
-    "beyond float32": lambda: draw(1e-90, change=lambda X, _: X * 1e45),
-    "below float32": lambda: draw(1e100, change=lambda X, _: X * 1e-50),
+    "large": lambda: draw(1e-14, change=lambda X, _: X * 1e7),
+    "small": lambda: draw(1e14, change=lambda X, _: X * 1e-7),
     "huge row without weight": lambda: draw(change=huge_row, weights=lambda _: 1.0 * (np.arange(N) > 0)),
     "separable": lambda: draw(1e9, n=1040, p=1030),
+    "all but separable": lambda: draw(140, n=1700, p=641, sharpness=10),
+}
+BEYOND_FLOAT32 = {
+    "huge": lambda: draw(1e-90, change=lambda X, _: X * 1e45),
+    "tiny": lambda: draw(1e100, change=lambda X, _: X * 1e-50),
+    "tiny weights": lambda: draw(1e24, weights=lambda _: np.full(N, 1e-24)),
 }
 
 
@@ -59,17 +65,35 @@ def errors(problem, model):
     return A @ step, step[: slopes.size] / np.abs(slopes).max(), objective / weights.sum()
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", CASES | BEYOND_FLOAT32)
 def test_the_fit_is_the_optimum(case, routes):
-    problem = CASES[case]()
+    problem = (CASES | BEYOND_FLOAT32)[case]()
     model, caught = problem.fit()
-    assert Route.ROUGH_PASSES in routes[0]
+    assert (Route.ROUGH_PASSES in routes[0]) == (case in CASES)
+    assert model.n_iter_ < 300
     assert not caught
     margins, slopes, objective = errors(problem, model)
     assert np.abs(margins).max() < 4e-6
     assert np.abs(slopes).max() < 1e-5
     assert_allclose(model.loss_curve_[-1], objective, rtol=1e-8)
     assert (np.diff(model.loss_curve_) <= 1e-9 * objective).all()
+
+
+def test_steps_that_the_copy_misled_are_undone(routes, monkeypatch):
+    """An outlier can mislead it so. Here it overshoots because it takes the rows to have little curvature."""
+    anchor = RoughData.anchor
+
+    def flattened(data, *arguments):
+        data.weights = np.full(N, 0.05)
+        anchor(data, *arguments)
+
+    monkeypatch.setattr(RoughData, "anchor", flattened)
+    problem = draw()
+    model, caught = problem.fit()
+    assert Route.ROUGH_PASSES in routes[0]
+    assert not caught
+    assert np.abs(errors(problem, model)[0]).max() < 4e-6
+    assert (np.diff(model.loss_curve_) <= 1e-12).all()
 
 
 def test_an_unfinished_fit_reports_its_true_objective(routes):
