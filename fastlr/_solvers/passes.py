@@ -44,7 +44,7 @@ class Passes:
         return True
 
     def try_copy(self, point: Point, squares: Floats, size: float) -> None:
-        """Turn to a rough copy, if the ridge outweighs what its errors would add to the Hessian's diagonal `squares`."""
+        """Turn to a rough copy, if the ridge outweighs what its errors add to the Hessian's diagonal `squares`."""
         data, ridge = self.exact.data, self.exact.ridge
         if self.may_copy and (squares < HEAVY * ridge)[: data.n_columns].all():
             assert isinstance(data, LocalData)
