@@ -328,6 +328,15 @@ def unsorted(G):
     return sparse.csr_array((G.data, G.shape[1] - 1 - G.indices, G.indptr), G.shape)
 
 
+def with_field(name, change):
+    def held(G):
+        G = sparse.csr_array(G)
+        setattr(G, name, change(getattr(G, name)))
+        return G
+
+    return held
+
+
 FORMS = {
     "int8": lambda G: G.astype(np.int8),
     "float32 F": lambda G: np.asfortranarray(G, np.float32),
@@ -335,6 +344,8 @@ FORMS = {
     "csr": sparse.csr_matrix,
     "csr int8": lambda G: sparse.csr_array(G.astype(np.int8)),
     "csr unsorted": unsorted,
+    "csr strided": with_field("data", lambda data: data.repeat(2)[::2]),
+    "csr swapped": with_field("indices", lambda indices: indices.astype(indices.dtype.newbyteorder())),
     "csc": lambda G: sparse.csc_array(G.astype(np.int8)),
     "coo": sparse.coo_array,
     "pandas": pd.DataFrame,

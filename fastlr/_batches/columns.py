@@ -17,6 +17,10 @@ _READ_IN_PLACE = set(map(np.dtype, "?fd" + np.typecodes["AllInteger"]))  # the t
 _KEPT_ELEMENTS = 2**23  # 64 MB
 
 
+def _is_plain(array: NDArray[Any]) -> bool:
+    return array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
+
+
 class Columns:
     """G is never copied whole, unless it is a frame of mixed types or a sparse matrix with no order to read it by."""
 
@@ -31,7 +35,7 @@ class Columns:
                 raise ValueError(f"G is sparse with shape {G.shape}, but needs two dimensions: rows by fits.")
             check_sparse(G, "G")
             readable = G.format == "csr" and G.has_sorted_indices and G.dtype in _READ_IN_PLACE
-            G = G if readable and G.data.flags.c_contiguous and G.data.flags.aligned else G.tocsc()
+            G = G if readable and all(map(_is_plain, (G.data, G.indices, G.indptr))) else G.tocsc()
         elif isinstance(G, np.ndarray) or not (hasattr(G, "shape") and isinstance(getattr(G, "dtype", 0), np.dtype)):
             G = numbers.real_array(G, "G")
         else:  # an array on disk, such as HDF5's or Zarr's

@@ -9,15 +9,18 @@ import sys
 import textwrap
 from functools import partial
 from pathlib import Path
+from types import FunctionType
 
 import numpy as np
 import pytest
 
 import fastlr
 from fastlr._machine.jit import USES_INTERNALS
+from fastlr._machine.jit.common import renamed_for_cache
 
 ROOT = Path(__file__).parents[2]
 SIGMOID = "import fastlr, numpy; assert (fastlr.sigmoid(numpy.zeros(9)) == 0.5).all(); print(fastlr.__file__)"
+SIGMOID_IN_PARTS = "import fastlr; fastlr.set_num_threads(1); assert (fastlr.sigmoid([0] * 90_000) == 0.5).all()"
 UNTESTED_NUMBA = "import numba; numba.__version__ = '0.999.0'\n"  # so that only its public API is used
 both_routes = pytest.mark.parametrize("prelude", ["", UNTESTED_NUMBA], ids=["internal", "public"])
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows has no fork")
@@ -86,6 +89,38 @@ def test_damaged_cache_entries_are_compiled_again(tmp_path, prelude):
             file.write_bytes(damage(file.read_bytes()))
         assert "data loaded" not in cache_log()
     assert "data saved" not in cache_log()
+
+
+@pytest.mark.skipif(not USES_INTERNALS, reason="subroutines are otherwise compiled into their callers")
+def test_a_cached_kernel_compiles_the_subroutine_that_the_cache_has_lost(tmp_path):
+    run(SIGMOID_IN_PARTS, NUMBA_CACHE_DIR=str(tmp_path))
+    (lost,) = tmp_path.rglob("board._post_*")
+    lost.unlink()
+    assert run(SIGMOID_IN_PARTS, NUMBA_DEBUG_CACHE="1", NUMBA_CACHE_DIR=str(tmp_path)).count("data saved") == 1
+    assert lost.exists()
+
+
+def test_subroutines_of_one_name_in_two_modules_get_different_symbols():
+    first, second = (FunctionType(run.__code__, {"__name__": module}) for module in "ab")
+    assert renamed_for_cache(first).__qualname__ != renamed_for_cache(second).__qualname__
+
+
+@both_routes
+def test_ctrl_c_while_llvm_makes_machine_code_is_raised_and_harms_nothing(tmp_path, prelude):
+    code = """
+        import gc, sys, fastlr, numpy
+
+        def interrupt(frame, event, argument):
+            if frame.f_code.co_name == "_object_compiled_hook" and "sigmoids" in frame.f_locals["ll_module"].name:
+                raise KeyboardInterrupt
+
+        sys.settrace(interrupt)
+        try:
+            fastlr.sigmoid(numpy.zeros(9))
+        except KeyboardInterrupt:
+            print(gc.isenabled(), fastlr.sigmoid(numpy.zeros(9))[0])
+    """
+    assert run(prelude + textwrap.dedent(code), NUMBA_CACHE_DIR=str(tmp_path)).split() == ["True", "0.5"]
 
 
 @both_routes

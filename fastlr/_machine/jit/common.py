@@ -1,6 +1,7 @@
 """What both ways of compiling share: the flags, and the names under which kernels are cached."""
 
 import hashlib
+import sys
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -22,10 +23,26 @@ def renamed_for_cache(function: FunctionType, *settings: Any) -> FunctionType:
             "fastlr does not support NUMBA_DISABLE_JIT, since its kernels use vector instructions that plain Python "
             "lacks. Unset that environment variable, or set it to 0."
         )
-    key = hashlib.sha256(repr((_IMPORTED_SOURCES, numba.__version__, settings)).encode()).hexdigest()[:16]
+    identity = _IMPORTED_SOURCES, numba.__version__, function.__module__, settings  # it names a subroutine's symbol too
+    key = hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
     renamed = FunctionType(function.__code__, function.__globals__)
     renamed.__qualname__ = f"{function.__name__}_{key}"
     return renamed
+
+
+def compile_or_load(dispatcher: Any, signature: tuple[Any, ...]) -> None:
+    """Give the dispatcher its machine code, and raise any Ctrl-C that came while LLVM was calling back into Python.
+
+    Python would print that one and go on, and Numba would then fail for lack of the code.
+    """
+    hook, lost = sys.unraisablehook, []
+    sys.unraisablehook = lambda found: lost.append(found) if found.exc_type is KeyboardInterrupt else hook(found)
+    try:
+        dispatcher.compile(signature)
+    finally:
+        sys.unraisablehook = hook
+        if lost:
+            raise KeyboardInterrupt from None
 
 
 def sources_unchanged() -> bool:

@@ -26,7 +26,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
 from fastlr._machine.addresses import ENTRY, intrinsic
-from fastlr._machine.jit.common import FLAGS, renamed_for_cache, sources_unchanged
+from fastlr._machine.jit.common import FLAGS, compile_or_load, renamed_for_cache, sources_unchanged
 
 # Kernels never allocate. Without Numba's runtime they count no references, which halves the time to compile them.
 _FLAGS: dict[str, Any] = {**FLAGS, "_nrt": False, "no_cfunc_wrapper": True}
@@ -80,7 +80,7 @@ def _compile(function: FunctionType, signature: tuple[types.Type, ...], for_pyth
     with suppress(RuntimeError, OSError):  # if no folder is writable, the process compiles for itself
         if sources_unchanged():
             dispatcher._cache = _Cache(renamed)
-    dispatcher.compile(signature)
+    compile_or_load(dispatcher, signature)
     return dispatcher.overloads[signature]
 
 

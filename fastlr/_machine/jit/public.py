@@ -13,7 +13,7 @@ import numba
 import numpy as np
 from llvmlite.binding import get_host_cpu_name
 
-from fastlr._machine.jit.common import FLAGS, renamed_for_cache, sources_unchanged
+from fastlr._machine.jit.common import FLAGS, compile_or_load, renamed_for_cache, sources_unchanged
 
 compiler_lock = threading.RLock()
 
@@ -73,7 +73,7 @@ def _compile(function: FunctionType, signature: tuple[Any, ...]) -> Any:
             if not record.exists() or record.read_bytes() != _digest(folder, pattern):
                 for file in folder.glob(pattern):
                     file.unlink(missing_ok=True)
-            dispatcher.compile(signature)
+            compile_or_load(dispatcher, signature)
             if dispatcher.stats.cache_misses:
                 record.write_bytes(_digest(folder, pattern))
             return dispatcher
