@@ -48,8 +48,9 @@ def distinct(values: Labels, name: str, code_type: Any = np.intp) -> tuple[Label
         if -(2**53) < low <= high < min(low + values.size, 2**53):
             whole = values.astype(np.intp, copy=False)
             if kind != "f" or (whole == values).all():
-                seen = np.bincount(whole := whole - int(low) if low else whole) > 0
-                return (np.flatnonzero(seen) + int(low)).astype(ends.dtype), (seen.cumsum(dtype=code_type) - 1)[whole]
+                (seen := np.zeros(int(high - low) + 1, bool))[whole := whole - int(low)] = True
+                codes = whole.astype(code_type, copy=False) if seen.all() else (seen.cumsum(dtype=code_type) - 1)[whole]
+                return (np.flatnonzero(seen) + int(low)).astype(ends.dtype), codes
     elif kind in "SU":
         found = np.unique(values[:: values.size // 256 + 1])
         if found.size == 2 and ((second := values == found[1]) | (values == found[0])).all():
