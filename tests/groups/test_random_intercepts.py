@@ -115,6 +115,36 @@ def test_lopsided_fits_are_optimal(seed):
     assert_optimal(fit, lambda theta: by_laplace(theta, X, y, codes, weights), errors=seed < 3)
 
 
+@pytest.mark.parametrize(("columns", "sd"), [(1, 0.05), (5, 1), (6, 3), (7, 0.3), (8, 1), (15, 1)])
+def test_the_exact_hessian_of_one_factor_equals_differences_of_the_gradient(columns, sd):
+    random, group = np.random.default_rng(columns), np.arange(300) // 10
+    X, trials, offset = random.normal(size=(300, columns)), random.integers(1, 50, 300), random.normal(size=300)
+    y = random.binomial(trials, expit(X[:, 0] + offset - 3 + sd * random.normal(size=30)[group]))
+    fit = logit(X, y, trials=trials, offset=offset, random_effects=group, quadrature=1)._rows.fit
+    state = fit.marginal.at(fit.state.x + 0.1, 1, fit.state)
+    ahead, behind = (
+        np.array([fit.marginal.at(state.x + step, 1, state).gradient for step in size * np.eye(columns + 2)])
+        for size in (1e-5, -1e-5)
+    )
+    assert_allclose(fit.marginal.laplace_hessian(state), (ahead - behind) / 2e-5, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize(("factors", "nodes"), [(1, 1), (1, None), (2, None)])
+def test_billions_of_trials_make_the_effects_a_normal_sample(factors, nodes):
+    random, codes = np.random.default_rng(0), np.divmod(np.arange(96) // 2, 6)[:factors]
+    effects, x = [random.normal(size=each.max() + 1) for each in codes], random.normal(size=96)
+    trials = np.full(96, 10**9)
+    y = random.binomial(trials, expit(x + sum(own[each] for own, each in zip(effects, codes, strict=True))))
+    fit = logit(x, y, trials=trials, random_effects=list(codes), quadrature=nodes)
+    assert fit.converged
+    assert fit.coef[0] == pytest.approx(sum(map(np.mean, effects)), abs=1e-3)
+    assert fit.std_err[0] ** 2 == pytest.approx(
+        sum(sd**2 / own.size for sd, own in zip(fit.random_sd.values(), effects, strict=True)), rel=1e-3
+    )
+    if factors == 1:
+        assert fit.random_sd["f0"] == pytest.approx(effects[0].std(), rel=1e-3)
+
+
 def test_a_long_nesting_takes_a_sparse_factor():
     X, y, pupil = clustered(2, 200, 3, 1)
     codes = [pupil, pupil // 2, pupil // 8]

@@ -21,7 +21,6 @@ from fastlr._solvers.grouped.likelihood import Likelihood, Point, forcing
 from fastlr._solvers.grouped.one_factor import laplace_hessian
 
 _MOST_STEPS = 100
-_SETTLED = 1e-5  # a step that moves the modes less leaves them within its square
 _LEAST_SD = 1e-6  # of a factor's `scale`. Below it the loss is a parabola, to rounding.
 _MOST_HERMITE = 64  # nodes
 _REACH = 3.7  # whose sinh is 20 of a group's spreads
@@ -49,7 +48,10 @@ class _Terms(NamedTuple):
 
 
 class Marginal:
-    """The columns are `[X - shift, 1] @ basis`, and their slopes add to the parameters `theta`."""
+    """The columns are `[X - shift, 1] @ basis`, and their slopes add to the parameters `theta`.
+
+    The basis is a root of the covariance at `theta`, so the columns' information starts as the identity.
+    """
 
     def __init__(self, data: LocalData, groups: Groups, theta: Floats, basis: Floats) -> None:
         self.groups, self.columns = groups, groups.sorted_columns(data, np.column_stack([basis, theta]))
@@ -62,7 +64,9 @@ class Marginal:
         self.scales = np.sqrt(self.sizes / self._weight)  # about the error of a level's effect, if that were fixed
         # What each level's residuals hold beyond chance gives a first estimate of the variance.
         excess = self._by_factor(self._by_level(rows.residuals) ** 2 / self._by_level(rows.curvatures) - 1)
-        self.guess = np.sqrt(np.maximum(excess / self._weight, (self.scales / 2) ** 2)).clip(max=2)
+        sd = np.sqrt(np.maximum(excess / self._weight, (self.scales / 2) ** 2)).clip(max=2)
+        # Averaging over the effects adds about v / 2 times its skew to each row's mean, which the slopes make up for.
+        self.guess = np.append(-min(sd @ sd, 1) / 2 * (rows.skews() @ self.columns)[:-1], sd)
 
     def at(self, x: Floats, nodes: int, near: State | None = None) -> State:
         """The search for the modes starts from those that are `near`, and with their preconditioner."""
@@ -88,7 +92,7 @@ class Marginal:
     def laplace_hessian(self, state: State) -> Floats:
         """For one factor."""
         (rows := self._rows(state.x[: self.p], ABSENT)).at(state.modes)
-        hessian = laplace_hessian(rows, self.columns, np.copysign(self._sd(state.x)[0], state.x[-1]))
+        hessian = laplace_hessian(rows, self.columns, state.modes, np.copysign(self._sd(state.x)[0], state.x[-1]))
         return np.delete(np.delete(hessian, self.p, 0), self.p, 1)  # the last column has no slope
 
     def first_hessian(self, state: State) -> Floats:
@@ -130,12 +134,14 @@ class Marginal:
         """Newton's method. It leaves the rows and the elimination with the curvatures at the modes."""
         point, table = rows.at(start), new_table(start.size, 0)
         ridges = float(rows.ridges[-1]), rows.ridges[: self.groups.others]
+        # A step leaves the modes within the square of its moves. Among many, the furthest is far from typical.
+        settled = min(max(1e-9 * self.groups.n, 1e-5), 1e-4)
         for _ in range(_MOST_STEPS):
             elimination.weigh(rows.curvatures, *ridges)
             enough, pulls = functools.partial(forcing, weight=self._weight), -rows.ridges * point.theta
             decrement = elimination.regress(self._no_columns, rows.residuals, table, enough, pulls)
             point, _ = rows.search(point, np.ascontiguousarray(lane(table, 0)), decrement)
-            if point.movement < _SETTLED:
+            if point.movement < settled:
                 break
         elimination.weigh(rows.curvatures, *ridges)
         return point

@@ -12,7 +12,7 @@ from fastlr._solvers.grouped.elimination import Demeaned, Elimination, lanes, ne
 from fastlr._solvers.grouped.likelihood import Likelihood
 
 
-def laplace_hessian(rows: Likelihood, columns: Floats, sd: float) -> Floats:
+def laplace_hessian(rows: Likelihood, columns: Floats, modes: Floats, sd: float) -> Floats:
     """By the slopes of the columns and then the standard deviation. The rows were last evaluated at the modes."""
     groups, p, v, curvatures, skews = rows.groups, columns.shape[1], sd**2, rows.curvatures, rows.skews()
     sizes, elimination = np.diff(groups.starts), Elimination(groups)
@@ -24,6 +24,7 @@ def laplace_hessian(rows: Likelihood, columns: Floats, sd: float) -> Floats:
 
     R, W, T = map(groups.sums, (rows.residuals, curvatures, skews))
     D, table = 1 + v * W, means_under(curvatures)
+    R = (R + W * modes) / D  # the same, without the modes' rounding, which huge weights multiply
     means, move = lanes(table, p), R / D
     # The derivatives of log(D). No skew outweighs its curvature, so their sums are valid weights too.
     by_slopes = (lanes(means_under(curvatures + skews), p) - means) * (1 + v * T / D)[:, None]

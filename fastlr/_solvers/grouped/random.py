@@ -5,6 +5,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from fastlr._data.local.data import LocalData
 from fastlr._kernels import Floats
@@ -22,6 +23,7 @@ from fastlr._solvers.shifts import undone
 _MOST_STEPS = 200
 _MOST_SD = 100.0  # beyond it, a group's outcome is all but certain
 _DIFFERENCE = 1e-4  # standard errors
+_UNEVEN = 1e-4  # the ratio of two curvatures, under which the slopes are given new coordinates
 _WIDER = 1.2  # a standard deviation that is this many times the estimate may need more nodes
 _MOST_FLOATS = 2**27  # that evaluations may hold at once
 
@@ -53,20 +55,19 @@ class RandomFit:
         centred = plain.shifted(data.shift)
         self.marginal = marginal = Marginal(data, groups, centred.theta[0], centred.root)
         self.asked, self.p = nodes if len(factors.sizes) == 1 else 1, marginal.p
-        start = np.append(np.zeros(self.p), marginal.guess)
+        start, self._basis = marginal.guess, centred.root
         origin = State(start, 0, 0.0, start, np.zeros(groups.levels.size), Elimination(groups, shape))
         self.state = marginal.at(start, self.asked or WIDTH, origin)
         self.hessian = marginal.first_hessian(self.state)
+        self._rebase()
         enough_nodes = self.asked is not None or self._choose_nodes()
         converged = self._finish() and enough_nodes and plain.converged
         x, self.covariance = self.state.x, np.linalg.inv(self.hessian)
         self.sd = np.where(x**2 * self.hessian.diagonal() < 1e-7, 0.0, np.abs(x))[self.p :]  # in the groups' order
         self.effects = np.zeros(counts.size)
         self.effects[groups.levels] = self.state.modes * (self.sd > 0).repeat(marginal.sizes) + 0.0
-        root = centred.root @ np.linalg.cholesky(self.covariance[: self.p, : self.p])
-        found = replace(centred, theta=centred.theta + centred.root @ x[: self.p], root=root).shifted(
-            undone(data.shift)
-        )
+        root = self._basis @ np.linalg.cholesky(self.covariance[: self.p, : self.p])
+        found = replace(centred, theta=centred.theta + self._basis @ x[: self.p], root=root).shifted(undone(data.shift))
         self.estimate = replace(
             found, direction=plain.direction, loss=self.state.value, converged=converged, absorbed=self.sd.size
         )
@@ -74,6 +75,21 @@ class RandomFit:
     @property
     def nodes(self) -> int:
         return self.state.nodes
+
+    def _rebase(self) -> None:
+        """Measure the slopes in their present errors, if those are far from the plain fit's.
+
+        With millions of trials in a group, the intercept's error is thousands of times as large. Its curvature would
+        be lost beside those of the other slopes.
+        """
+        values, vectors = np.linalg.eigh(self.hessian[: self.p, : self.p])
+        if not self.p or values[0] > _UNEVEN * values[-1]:
+            return
+        turn = vectors / np.sqrt(np.maximum(values, 1e-14 * values[-1]))
+        self._basis, whole = self._basis @ turn, block_diag(turn, np.eye(self.marginal.sizes.size))
+        self.marginal.columns[:, :-1] @= turn
+        self.state = self.marginal.at(np.linalg.solve(whole, self.state.x), self.nodes, self.state)
+        self.hessian = self.marginal.first_hessian(self.state)
 
     def _choose_nodes(self) -> bool:
         """Double the nodes until twice as many change neither the estimates nor the likelihood, if so few suffice."""
@@ -93,6 +109,7 @@ class RandomFit:
         for _ in range(3):
             # With many rows the loss is nearly a parabola, so its Hessian can be taken further from the optimum.
             self.state, _ = self._minimised(self.state, self.hessian, min(1e-11 * self.groups.n, 1e-5))
+            self._rebase()
             exact = self.nodes == 1 and not self.groups.others
             hessian = self.marginal.laplace_hessian(self.state) if exact else self._differenced()
             norms = np.sqrt(np.abs(hessian.diagonal()) + 1e-6 * self.hessian.diagonal())
