@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.linalg import null_space, solve_triangular
 
 from fastlr._data import Indices
 from fastlr._data.local.data import LocalData
@@ -19,14 +20,17 @@ from fastlr._inputs.problem import Problem
 from fastlr._kernels import ABSENT, Floats
 from fastlr._models.families import NEVER
 from fastlr._solvers.estimate import Estimate
-from fastlr._solvers.grouped import envelope
+from fastlr._solvers.grouped import confined, envelope
 from fastlr._solvers.grouped.elimination import Elimination
 from fastlr._solvers.grouped.fixed import FixedFit, kept_rows
 from fastlr._solvers.grouped.groups import Factors
+from fastlr._solvers.grouped.newton import Newton
 from fastlr._solvers.grouped.random import RandomFit
 from fastlr._statistics import covariance
 from fastlr._statistics.covariance import Covariance
 from fastlr._statistics.rows import FittedRows
+
+_EXACT = 1e-10  # a squared residual, as a share of its variance
 
 
 def centred(data: LocalData) -> LocalData:
@@ -70,6 +74,7 @@ class FixedRows(FittedRows):
         super().__init__(replace(given, borrowed=False), given.data, fit.estimate)
         del self.problem, self.remaining  # few fits need the rows again, so those are made on request
         self.borrowed = given.borrowed
+        self._unseen: Floats | None = None  # that of the fit's covariance, for the solver's slopes
 
     @cached_property
     def problem(self) -> Problem:  # type: ignore[override]
@@ -95,8 +100,9 @@ class FixedRows(FittedRows):
         estimate, newton, response = self.estimate, self.fit.newton, self.counted.response
         if cov == "model" or newton is None or newton.root is None or (not newton.root.size and cov != "quasi"):
             return Covariance.of(cov, estimate, response)
-        found = self._sandwich(cov, newton.demeaned, newton.root)
-        roots = (None if root is None else newton.basis @ root for root in (found.robust, found.unseen, found.excess))
+        found = self._sandwich(cov, self._newton.demeaned, newton.root)
+        self._unseen = found.unseen if cov == "quasi" else self._with_confined(newton.root, found.unseen)
+        roots = (None if root is None else newton.basis @ root for root in (found.robust, self._unseen, found.excess))
         return Covariance.of(cov, estimate, response, *roots)
 
     def by_level(self, places: Any, values: Floats) -> Floats:
@@ -112,15 +118,34 @@ class FixedRows(FittedRows):
         newton, (by_slopes, by_levels) = self.fit.newton, np.split(gradient, [self.estimate.theta.size])
         if newton is None or newton.root is None or not np.isfinite(gradient).all():
             return math.nan
-        column, gradient = newton.direction(by_slopes, by_levels[newton.groups.levels])
+        column, gradient = self._newton.direction(by_slopes, by_levels[newton.groups.levels])
         information, root = float(column**2 @ newton.rows.curvatures), np.pad(newton.root, (0, 1))
         if cov == "model":
             return math.sqrt(np.square(gradient @ newton.root).sum() + information)
-        columns, root[-1, -1] = np.column_stack([newton.demeaned.whole(), column]), max(information, 1e-300) ** -0.5
+        columns = np.column_stack([self._newton.demeaned.whole(), column])
+        root[-1, -1] = max(information, 1e-300) ** -0.5
         gradient, found = np.append(gradient, information), self._sandwich(cov, Design(columns), root)
-        # Within a cluster that is a level, the scores of its effect rightly sum to zero.
-        found = found._replace(unseen=None)
+        # Only the slopes' variance can be unseen. Within a cluster that is a level, its effect rightly has no score.
+        found = found._replace(unseen=None if self._unseen is None else np.pad(self._unseen, [(0, 1), (0, 0)]))
         return float(found.errors(lambda root: np.linalg.norm(gradient @ root, axis=-1)))
+
+    @cached_property
+    def _newton(self) -> Newton:
+        assert self.fit.newton
+        return self.fit.newton.caught_up()
+
+    def _with_confined(self, root: Floats, unseen: Floats | None) -> Floats | None:
+        """What the sandwich of the demeaned columns leaves `unseen`, and what one with the dummies would too."""
+        problem, rows, known = self._sorted, self._newton.rows, root[:, :0] if unseen is None else unseen
+        if problem.clusters and problem.clusters.ways:
+            ways = [(way + 1)[problem.groups.astype(np.intp)] for way in problem.clusters.ways]
+        else:  # the rows that are fitted exactly have no scores, so they are as one cluster
+            squares = rows.residuals**2 * (problem.trials if problem.trials.size else 1)
+            exact = squares < _EXACT * rows.curvatures * (rows.weights if rows.weights.size else 1)
+            ways = [exact.astype(np.intp)] if exact.any() else []
+        if ways and (rest := root @ null_space(solve_triangular(root, known).T)).size:
+            known = np.hstack([known, confined.find(self._newton, rest, ways, covariance.MOST_UNSEEN)])
+        return known if known.size else unseen
 
     def _sandwich(self, cov: str, design: Design, root: Floats) -> Covariance:
         problem = self._sorted
@@ -142,8 +167,8 @@ class FixedRows(FittedRows):
     @cached_property
     def _inflation(self) -> Floats:
         """1 over 1 less the leverage of each observation, or 0 for one that has a parameter to itself."""
-        newton, redundancy, problem = self.fit.newton, self.fit.redundancy, self._sorted
-        assert newton and redundancy and newton.root is not None  # noqa: PT018
+        newton, redundancy, problem = self._newton, self.fit.redundancy, self._sorted
+        assert redundancy and newton.root is not None  # noqa: PT018
         groups, rows = newton.groups, newton.rows
         elimination = Elimination(groups, newton.elimination.shape)
         if not elimination.planned().fits(groups.n):

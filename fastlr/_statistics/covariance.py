@@ -16,7 +16,7 @@ from fastlr._models.ordinal import Ordinal
 from fastlr._solvers.estimate import Estimate
 from fastlr._statistics import sandwich
 
-_MOST_UNSEEN = 0.1  # of a variance. A sandwich that misses less has an error that is within about 5%.
+MOST_UNSEEN = 0.1  # of a variance. A sandwich that misses less has an error that is within about 5%.
 _ROUNDING = 1e-6  # of the model's error
 
 
@@ -78,7 +78,7 @@ class Covariance(NamedTuple):
             return found
         model = under(self.model)
         vanished = found < _ROUNDING * min(1, math.sqrt(self.n_obs)) * model  # tiny weights inflate only the model's
-        return np.where(vanished | (under(self.unseen) > math.sqrt(_MOST_UNSEEN) * model), np.nan, found)
+        return np.where(vanished | (under(self.unseen) > math.sqrt(MOST_UNSEEN) * model), np.nan, found)
 
 
 def find(cov: str, estimate: Estimate, rows: Problem, remaining: Data) -> Covariance:

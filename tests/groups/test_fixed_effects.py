@@ -177,6 +177,42 @@ def test_redundant_effects_have_no_degrees_of_freedom_and_no_new_predictions(pan
     assert_same_slopes(logit(formula, data=panel, **robust), by_dummies(formula, panel, **robust))
 
 
+@pytest.mark.parametrize("columns", [6, 7, 8, 9, 15, 16])
+@pytest.mark.parametrize("factors", ["age + year + cohort", "age + year + cohort + firm", "team + year + firm"])
+def test_columns_can_leave_any_number_of_lanes_for_the_probes(panel, factors, columns):
+    names = [f"x{j}" for j in range(columns)]
+    panel[names] = np.random.default_rng(0).normal(size=(len(panel), columns)) + np.c_[panel.x]
+    panel["cohort"], panel["y"] = panel.team % 9, panel.successes.clip(1, panel.trials - 1)
+    panel["age"], formula = panel.year - panel.cohort, f"y ~ {' + '.join(names)} | {factors}"
+    options = {"trials": "trials", "offset": "exposure", "cov": "HC1"}
+    fit, dummies = logit(formula, data=panel, **options), by_dummies(formula, panel, **options)
+    assert_same_slopes(fit, dummies)
+    assert fit.df_resid == dummies.df_resid
+
+
+@pytest.mark.parametrize("groups", ["team", "block", ["team", "firm"]], ids=str)
+def test_a_treatment_of_one_cluster_has_no_clustered_error(panel, groups):
+    panel["policy"], panel["block"] = 1.0 * ((panel.team == 3) & (panel.year > 3)), panel.team % 4
+    formula = "y ~ x + policy | team + year"
+    with pytest.warns(UserWarning, match="no estimate of the error of policy"):
+        fit = logit(formula, data=panel, groups=groups)
+    assert_same_slopes(fit, by_dummies(formula, with_both_outcomes(panel, ["team"]), groups=groups))
+    assert_array_equal(np.isnan(fit.std_err), [False, True])
+    assert_array_equal(np.isnan(fit.marginal_effects()["std_err"]), [False, True])
+    panel["policy"] += (panel.team == 4) & (panel.year > 2)
+    assert np.isfinite(logit(formula, data=panel, groups=groups).std_err).all()
+
+
+@pytest.mark.parametrize("cov", ["HC0", "HC1", "HC3"])
+def test_a_slope_that_fits_one_row_of_trials_has_no_robust_error(panel, cov):
+    panel["y"], panel["own"] = panel.successes.clip(1, panel.trials - 1), 1.0 * (panel.index == 5)
+    formula, options = "y ~ x + own | worker + year", {"trials": "trials", "cov": cov}
+    with pytest.warns(UserWarning, match="no estimate of the error of own"):
+        fit = logit(formula, data=panel, **options)
+    assert_same_slopes(fit, by_dummies(formula, panel, **options))
+    assert_array_equal(np.isnan(fit.std_err), [False, True])
+
+
 def test_absorbed_and_collinear_slopes_are_named(panel):
     panel["born"] = 1e9 + panel.worker**2 / 7
     panel["age"], panel["mixed"] = panel.year - panel.worker / 3, 2 * panel.x + np.sqrt(panel.worker)
@@ -292,6 +328,53 @@ def test_lopsided_fits_are_at_the_optimum_of_the_rows_that_are_not_separated(see
     assert_allclose(fit.std_err[known], errors[known], rtol=1e-5)
     ranks = [np.linalg.matrix_rank(np.delete(design, j, axis=1)) if tied.any() else 0 for j in ([], 0, 1)]
     assert_array_equal(known, np.array(ranks[1:]) < ranks[0])
+
+
+def steep(seed, n=600):
+    """Slopes so large that the rows are separated, or nearly so, under three factors."""
+    random = np.random.default_rng(seed)
+    X, codes = random.standard_t(2, (n, 6)), [random.integers(size, size=n) for size in (60, 8, 6)]
+    y = 1.0 * (X @ random.normal(0, 3, 6) + random.normal(size=60)[codes[0]] > random.logistic(size=n))
+    return X, y, codes, np.column_stack([X, *(each[:, None] == np.unique(each) for each in codes)])
+
+
+@pytest.mark.parametrize("seed", [0, 1, 26, 43, 48])
+def test_steep_fits_find_the_separated_rows_and_the_degrees_of_freedom(seed):
+    X, y, codes, design = steep(seed)
+    with warnings.catch_warnings(action="ignore", category=SeparationWarning):
+        fit = logit(X, y, fixed_effects=codes)
+    assert fit.converged
+    assert fit.n_separated == separated_rows(design, y).sum()
+    kept = with_both_outcomes(pd.DataFrame(dict(enumerate(codes))).assign(y=y), range(3)).index
+    assert fit.df_resid == kept.size - np.linalg.matrix_rank(design[kept])
+
+
+@pytest.mark.parametrize("seed", [7, 47])
+def test_weights_that_differ_by_millions_do_not_stall_the_steps(seed):
+    X, y, codes, _, _ = lopsided(seed)
+    weights = np.round(10 ** (7 * np.random.default_rng(seed).random(y.size)))
+    design = np.column_stack([X, *(each[:, None] == np.unique(each)[1:] for each in codes)])
+    with warnings.catch_warnings(action="ignore"):
+        fit, dummies = logit(X, y, fixed_effects=codes, weights=weights), logit(design, y, weights=weights)
+    assert fit.converged
+    assert_allclose([fit.coef, fit.std_err], [dummies.coef[1:3], dummies.std_err[1:3]], rtol=1e-6)
+
+
+@pytest.mark.parametrize("cov", ["model", "HC0"])
+def test_a_long_last_step_leaves_the_errors_exact(cov):
+    """Among many rows, the last step may be too long to use the curvatures from before it."""
+    random, worker = np.random.default_rng(0), np.arange(200_000) // 10
+    X = random.normal(size=(worker.size, 2))
+    y = 0.2 * X[:, 0] + random.normal(size=20_000)[worker] > random.logistic(size=worker.size)
+    fit = logit(X, y, fixed_effects=worker, cov=cov)
+    assert fit._rows.fit.newton._lagging
+    kept = fit.predict() % 1 > 0
+    X, y, chances = X[kept].reshape(-1, 10, 2), y[kept], fit.predict()[kept]
+    curvatures = (chances * (1 - chances)).reshape(-1, 10, 1)
+    X = (X - (X * curvatures).sum(1, keepdims=True) / curvatures.sum(1, keepdims=True)).reshape(-1, 2)
+    inverse = np.linalg.inv(X.T * curvatures.ravel() @ X)
+    expected = inverse if cov == "model" else inverse @ (X.T * (y - chances) ** 2 @ X) @ inverse
+    assert_allclose(fit.std_err, np.sqrt(expected.diagonal()), rtol=1e-11)
 
 
 def ring(n, firms, seed=0):

@@ -24,6 +24,7 @@ Enough = Callable[[Floats], Floats]
 _DAMPING = 1e-12
 _NEEDED = 2  # products, which no preconditioner would save
 _STALE = 8  # a solve that needs more is worth a fresh diagonal
+_MOST_REUSES = 8  # of a diagonal for the damping, which would stall steps where the curvatures have since faded
 _MOST_PRODUCTS = 3000
 _TILE_ROWS = 64
 
@@ -60,12 +61,13 @@ class Elimination:
     def __init__(self, groups: Groups, shape: Envelope | None = None) -> None:
         self.groups, self.shape = groups, shape
         self.cholesky: Cholesky | None = None
-        self._diagonals, self._pairs, self._spent, self._last = ABSENT, 0.0, 0, 0
+        self._diagonals, self._pairs, self._spent, self._last, self._reuses = ABSENT, 0.0, 0, 0, 0
 
     def weigh(self, curvatures: Floats, ridge: float = 0.0, ridges: Floats | float = 0.0) -> None:
         """Use these weights for the rows from now on, with a `ridge` on the groups and `ridges` on the other levels."""
         self.curvatures, self.ridge, self._fresh = curvatures, ridge, False
-        if not self._diagonals.size or (self.cholesky is None and self._last > _STALE):
+        self._reuses += not ridge
+        if not self._diagonals.size or self._reuses > _MOST_REUSES or (self.cholesky is None and self._last > _STALE):
             self._find_diagonals()
         self._added = ridges + _DAMPING * self._diagonals[0]
 
@@ -77,7 +79,12 @@ class Elimination:
             return out, schur.diagonal(first, end, groups.starts, groups.codes, self.curvatures, self.ridge, work, out)
 
         parts, pairs = zip(*groups.map(visit), strict=True) if groups.others else ([np.empty((2, 0))], [0])
-        self._diagonals, self._pairs = functools.reduce(operator.iadd, parts), sum(pairs)
+        self._diagonals, self._pairs, self._reuses = functools.reduce(operator.iadd, parts), sum(pairs), 0
+
+    @property
+    def mean_curvature(self) -> float:
+        """That of the rows when the damping was set. There must be other levels."""
+        return float(self._diagonals[0].sum()) / (self.groups.codes.size - self.groups.n)
 
     def planned(self) -> Envelope:
         self.shape = self.shape or envelope.planned(self.groups)

@@ -3,6 +3,8 @@
 Each step fits the effects to the columns and to the residuals. What is left of the columns gives the slopes' step.
 """
 
+import copy
+
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpotrf
@@ -26,6 +28,7 @@ from fastlr._solvers.grouped.likelihood import Likelihood, forcing
 
 _MOST_STEPS = 100
 _FAR = 0.5  # a step that moves a margin this much leaves short groups far from their best effects
+_CURRENT = 1e-6  # a last step that moves no margin this much leaves the curvatures as good as they were
 _CERTAIN = 1e-9  # a curvature, as a share of the largest weight
 _ABSORBED = 1e-9  # of a column's spread
 
@@ -45,7 +48,7 @@ class Newton:
         self.dependent: dict[int, list[int]] = {}
         self.aliases = np.broadcast_to(0.0, (data.n_columns + groups.levels.size, 2))  # theirs, as in `Estimability`
         self.point = self.rows.at(self._start())
-        self.converged = False
+        self.converged = self._lagging = False
         self.separation: separation.Proof | None = None
         self._examine_columns()
         if offset.size:  # only now, since a large one would leave rows without curvature, and columns seeming absorbed
@@ -138,6 +141,11 @@ class Newton:
             return np.concatenate([np.maximum(floors, share * norms[:p]), [step], np.full(norms.size - p - 1, np.inf)])
 
         self._fall = self.elimination.regress(rows.X, rows.residuals, self.table, enough)
+        self._lagging = False
+        self._find_information()
+
+    def _find_information(self) -> None:
+        rows, p = self.rows, self.rows.X.shape[1]
         self.gram, self._scores = self.demeaned.information(rows.curvatures, rows.residuals)
         factor, failed = dpotrf(self.gram) if p else (self.gram, 0)
         self.root = None if failed else solve_triangular(factor, np.eye(p))  # of the inverse information
@@ -146,9 +154,9 @@ class Newton:
         """Go on to the optimum, or until there is a proof of `separation`."""
         rows, precise, decrement = self.rows, False, np.inf
         unit = rows.weights.min() if rows.weights.size else 1.0
-        # The errors come from the curvatures before the last step, which may move no margin further than this. Among
-        # many rows, the furthest move is hundreds of times a typical one.
-        arrived = min(max(1e-11 * self.groups.n, 1e-6), 1e-5)
+        # The last step may move no margin further than this, and leaves them within its square. Among many rows, the
+        # furthest move is many times a typical one.
+        arrived = min(max(1e-10 * self.groups.n, _CURRENT), 1e-4)
         for count in range(_MOST_STEPS):
             slopes = self._slopes_for(self._scores) * (not hold_slopes)
             step = np.append(slopes, combined(self.table, np.append(-slopes, 1)))
@@ -160,6 +168,9 @@ class Newton:
             self.point, length = rows.search(self.point, step, decrement)
             movement, setback = self.point.movement, self.point.setback
             if precise and (movement < arrived if length == 1 else not length):
+                if movement > _CURRENT:  # no solve is needed, as the table's error counts only by its square
+                    self._find_information()
+                    self._lagging = True
                 break
             # Each step carries a separated row about 1 further, whereas the moves of a row with an optimum fade.
             persistent = movement > 0.65 or rules.escaping(movement, decrement, unit)
@@ -177,7 +188,10 @@ class Newton:
         # A separated row may have been carried so far that it no longer pulls on the steps.
         certain = rows.curvatures < _CERTAIN * (rows.weights.max() if rows.weights.size else 1.0)
         if not hold_slopes and certain.any():
-            self.separation = separation.among(rows, self.elimination.shape, certain)
+            try:
+                self.separation = separation.among(rows, self.elimination.shape, self.point.theta, certain)
+            except separation.UndecidedError:
+                self.converged = False
 
     def _refit_groups(self) -> None:
         """A step for each group alone. It needs no solve, and no test, since one of under 1.79 must lower the loss."""
@@ -195,11 +209,22 @@ class Newton:
             1e-9 * np.maximum(self._own_norms(), 1e-3 * np.sqrt(self.gram.diagonal())), 0.0 if precise else 0.03
         )
 
+    def caught_up(self) -> "Newton":
+        """The fit with its columns demeaned under the final curvatures, as scores and derivatives need them."""
+        if not self._lagging:
+            return self
+        own = copy.copy(self)
+        own.table, own.elimination = self.table.copy(), copy.copy(self.elimination)
+        own.refresh(True)
+        return own
+
     def correct_bias(self, factors: list[slice]) -> None:
         """Take from the slopes the leading bias that these factors' effects cause, and fit the effects again.
 
         This is the estimate of Fernández-Val and Weidner (2016), for predictors that are strictly exogenous.
         """
+        if self._lagging:
+            self.refresh(True)
         rows, shares = self.rows, np.zeros(self.groups.n)
         for codes, span in zip(self.groups.codes, self.groups.factors.spans, strict=True):
             if span in factors:

@@ -82,7 +82,8 @@ def _firsts(lowest: Indices, own: slice) -> Indices:
 def _probed(found: Redundancy, elimination: Elimination, random: np.random.Generator) -> Redundancy:
     """Random effects, less their fit to their own margins, are relations. More are tried until some are to spare."""
     groups, curvatures = elimination.groups, elimination.curvatures
-    if curvatures.min() < _UNEVEN * curvatures.mean():  # the lightest rows would seem to tie no levels together
+    # Beside heavy rows, or the damping from heavier ones, the lightest would seem to tie no levels together.
+    if curvatures.min() < _UNEVEN * max(curvatures.mean(), elimination.mean_curvature):
         elimination = Elimination(groups, elimination.shape)
         elimination.weigh(np.ones(groups.n))
     aliases, probes = found.aliases, [_probe(found, elimination, random)]

@@ -16,6 +16,10 @@ from fastlr._solvers.unpenalised import separation
 Mask = NDArray[np.bool_]
 
 
+class UndecidedError(ArithmeticError):
+    """Rounding or slow progress left it open whether some rows are separated."""
+
+
 class Proof(NamedTuple):
     rows: Mask  # that are separated
     slopes: Floats  # of a direction that does so
@@ -34,21 +38,27 @@ def near(rows: Likelihood, shape: Envelope | None, step: Floats, tied: Mask) -> 
     return _proof(rows, separated, step)
 
 
-def among(rows: Likelihood, shape: Envelope | None, certain: Mask) -> Proof | None:
-    """A proof for any of the rows that a fit left all but `certain`.
+def among(rows: Likelihood, shape: Envelope | None, theta: Floats, certain: Mask) -> Proof | None:
+    """A proof for any of the rows that a fit's `theta` left all but `certain`.
 
-    The other rows usually determine their margins. If not, the general test settles it, on a dummy for each level.
+    The other rows usually determine their margins. If not, `theta` may have gone so far that it is a proof itself.
+    The last resort is the general test, on a dummy for each level.
     """
     groups, p = rows.groups, rows.X.shape[1]
     step = np.random.default_rng(0).normal(size=p + groups.levels.size)
     step[:p] /= np.maximum(column_norms(rows.X, np.full(groups.n, 1 / groups.n)), 1e-150)
     if np.abs(rows.products(_without_moves(rows, shape, step, ~certain))[certain]).max() < 1e-6:
         return None
+    if proof := near(rows, shape, theta / separation.CERTAIN, ~certain | (rows.y % 1 > 0)):
+        return proof
     places = groups.codes.T.ravel().astype(np.intp), np.arange(groups.n + 1) * len(groups.codes)
     matrix = sparse.hstack([sparse.csr_array(rows.X), sparse.csr_array((np.ones(groups.codes.size), *places))], "csr")
-    successes, failures = np.flatnonzero(rows.y > 0), np.flatnonzero(rows.y < 1)
+    # The fit has shown that no direction separates the other rows. Giving them both outcomes saves finding that again.
+    successes, failures = np.flatnonzero((rows.y > 0) | ~certain), np.flatnonzero((rows.y < 1) | ~certain)
     found = separation.find(matrix := sparse.vstack([matrix[successes], -matrix[failures]], "csr"))
-    if not (found and found[0]):
+    if found is None:
+        raise UndecidedError
+    if not found[0]:
         return None
     separated = np.ones(groups.n, bool)
     separated[np.append(successes, failures)[found[1]]] = False
