@@ -88,7 +88,7 @@ class RandomFit:
         turn = vectors / np.sqrt(np.maximum(values, 1e-14 * values[-1]))
         self._basis, whole = self._basis @ turn, block_diag(turn, np.eye(self.marginal.sizes.size))
         self.marginal.columns[:, :-1] @= turn
-        self.state = self.marginal.at(np.linalg.solve(whole, self.state.x), self.nodes, self.state)
+        self.state = self.marginal.at(np.asarray(np.linalg.solve(whole, self.state.x), float), self.nodes, self.state)
         self.hessian = self.marginal.first_hessian(self.state)
 
     def _choose_nodes(self) -> bool:
