@@ -1,7 +1,5 @@
 """Many fits in one call: one for each response, for each group of rows, or for each further column."""
 
-import sys
-from collections import ChainMap
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
@@ -11,6 +9,7 @@ from fastlr._batches.groups import fit_groups
 from fastlr._batches.responses import fit_responses
 from fastlr._batches.scanning import fit_columns
 from fastlr._batches.shared import Call
+from fastlr._inputs import caller
 from fastlr._inputs.arguments import Vectors
 from fastlr._results.many import ManyFits
 
@@ -143,8 +142,7 @@ def scan(
 def _formula(text: Any, data: Any) -> Formula | None:
     """The formula, if that is what a public call was given, with the variables of that call's caller."""
     if isinstance(text, str):
-        caller = sys._getframe(2)
-        return Formula(text, data, ChainMap(dict(caller.f_locals), caller.f_globals))
+        return Formula(text, data, caller.variables(2))
     if data is not None:
         raise TypeError("data= goes with a formula. With arrays, leave it out.")
     return None

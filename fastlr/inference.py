@@ -1,12 +1,10 @@
 """`logit` and its ordinal and conditional forms: logistic regressions without a penalty, for inference."""
 
-import sys
-from collections import ChainMap
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from fastlr._inputs import clusters, columns, factors, numbers, reader
+from fastlr._inputs import caller, clusters, columns, factors, numbers, reader
 from fastlr._inputs.arguments import Options, Vectors
 from fastlr._results.fitting import fit_logit, fit_with_effects
 from fastlr._results.logit import LogitResult
@@ -92,11 +90,9 @@ def logit(
         A robust error has no estimate, as for a term that rests on one cluster, and reads NaN.
     """
     firth, intercept = numbers.flag(firth, "firth"), numbers.flag(intercept, "intercept")
-    clustered, stratified = groups is not None, strata is not None
-    options = Options(
-        intercept, False, None, cov, weight_type, clustered, stratified, firth, event, reference
-    ).checked()
-    given = Vectors(y, weights, trials, offset if numbers.is_offset(offset) else None, groups, strata)
+    given = Vectors(y, weights, trials, _offset(offset), groups, strata)
+    options = Options.of(given, cov, weight_type, intercept=intercept, firth=firth, event=event, reference=reference)
+    options = options.checked()
     effects = factors.requested(X, y if data is None else data, fixed_effects, random_effects)
     if effects and effects.fixed:  # they stand for an intercept, so categories need their reference levels
         options = options._replace(intercept=True)
@@ -131,10 +127,8 @@ def ordinal_logit(
         The covariance, with the defaults of `logit`.
     """
     numbers.choice(cov, "cov", (None, "model", "HC0", "HC1", "cluster"))
-    clustered, stratified = groups is not None, strata is not None
-    options = Options(cov=cov, weight_type=weight_type, clustered=clustered, stratified=stratified, kind="ordinal")
-    given = Vectors(y, weights, None, offset if numbers.is_offset(offset) else None, groups, strata)
-    return _fit(X, data, given, options.checked())
+    given = Vectors(y, weights, None, _offset(offset), groups, strata)
+    return _fit(X, data, given, Options.of(given, cov, weight_type, kind="ordinal").checked())
 
 
 def conditional_logit(
@@ -177,8 +171,12 @@ def conditional_logit(
         ways[name] = found[0]
     options = Options(cov=cov, weight_type=weight_type, clustered=cluster is not None, event=event, kind="conditional")
     both = ways["groups"] if cluster is None else clusters.Nested(**ways)
-    given = Vectors(y, weights, None, offset if numbers.is_offset(offset) else None, both)
+    given = Vectors(y, weights, None, _offset(offset), both)
     return _fit(X, data, given, options.checked("cluster"))
+
+
+def _offset(offset: Any) -> Any:
+    return offset if numbers.is_offset(offset) else None
 
 
 def _names(labels: Any, data: Any) -> bool:
@@ -195,7 +193,6 @@ def _fit(
     nodes: int | None = None,
 ) -> LogitResult:
     """An entry point must call this itself, since a formula sees the variables of that one's caller."""
-    y = given.y
     if not isinstance(X, str):
         if data is not None:
             raise TypeError(
@@ -206,17 +203,16 @@ def _fit(
         effects.require_in_memory(X)
         problem = reader.read_arrays(X, given, options)
         return fit_with_effects(problem, options, effects.read(X, problem.data.n_rows), effects.fixed, nodes)
-    if y is not None and data is not None:
+    if given.y is not None and data is not None:
         raise TypeError("A formula names its own response. Pass the frame as data=, and no y.")
-    if options.kind != "logit" and factors.requested(X, y if data is None else data, None, None):
+    data = given.y if data is None else data  # as in logit("y ~ x", frame)
+    if options.kind != "logit" and factors.requested(X, data, None, None):
         raise ValueError(
             f"{options.kind}_logit has no fixed effects or random intercepts, so its formula takes no |. Write a "
             "factor with few levels as a term, as in C(year), or cluster the errors by it."
         )
-    caller = sys._getframe(2)
-    scope = ChainMap(dict(caller.f_locals), caller.f_globals)
     formula = effects.formula if effects else X
-    problem, frame = reader.read_formula(formula, y if data is None else data, given, options, scope, effects)
+    problem, frame = reader.read_formula(formula, data, given, options, caller.variables(2), effects)
     if effects is None:
         return fit_logit(problem, options, frame)
     frame.coding.formula = X

@@ -58,7 +58,7 @@ class Formula(NamedTuple):
         else:
             list(map(frame.column, names))
             Y = pandas.DataFrame({name: frame.for_arithmetic(name) for name in names})
-        scope = ChainMap({_STAND_IN: np.zeros(len(frame[frame.names[0]]))}, dict(self.scope))
+        scope = ChainMap({_STAND_IN: np.zeros(frame.n_rows)}, dict(self.scope))
         return Formula(f"I({_STAND_IN}) ~{right}", self.data, scope, names), Y
 
 

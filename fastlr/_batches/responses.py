@@ -10,7 +10,7 @@ from fastlr._batches.shared import Call, warn
 from fastlr._data.local.data import LocalData
 from fastlr._data.local.design import Design
 from fastlr._inputs import columns, matrices, numbers
-from fastlr._inputs.errors import listed
+from fastlr._inputs.errors import quoted
 from fastlr._inputs.labels import Encoded
 from fastlr._kernels import Floats
 from fastlr._results import messages
@@ -84,7 +84,6 @@ def _events(Y: Any, kept: Kept) -> tuple[NDArray[np.bool_], NDArray[Any], NDArra
             raise ValueError(f"{name} has a missing value (NaN) at row {kept.row(missing.argmax())}. Drop that row.")
         levels, codes = found.among(columns.ALL)
         if len(levels) > 2 or any(isinstance(level, float) for level in levels):
-            shown = listed([repr(level) for level in levels])
-            raise ValueError(f"{name} holds {shown}, but must hold two class labels, such as 0 and 1.")
+            raise ValueError(f"{name} holds {quoted(levels)}, but must hold two class labels, such as 0 and 1.")
         events[:, j], event[j] = codes == 1, levels[-1]
     return events.T, labels, event

@@ -39,8 +39,7 @@ class Call:
             raise ValueError(f"firth must be True, False or 'fallback', not {firth!r}.")
         self.firth: bool | str = firth if isinstance(firth, str) else bool(firth)
         self.given, self.verbose, self.groups_name = given, verbose, groups_name
-        errors = {"clustered": given.groups is not None, "stratified": given.strata is not None, "firth": bool(firth)}
-        self.options = Options(cov=cov, weight_type=weight_type, kind="logit", **errors).checked(groups_name)
+        self.options = Options.of(given, cov, weight_type, firth=bool(firth)).checked(groups_name)
         self.kept: Kept | None = None  # if there is a formula
         if formula := next((each for each in others.values() if isinstance(each, Formula)), None):
             pairing.require_same_order({"data": formula.data, **others})  # reading it checks the vectors

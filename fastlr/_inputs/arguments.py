@@ -36,6 +36,12 @@ class Options(NamedTuple):
     kind: str = "logit"  # of family: "ordinal" and "conditional" have entry points of their own
     ordered: bool = False  # whether y's type puts its levels in order
 
+    @classmethod
+    def of(cls, given: Vectors, cov: str | None, weight_type: str | None, **others: Any) -> "Options":
+        """The options of a call whose `groups` are its clusters."""
+        clustered, stratified = given.groups is not None, given.strata is not None
+        return cls(cov=cov, weight_type=weight_type, clustered=clustered, stratified=stratified, **others)
+
     @property
     def weights_name(self) -> str:
         """What the user calls the weights."""

@@ -17,7 +17,7 @@ from fastlr._inputs import columns, matrices
 from fastlr._inputs.columns import Categories, Frame
 from fastlr._kernels import ABSENT, Floats
 
-MOST_PARAMETERS = 5000  # a covariance of 200 MB, and several times that while it is found
+MOST_IN_COVARIANCE = 5000  # parameters: 200 MB, and several times that while it is found
 _SPARSE_FROM = 5  # columns for each value in a row
 
 Values = Floats | Categories  # floats have a column for each of a variable's suffixes, if it has any
@@ -84,19 +84,22 @@ class Coding:
         for variable in variables:
             if variable.levels is not None and len(variable.levels) < 2:
                 raise ValueError(f"{variable.name!r} has only one level, {variable.levels[0]!r}. Leave it out.")
-        terms = _reductions(variables, products, intercept)
-        sizes = [math.prod(variables[v].size(reduced) for v, reduced in term) for term in terms]
-        coding = cls([], intercept, variables, terms)
-        coding.require_few_parameters(sum(sizes))
-        for term in terms:  # the first variable changes fastest
+        coding = cls([], intercept, variables, _reductions(variables, products, intercept))
+        coding.require_few_parameters(sum(coding._sizes()))
+        for term in coding.terms:  # the first variable changes fastest
             labels = [variables[v].labels(reduced) for v, reduced in reversed(term)]
             coding.names += [":".join(reversed(parts)) for parts in itertools.product(*labels)]
         return coding
 
+    @property
+    def user_names(self) -> list[str] | None:
+        """The names that messages give the columns, or None if the user knows them only by position."""
+        return self.names if self.variables else None
+
     def require_few_parameters(self, n_columns: int, classes: int = 2) -> None:
         """Refuse a model whose covariance would be too large, and name the likely cause."""
         size = (n_columns + self.intercept) * (classes - 1)
-        if size <= MOST_PARAMETERS:
+        if size <= MOST_IN_COVARIANCE:
             return
         widest = max(self.variables, key=lambda variable: len(variable.levels or ()), default=Variable(""))
         if classes > n_columns:
@@ -109,7 +112,7 @@ class Coding:
         else:
             cause = f"X has {n_columns:,} columns. Use fewer, or fit fastlr.LogisticRegression, which needs none."
         raise ValueError(
-            f"The model has {size:,} parameters, but a covariance is limited to {MOST_PARAMETERS:,}: {cause}"
+            f"The model has {size:,} parameters, but a covariance is limited to {MOST_IN_COVARIANCE:,}: {cause}"
         )
 
     def check(self) -> None:
@@ -124,8 +127,10 @@ class Coding:
 
     def spans(self) -> list[range]:
         """Each term's columns."""
-        sizes = [math.prod(self.variables[v].size(reduced) for v, reduced in term) for term in self.terms]
-        return list(itertools.starmap(range, itertools.pairwise(itertools.accumulate(sizes, initial=0))))
+        return list(itertools.starmap(range, itertools.pairwise(itertools.accumulate(self._sizes(), initial=0))))
+
+    def _sizes(self) -> list[int]:
+        return [math.prod(self.variables[v].size(reduced) for v, reduced in term) for term in self.terms]
 
     def layout(self, values: Sequence[Values], rows: int, borrow: bool = False) -> Design:
         """The design for each variable's values. A large, sparse one is held as codes, unless a level has a slope.
@@ -214,7 +219,7 @@ class Coding:
             column = frame.column(variable.column)
         elif variable.name in (computed := self.expressions or self.recipes):
             column = computed[variable.name](frame)
-            column = np.full(len(frame[frame.names[0]]), column) if np.isscalar(column) else column  # as in offset(1)
+            column = np.full(frame.n_rows, column) if np.isscalar(column) else column  # as in offset(1)
         else:
             raise ValueError(
                 f"The term {variable.name} is code, which a loaded fit never runs. Pass a design matrix instead of a "
@@ -229,7 +234,7 @@ class Coding:
         values, size = columns.read(column, name), variable.size(False)
         values = values.as_numbers_if_possible() if isinstance(values, Categories) else values
         if columns.missing(values).all():  # and so of no particular type or shape
-            return np.full((len(getattr(values, "codes", values)), *[size] * (size > 1)), np.nan)
+            return np.full((columns.length(values), *[size] * (size > 1)), np.nan)
         if isinstance(values, Categories):
             raise ValueError(f"{name} held numbers in the fit, but now holds {values.levels[0]!r}. Convert it.")
         if values.size != len(values) * size:
@@ -275,20 +280,21 @@ def _reductions(
     """R's rule: a category is reduced in a term if the rest of that term is already in the model."""
     numeric = {v for v, variable in enumerate(variables) if variable.levels is None}
     earlier: list[set[int]] = [set()] if intercept else []
-
-    def spanned(rest: set[int]) -> bool:
-        return any(rest <= other and rest & numeric == other & numeric for other in earlier)
-
     terms = []
     for product in products:
-        terms.append([(v, v not in numeric and spanned(set(product) - {v})) for v in product])
+        terms.append([(v, v not in numeric and is_spanned(set(product) - {v}, earlier, numeric)) for v in product])
         earlier.append(set(product))
     return terms
 
 
+def is_spanned(product: set[int], others: Iterable[set[int]], numeric: set[int]) -> bool:
+    """Whether another product has this one's variables, and besides them only categories. Each is given by number."""
+    return any(product <= other and product & numeric == other & numeric for other in others)
+
+
 def same_length(values: Mapping[Any, Values]) -> int:
     """The number of rows, which must be the same for all these variables."""
-    (first, rows), *others = ((name, len(getattr(each, "codes", each))) for name, each in values.items())
+    (first, rows), *others = ((name, columns.length(each)) for name, each in values.items())
     for name, length in others:
         if length != rows:
             raise ValueError(f"{name} has {length} values, but {first} has {rows}. Give each one for every row.")

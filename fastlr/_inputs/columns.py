@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fastlr._data import Indices
 from fastlr._inputs import frames, labels, matrices, numbers
-from fastlr._inputs.errors import RowError, listed
+from fastlr._inputs.errors import RowError, quoted
 from fastlr._kernels import Floats
 
 Rows = NDArray[np.bool_] | slice
@@ -29,6 +29,10 @@ class Categories(NamedTuple):
 
     levels: list[Any]
     codes: Indices  # each row's level, or -1 if it is missing
+
+    def take(self, rows: Any) -> "Categories":
+        """These rows, with all the levels."""
+        return Categories(self.levels, self.codes[rows])
 
     def among(self, rows: Rows) -> "Categories":
         """These rows, which must be complete, with only the levels that they have."""
@@ -46,7 +50,7 @@ class Categories(NamedTuple):
         if codes.min(initial=0) == -2:
             raise UnknownLevelError(
                 f"{name} has the level {self.levels[self.codes[codes.argmin()]]!r}, which the model does not know. Its "
-                f"levels are {listed([repr(level) for level in levels])}. Drop or recode those rows."
+                f"levels are {quoted(levels)}. Drop or recode those rows."
             )
         return Categories(levels, codes)
 
@@ -86,10 +90,15 @@ class Frame(Mapping[Any, Any]):
     def __len__(self) -> int:
         return len(self.names)
 
+    @property
+    def n_rows(self) -> int:
+        """The length of the first column."""
+        return len(self[self.names[0]])
+
     def column(self, name: Any) -> Any:
         """A column that the user asked for, with an error that lists the others if it is not there."""
         if name not in self.names:
-            raise ValueError(f"The frame has no column {name!r}. It has {listed(list(map(repr, self.names)))}.")
+            raise ValueError(f"The frame has no column {name!r}. It has {quoted(self.names)}.")
         return self[name]
 
     def for_arithmetic(self, name: Any, rows: Any = ALL) -> Any:
@@ -276,6 +285,11 @@ def missing(values: Floats | Categories) -> NDArray[np.bool_]:
     if isinstance(values, Categories):
         return values.codes < 0
     return np.isnan(values) if values.ndim == 1 else np.asarray(np.isnan(values).any(axis=1))
+
+
+def length(values: Floats | Categories) -> int:
+    """The number of rows in a column that has been read."""
+    return len(values.codes if isinstance(values, Categories) else values)
 
 
 def absent(column: Any, name: str) -> NDArray[np.bool_]:

@@ -1,6 +1,6 @@
 """The parts of error messages that many checks share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 MOST_LISTED = 12
@@ -27,3 +27,8 @@ def listed(items: Sequence[str]) -> str:
     if len(items) > MOST_LISTED:
         return f"{', '.join(items[:MOST_LISTED])} and {len(items) - MOST_LISTED:,} more"
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def quoted(values: Iterable[Any]) -> str:
+    """Names or labels as a `listed` phrase, each spelled as Python would, such as "'a' and 'b'"."""
+    return listed(list(map(repr, values)))

@@ -43,19 +43,19 @@ def read(X: Any, given: Vectors, options: Options) -> Predictors:
     plain = type(X) is np.ndarray
     if options.classifier:
         if plain:
-            return Predictors(matrices.design(X), None, None, True)
+            return Predictors(matrices.design(X), borrowed=True)
         (design, found), names = levels.read(X), features.feature_names(X)
         if found is None:
-            return Predictors(design, names, None, True)
-        return Predictors(design, levels.terms(names, found), None, True, Features(names, found))
+            return Predictors(design, names, borrowed=True)
+        return Predictors(design, levels.terms(names, found), borrowed=True, with_levels=Features(names, found))
     if not plain and columns.is_frame(X := X.to_frame() if hasattr(X, "to_frame") else X):
         design, coding = _from_frame(Frame(X), given, options.intercept)
-        return Predictors(design, coding.names if coding.variables else None, coding, True)
+        return Predictors(design, coding.user_names, coding, borrowed=True)
     is_vector = (X.ndim if plain else np.ndim(X)) == 1
     design, coding = matrices.design(np.reshape(X, (-1, 1)) if is_vector else X), Coding([], options.intercept)
     coding.require_few_parameters(design.p)
     coding.names = [f"x{j}" for j in range(design.p)]
-    return Predictors(design, None, coding, True)
+    return Predictors(design, coding=coding, borrowed=True)
 
 
 def _from_frame(frame: Frame, given: Vectors, intercept: bool) -> tuple[Design, Coding]:

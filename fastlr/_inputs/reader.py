@@ -33,9 +33,9 @@ def read(X: Any, given: Vectors, options: Options) -> Problem:
 
         return reader.read(X, given, options)
     found = predictors.read(X, given, options)
-    return with_vectors(
-        found if options.classifier or options.kind != "logit" else found.copied_if_small(), given, options
-    )
+    if options.kind == "logit" and not options.classifier:  # the other kinds always copy X
+        found = found.copied_if_small()
+    return with_vectors(found, given, options)
 
 
 def read_arrays(X: Any, given: Vectors, options: Options) -> Problem:
@@ -60,15 +60,14 @@ def read_arrays(X: Any, given: Vectors, options: Options) -> Problem:
 
 
 def read_formula(
-    formula: str, data: Any, given: Vectors, options: Options, caller: Mapping[str, Any], effects: Request | None = None
+    formula: str, data: Any, given: Vectors, options: Options, caller: Mapping[str, Any], effects: Request | None
 ) -> tuple[Problem, "ModelFrame"]:
     """Read a formula, whose expressions may use the `caller`'s variables. The vectors may name columns of the data."""
     from fastlr._inputs.formula import design
 
     frame = design.read(formula, data, options.intercept, given, caller, effects=effects)
     coding = frame.coding
-    borrowed = type(frame.design) is FrameColumns
-    found = Predictors(frame.design, coding.names if coding.variables else None, coding, borrowed)
+    found = Predictors(frame.design, coding.user_names, coding, borrowed=type(frame.design) is FrameColumns)
     problem = with_vectors(found, frame.vectors, options._replace(intercept=coding.intercept, ordered=frame.ordered))
     problem.response.name, problem.response.dropped = frame.response, frame.dropped
     problem.index = pairing.index_of(data)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastlr._inputs import labels, numbers
 from fastlr._inputs.arguments import Options
-from fastlr._inputs.errors import listed
+from fastlr._inputs.errors import quoted
 from fastlr._inputs.labels import Labels
 from fastlr._inputs.outcomes import Outcome, Tally
 from fastlr._inputs.problem import Response
@@ -169,7 +169,7 @@ def _place(classes: Labels, present: Any, label: Any, name: str) -> list[int]:
     for k, each in enumerate(classes):
         if present[k] and each == (text if isinstance(each, str) else label):
             return [k]
-    shown = listed([repr(each) for each in classes[present].tolist()])
+    shown = quoted(classes[present].tolist())
     raise ValueError(f"{name} is {label!r}, but y has no such class with any weight. Choose one of {shown}.")
 
 

@@ -6,6 +6,7 @@ from fastlr._data import Data, blas
 from fastlr._data.local.data import LocalData
 from fastlr._inputs import caller
 from fastlr._inputs.arguments import Options
+from fastlr._inputs.errors import listed
 from fastlr._inputs.factors import Grouping
 from fastlr._inputs.problem import Problem
 from fastlr._machine.threads import serial_blas
@@ -112,7 +113,7 @@ def _warn(result: LogitResult, problem: Problem) -> None:
     if estimate.direction is not None:
         remedy = "Use firth=True for finite estimates." if data.family == BINARY else "Merge rare levels or classes."
         remedy = "Merge rare levels, or drop the term." if data.family.grouped or result._effects else remedy
-        infinite = f"Infinite, with no p-value: {messages.listed(result.infinite_terms)}. {remedy}"
+        infinite = f"Infinite, with no p-value: {listed(result.infinite_terms)}. {remedy}"
         caller.warn(messages.separation(estimate.blamed, names, infinite), SeparationWarning)
     if not estimate.converged:
         message = (
@@ -125,7 +126,7 @@ def _warn(result: LogitResult, problem: Problem) -> None:
         unit = "cluster" if result.cov_type == "cluster" else "row"
         negative = ", or the variance of several ways of clustering is negative" * (errors.excess is not None)
         message = (
-            f"cov={result.cov_type!r} has no estimate of the error of {messages.listed(terms)}, so that reads NaN. The "
+            f"cov={result.cov_type!r} has no estimate of the error of {listed(terms)}, so that reads NaN. The "
             f"fit leaves no residual to measure it by, as when a term rests on a single {unit}{negative}. For such "
             f"terms, use cov='model' or more {unit}s."
         )

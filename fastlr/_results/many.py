@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fastlr._data import Indices
 from fastlr._inputs import caller, numbers
+from fastlr._inputs.errors import listed
 from fastlr._kernels import Floats
 from fastlr._kernels.small import batched, newton
 from fastlr._results import messages
@@ -208,4 +209,4 @@ def _one_type(labels: NDArray[Any]) -> NDArray[Any]:
 def tally(counts: dict[Status, int]) -> str:
     """The counts in words, such as "3 separated and 1 with one class"."""
     lacking = (Status.ONE_CLASS, Status.TOO_FEW_ROWS)
-    return messages.listed([f"{n:,} {'with ' * (status in lacking)}{status.text}" for status, n in counts.items()])
+    return listed([f"{n:,} {'with ' * (status in lacking)}{status.text}" for status, n in counts.items()])

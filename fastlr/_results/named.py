@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlr._inputs.errors import listed
+from fastlr._inputs.errors import quoted
 from fastlr._kernels import Floats
 
 
@@ -70,7 +70,7 @@ class NamedArray(np.ndarray[Any, np.dtype[np.float64]]):
         if self.names is None:
             raise KeyError(f"This array was rearranged or copied, so it has no names. Look up {name!r} before that.")
         if (count := self.names.count(name)) != 1:
-            raise KeyError(f"The fit has {count or 'no'} terms {name!r}. It has {listed(list(map(repr, self.names)))}.")
+            raise KeyError(f"The fit has {count or 'no'} terms {name!r}. It has {quoted(self.names)}.")
         return self.names.index(name)
 
 

@@ -106,12 +106,12 @@ class Model(NamedTuple):
     def _predicted(self, kind: int, design: Design, offset: Floats, incomplete: Mask | None) -> Floats:
         """Margins or every class's probability, with NaN for the rows that are incomplete or are not determined."""
         estimate, coding = self.estimate, self.coding
-        family, theta, names = estimate.family, estimate.theta, coding.names if coding.variables else None
+        family, theta = estimate.family, estimate.theta
         if estimate.direction is not None:
             with np.errstate(all="ignore"):  # `predict` names any value that is not finite
                 offset = ruled_out(estimate, design.X).T.ravel() + (offset if offset.size else 0)
         intercept = theta[:, -1] if theta.shape[1] > len(coding.names) else np.zeros(family.outputs)
-        chances = predict(family, theta[:, : design.p], intercept, design, offset, kind, names)
+        chances = predict(family, theta[:, : design.p], intercept, design, offset, kind, coding.user_names)
         if incomplete is not None:
             chances[incomplete] = np.nan
         if self.estimability is not None:

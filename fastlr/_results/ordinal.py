@@ -8,7 +8,7 @@ import numpy as np
 from fastlr._data import blas
 from fastlr._data.local.design import Design
 from fastlr._inputs import numbers
-from fastlr._inputs.errors import listed
+from fastlr._inputs.errors import quoted
 from fastlr._kernels import Floats
 from fastlr._models.families import BINARY
 from fastlr._models.ordinal import Ordinal
@@ -54,7 +54,7 @@ def proportional_odds_test(fit: "LogitResult", term: str | None) -> ScoreTest:
     estimate, terms = fit._estimate, {each.name: each.columns for each in model_terms(fit._coding)}
     fit._require_model_cov("proportional_odds_test")
     if term is not None and term not in terms:
-        raise ValueError(f"The fit has no term {term!r}. It has {listed(list(map(repr, terms)))}.")
+        raise ValueError(f"The fit has no term {term!r}. It has {quoted(terms)}.")
     columns = [j for j in (range(len(fit.terms)) if term is None else terms[term]) if j not in estimate.dependent]
     if fit.classes.size == 2 or not columns:
         raise ValueError("proportional_odds_test needs three or more levels, and a term that has an estimate.")

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastlr._data import Indices
 from fastlr._inputs import columns
-from fastlr._inputs.coding import MOST_PARAMETERS, Coding, Slots, Values
+from fastlr._inputs.coding import MOST_IN_COVARIANCE, Coding, Slots, Values
 from fastlr._inputs.columns import Categories, Frame, UnknownLevelError
 from fastlr._kernels import Floats
 from fastlr._statistics import derivatives
@@ -117,7 +117,7 @@ class Changes:
             values, _ = self.read(name)
         except (TypeError, ValueError):  # such as lists
             return False
-        return len(values.levels) <= MOST_PARAMETERS if isinstance(values, Categories) else values.ndim == 1
+        return len(values.levels) <= MOST_IN_COVARIANCE if isinstance(values, Categories) else values.ndim == 1
 
     def read(self, name: Any) -> tuple[Values, int]:
         """A column's fitted values, as categories if any term takes it so, and its reference level."""
@@ -223,4 +223,4 @@ def reference_first(count: int, reference: int) -> list[int]:
 
 
 def _taken(values: Values, rows: Any) -> Values:
-    return values._replace(codes=values.codes[rows]) if isinstance(values, Categories) else values[rows]
+    return values.take(rows) if isinstance(values, Categories) else values[rows]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlr._inputs import matrices, numbers
-from fastlr._inputs.errors import listed
+from fastlr._inputs.errors import listed, quoted
 from fastlr._kernels import Floats
 from fastlr._statistics.terms import Term
 
@@ -140,10 +140,9 @@ class Reader:
 
     def _unreadable(self, text: str, cause: str) -> ValueError:
         wide = [each.name for each in self.terms if len(each.columns) > 1]
-        terms = f" Whole terms are {listed(list(map(repr, wide)))}." * bool(wide)
+        terms = f" Whole terms are {quoted(wide)}." * bool(wide)
         classes = f" The classes are {listed([f'[{label}]' for label in self.classes])}." * bool(self.classes)
-        coefficients = listed(list(map(repr, self.names)))
-        return ValueError(f"Cannot read {text!r}: {cause}. The coefficients are {coefficients}.{terms}{classes}")
+        return ValueError(f"Cannot read {text!r}: {cause}. The coefficients are {quoted(self.names)}.{terms}{classes}")
 
 
 def _linear(words: list[str], names: list[str]) -> tuple[Floats, float]:

@@ -11,7 +11,7 @@ from fastlr._data import Indices
 from fastlr._inputs import clusters, columns, pairing
 from fastlr._inputs.coding import Values
 from fastlr._inputs.columns import Categories
-from fastlr._inputs.errors import listed
+from fastlr._inputs.errors import quoted
 from fastlr._statistics.changes import Changes, Setting, is_dummy, reference_first
 from fastlr._statistics.populations import Population
 
@@ -92,7 +92,7 @@ class Column(NamedTuple):
         for each in (value, str(value)) if np.ndim(value) == 0 else ():
             if each in levels:
                 return levels[levels.index(each)]
-        raise ValueError(f"{self.name!r} has no level {value!r}. Its levels are {listed(list(map(repr, levels)))}.")
+        raise ValueError(f"{self.name!r} has no level {value!r}. Its levels are {quoted(levels)}.")
 
 
 class Scenarios:
@@ -127,7 +127,7 @@ class Scenarios:
             known = dict.fromkeys([*changes.users, *(variables[v].name for v in free)])
             raise ValueError(
                 f"The model has {'more than one' if found else 'no'} variable {name!r}. It has "
-                f"{listed(list(map(repr, known))) or 'none'}.{advice}"
+                f"{quoted(known) or 'none'}.{advice}"
             )
         values = changes.values[v := found[0]]
         return Column(

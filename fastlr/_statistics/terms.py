@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlr._data import Indices
-from fastlr._inputs.coding import Coding, Variable
+from fastlr._inputs.coding import Coding, Variable, is_spanned
 
 
 class Term(NamedTuple):
@@ -74,8 +74,7 @@ def _shared(coding: Coding, dropped: set[int]) -> Iterator[Indices]:
         for axis, (v, reduced) in enumerate(reversed(term)):  # the first variable changes fastest
             if reduced or v in numeric or span.start not in dropped:
                 continue
-            rest = set(dict(term)) - {v}
             staying = (set(dict(other)) for other, own in terms if own.start not in dropped)
-            if any(rest <= other and rest & numeric == other & numeric for other in staying):
+            if is_spanned(set(dict(term)) - {v}, staying, numeric):
                 sizes = [coding.variables[u].size(own) for u, own in reversed(term)]
                 yield np.moveaxis(np.reshape(span, sizes), axis, 0).reshape(sizes[axis], -1)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastlr._inputs import numbers, pairing
 from fastlr._inputs.columns import as_levels
-from fastlr._inputs.errors import listed
+from fastlr._inputs.errors import quoted
 from fastlr._inputs.labels import label_vector, positions
 from fastlr._results import reports, term_tests
 from fastlr._results.logit import LogitResult
@@ -82,7 +82,7 @@ def _chosen(fit: LogitResult, terms: str | Sequence[str] | None) -> list[int]:
         found = []
         for name in [terms] if isinstance(terms, str) else terms:
             if not ((term := reader.term(name)) or name in reader.names):
-                raise ValueError(f"The model has no term {name!r}. It has {listed(list(map(repr, reader.known)))}.")
+                raise ValueError(f"The model has no term {name!r}. It has {quoted(reader.known)}.")
             found += reader.places(term) if term else [reader.names.index(name)]
     if not found:
         raise ValueError("There is no term to draw. Name some in terms=, or draw a spline with plot.margins.")

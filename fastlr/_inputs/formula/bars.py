@@ -1,14 +1,14 @@
 """The parts of a formula that name groups: fixed effects after a bar, and random intercepts such as `(1 | school)`."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fastlr._inputs.formula.quoting import STRING
+from fastlr._inputs.formula.quoting import outside_brackets
 
 Names = tuple[str, ...]  # the columns whose combinations are a factor's levels
 
-_MARKS = re.compile(rf"{STRING}|`[^`]*`|[][(){{}}~|+:^/-]")
 _COLUMN = re.compile(r"(?:C|factor|as\.factor)\(\s*(.*?)\s*\)|(.*)", re.DOTALL)
 
 
@@ -45,15 +45,10 @@ def split(formula: str) -> Parts:
     return Parts(f"{left}~{'+'.join(kept).strip() or 1}", list(dict.fromkeys(fixed)), list(dict.fromkeys(random)))
 
 
-def _split(text: str, marks: str) -> list[str]:
-    """The text, cut at these marks where they are outside all brackets and quotes."""
-    parts, start, depth = [], 0, 0
-    for mark in _MARKS.finditer(text):
-        depth += (mark[0] in "([{") - (mark[0] in ")]}")
-        if not depth and mark[0] in marks:
-            parts.append(text[start : mark.start()])
-            start = mark.end()
-    return [*parts, text[start:]]
+def _split(text: str, operators: str) -> list[str]:
+    """The text, cut at these operators where they are outside all brackets and quotes."""
+    cuts = [-1, *outside_brackets(text, operators), len(text)]
+    return [text[before + 1 : end] for before, end in itertools.pairwise(cuts)]
 
 
 def _intercepts(term: str, sides: list[str]) -> Iterator[Names]:

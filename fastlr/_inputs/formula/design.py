@@ -57,7 +57,7 @@ def read(
     given = {name: getattr(arguments, name) for name in ("weights", "trials", "offset", "strata")} | groupings
     named = {name: value for name, value in given.items() if isinstance(value, str)}
     parsed = Formula(formula, frame.names)
-    given = {**given, **{name: frame.column(column) for name, column in named.items()}}
+    given |= {name: frame.column(column) for name, column in named.items()}
     given |= (labels := effects.labelled() if effects else {})
     weightless = predictors.weightless(given["weights"], given["trials"])
 
@@ -118,7 +118,7 @@ def read(
 
 def _groupings(groups: Any, frame: Frame) -> dict[str, Any]:
     """Each way of clustering the rows, by the name that an error gives it."""
-    listed = isinstance(groups, list | tuple) and frame and len(groups) != len(frame[frame.names[0]])
+    listed = isinstance(groups, list | tuple) and frame and len(groups) != frame.n_rows
     several = groups if listed and any(np.ndim(each) or each in frame for each in groups) else clusters.ways_of(groups)
     return clusters.by_name(groups, several or [None])
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import formulaic
 from formulaic.errors import FormulaicError
 
-from fastlr._inputs.formula.quoting import STRING, Quoting
+from fastlr._inputs.formula.quoting import Quoting, outside_brackets
 
 
 class Factor(NamedTuple):
@@ -34,11 +34,10 @@ class Formula:
 
     def __init__(self, text: str, columns: list[Any]) -> None:
         self._text, self._columns, self._quoting = text, columns, Quoting(text, columns, columns)
-        code, depth = self._quoting.code, 0
-        for mark in re.finditer(rf"{STRING}|[][(){{}}~]", code):
-            depth += (mark[0] in "([{") - (mark[0] in ")]}")
-            if mark[0] == "~" and not depth and (left := code[: mark.start()].strip()):
-                self.response, self._right = self._response(left), code[mark.end() :]
+        code = self._quoting.code
+        for tilde in outside_brackets(code, "~"):
+            if left := code[:tilde].strip():  # a tilde that comes first is Python's "not"
+                self.response, self._right = self._response(left), code[tilde + 1 :]
                 return
         raise self._misshapen()
 

@@ -8,6 +8,7 @@ import datetime
 import operator
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,23 +29,21 @@ class Operation(NamedTuple):
     takes_text: bool = False  # and Python's own integers. A product or a power of those could fill the memory.
 
 
-def _method(name: str, parameters: str = "", takes_text: bool = True) -> dict[str, Operation]:
-    def call(x: Any, *arguments: Any, **options: Any) -> Any:
+def _operators(names: str, parameters: str, takes_text: bool = False) -> dict[str, Operation]:
+    return {name: Operation(getattr(operator, name), parameters, takes_text) for name in names.split()}
+
+
+def _in_numpy(names: str, parameters: str) -> dict[str, Operation]:
+    return {f"np.{name}": Operation(getattr(np, name), parameters) for name in names.split()}
+
+
+def _methods(names: str, parameters: str = "", takes_text: bool = True) -> dict[str, Operation]:
+    """Methods of a pandas series, which becomes their first parameter."""
+
+    def call(name: str, /, x: Any, *arguments: Any, **options: Any) -> Any:
         return operator.attrgetter(name)(x)(*arguments, **options)
 
-    return {f".{name}()": Operation(call, f"x {parameters}", takes_text)}
-
-
-def _each(names: str, make: Callable[[str], dict[str, Operation]]) -> dict[str, Operation]:
-    return {key: operation for name in names.split() for key, operation in make(name).items()}
-
-
-def _in_numpy(parameters: str) -> Callable[[str], dict[str, Operation]]:
-    return lambda name: {f"np.{name}": Operation(getattr(np, name), parameters)}
-
-
-def _operator(parameters: str, takes_text: bool = False) -> Callable[[str], dict[str, Operation]]:
-    return lambda name: {name: Operation(getattr(operator, name), parameters, takes_text)}
+    return {f".{name}()": Operation(partial(call, name), f"x {parameters}", takes_text) for name in names.split()}
 
 
 # These are called with the `_state` that they learnt, and without the arguments that told them how to learn it.
@@ -59,14 +58,15 @@ TRANSFORMS = {
     "ns": "df knots include_intercept lower_bound upper_bound",
     **dict.fromkeys(("cc", "cr", "cs"), _CUBIC),
 }
+_DATE_PARTS = ("year", "quarter", "month", "day", "dayofyear", "dayofweek", "weekday", "hour", "minute", "days")
 
 OPERATIONS: dict[str, Operation] = {
-    **_each("add eq ne lt le gt ge and_ or_", _operator("x y", takes_text=True)),
-    **_each("sub mul truediv floordiv mod pow", _operator("x y")),
-    **_each("neg pos invert", _operator("x")),
-    **_each("log log2 log10 log1p exp exp2 expm1 sqrt cbrt square abs sign floor ceil trunc isnan", _in_numpy("x")),
-    **_each("sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh isfinite logical_not", _in_numpy("x")),
-    **_each("power minimum maximum fmin fmax hypot arctan2 logical_and logical_or", _in_numpy("x y")),
+    **_operators("add eq ne lt le gt ge and_ or_", "x y", takes_text=True),
+    **_operators("sub mul truediv floordiv mod pow", "x y"),
+    **_operators("neg pos invert", "x"),
+    **_in_numpy("log log2 log10 log1p exp exp2 expm1 sqrt cbrt square abs sign floor ceil trunc isnan", "x"),
+    **_in_numpy("sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh isfinite logical_not", "x"),
+    **_in_numpy("power minimum maximum fmin fmax hypot arctan2 logical_and logical_or", "x y"),
     "np.clip": Operation(np.clip, "a a_min a_max min max"),
     "np.round": Operation(np.round, "a decimals"),
     "np.where": Operation(np.where, "condition x y", takes_text=True),
@@ -77,22 +77,19 @@ OPERATIONS: dict[str, Operation] = {
     "exp10": Operation(FUNCTIONS["exp10"], "x"),
     "hashed": Operation(FUNCTIONS["hashed"], "data levels", takes_text=True),
     **{name: Operation(FUNCTIONS[name], f"x {parameters} _state") for name, parameters in TRANSFORMS.items()},
-    **_each("abs isna isnull notna notnull str.lower str.upper str.strip str.len dt.total_seconds", _method),
-    **_each("eq ne lt le gt ge", lambda name: _method(name, "other")),
-    **_each("str.startswith str.endswith", lambda name: _method(name, "pat na")),
-    **_method("str.contains", "pat case flags na regex"),
-    **_method("pow", "other", takes_text=False),
-    **_method("round", "decimals", takes_text=False),
-    **_method("clip", "lower upper"),
-    **_method("between", "left right inclusive"),
-    **_method("fillna", "value"),
-    **_method("isin", "values"),
-    **_method("map", "mapping"),
-    **_method("astype", "dtype"),
-    **_each(
-        "year quarter month day dayofyear dayofweek weekday hour minute days",
-        lambda name: {f".dt.{name}": Operation(operator.attrgetter(f"dt.{name}"), "x", takes_text=True)},
-    ),
+    **_methods("abs isna isnull notna notnull str.lower str.upper str.strip str.len dt.total_seconds"),
+    **_methods("eq ne lt le gt ge", "other"),
+    **_methods("str.startswith str.endswith", "pat na"),
+    **_methods("str.contains", "pat case flags na regex"),
+    **_methods("pow", "other", takes_text=False),
+    **_methods("round", "decimals", takes_text=False),
+    **_methods("clip", "lower upper"),
+    **_methods("between", "left right inclusive"),
+    **_methods("fillna", "value"),
+    **_methods("isin", "values"),
+    **_methods("map", "mapping"),
+    **_methods("astype", "dtype"),
+    **{f".dt.{name}": Operation(operator.attrgetter(f"dt.{name}"), "x", takes_text=True) for name in _DATE_PARTS},
 }
 
 

@@ -3,12 +3,22 @@
 import keyword
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-STRING = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
-_NAMES = re.compile(rf"{STRING}|`(?P<quoted>[^`]*)`|(?<![\w.])(?P<dotted>[^\W\d]\w*(?:\.\w+)+)(?P<call>\(?)")
-_WORDS = re.compile(rf"{STRING}|(?<![\w.])\w+")
+_STRING = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
+_NAMES = re.compile(rf"{_STRING}|`(?P<quoted>[^`]*)`|(?<![\w.])(?P<dotted>[^\W\d]\w*(?:\.\w+)+)(?P<call>\(?)")
+_WORDS = re.compile(rf"{_STRING}|(?<![\w.])\w+")
+_MARKS = re.compile(rf"{_STRING}|`[^`]*`|[][(){{}}~|+:^/-]")
+
+
+def outside_brackets(text: str, operators: str) -> Iterator[int]:
+    """The places of these operators of a formula, where they are outside all brackets and quotes."""
+    depth = 0
+    for mark in _MARKS.finditer(text):
+        depth += (mark[0] in "([{") - (mark[0] in ")]}")
+        if not depth and mark[0] in operators:
+            yield mark.start()
 
 
 class Quoting:

@@ -22,14 +22,11 @@ from fastlr._inputs.formula.quoting import Quoting
 from fastlr._inputs.formula.recipes import Recipe, Steps
 from fastlr._inputs.formula.transforms import FUNCTIONS, Offset
 
-_OPERATORS: dict[type[ast.AST], str] = {
-    getattr(ast, node): name
-    for node, name in zip(
-        ("Add", "Sub", "Mult", "Div", "FloorDiv", "Mod", "Pow", "BitAnd", "BitOr", "USub", "UAdd", "Invert"),
-        ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and_", "or_", "neg", "pos", "invert"),
-        strict=True,
-    )
-} | {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
+_OPERATORS: dict[type[ast.AST], str] = (
+    {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod"}
+    | {ast.Pow: "pow", ast.BitAnd: "and_", ast.BitOr: "or_", ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
+    | {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
+)
 _NAMES = {id(operation.function): name for name, operation in OPERATIONS.items()}
 # What these say of their first argument is already in the model's coding.
 _WRAPPERS = {id(FUNCTIONS[name]) for name in ("I", "C", "factor", "relevel", "offset")}
