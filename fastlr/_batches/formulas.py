@@ -53,11 +53,11 @@ class Formula(NamedTuple):
         if Y is None:
             Y = [name.strip().strip("`") for name in ([left] if left.strip().strip("`") in frame else left.split("+"))]
         names = [Y] if isinstance(Y, str) else Y
-        if not (isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)):
-            names = list(getattr(Y, "columns", ()))
-        else:
-            list(map(frame.column, names))
+        if isinstance(names, list | tuple) and all(isinstance(name, str) for name in names):
+            frame.require(names)
             Y = pandas.DataFrame({name: frame.for_arithmetic(name) for name in names})
+        else:
+            names = list(getattr(Y, "columns", ()))
         scope = ChainMap({_STAND_IN: np.zeros(frame.n_rows)}, dict(self.scope))
         return Formula(f"I({_STAND_IN}) ~{right}", self.data, scope, names), Y
 

@@ -29,10 +29,8 @@ def fit_columns(G: Any, covariates: Any, call: Call) -> ManyFits:
         found = call.predictors(covariates, "covariates")
     kept = call.kept or Kept(found.design.n)
     source.rows = kept.rows
-    for name, shape in {
-        "data" if call.kept else "covariates": (kept.total,),
-        "y": getattr(y, "shape", None) or np.shape(y),
-    }.items():
+    shapes = {"data" if call.kept else "covariates": (kept.total,), "y": getattr(y, "shape", None) or np.shape(y)}
+    for name, shape in shapes.items():
         if shape and shape[0] != source.n:
             raise ValueError(f"G has {source.n} rows, but {name} has {shape[0]}. G needs a column for each fit.")
     if call.firth:  # its tests are found on request, when the covariates may have changed

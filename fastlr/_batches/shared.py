@@ -79,10 +79,8 @@ class Call:
         problem = self.errors.whole
         assert problem.coding
         classes = reader.whole_classes(problem.response.classes) if self.kept else problem.response.classes
-        many = ManyFits(
-            *fits, ["Intercept", *problem.coding.names], labels, unit, event=classes[1:].repeat(labels.size)
-        )
-        many.n_dropped = self.kept.dropped if self.kept else 0
+        terms, dropped = ["Intercept", *problem.coding.names], self.kept.dropped if self.kept else 0
+        many = ManyFits(*fits, terms, labels, unit, event=classes[1:].repeat(labels.size), n_dropped=dropped)
         return self.errors.completed(many, width)
 
 

@@ -2,7 +2,7 @@
 
 import datetime
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from functools import cached_property
 from numbers import Number
@@ -100,6 +100,11 @@ class Frame(Mapping[Any, Any]):
         if name not in self.names:
             raise ValueError(f"The frame has no column {name!r}. It has {quoted(self.names)}.")
         return self[name]
+
+    def require(self, names: Iterable[Any]) -> None:
+        """Refuse a frame that lacks any of these columns."""
+        for name in names:
+            self.column(name)
 
     def for_arithmetic(self, name: Any, rows: Any = ALL) -> Any:
         """Some rows of a column, as the same pandas series whichever kind of frame holds it."""

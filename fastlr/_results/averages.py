@@ -29,7 +29,7 @@ def scenarios(fit: "LogitResult", purpose: str, at: Any = None, by: Any = None) 
 
 
 def marginal_effects(fit: "LogitResult", discrete: bool, level: float, at: Any, by: Any) -> Table:
-    wald.critical_value(level)
+    wald.require_level(level)
     groups: Iterable[tuple[Labels, Population]]
     if at is None and by is None:
         groups = [([], Population.of(fit._require_rows("marginal_effects"), fit._coding, fit._estimability))]
@@ -45,11 +45,8 @@ def marginal_effects(fit: "LogitResult", discrete: bool, level: float, at: Any, 
         for each, own in zip(found, values.T, strict=True):
             flat[each.name] = flat.get(each.name, True) and each.kind == effects.DERIVATIVE and not own.any()
     values, std_err = rows.arrays()
-    columns = {
-        "effect": values,
-        **reports.wald_columns(values, std_err, level, fit.df_t),
-        "kind": np.array(kinds, object),
-    }
+    columns = {"effect": values, **reports.wald_columns(values, std_err, level, fit.df_t)}
+    columns["kind"] = np.array(kinds, object)
     notes = reports.notes(fit, level, "wald")
     if unknown := rows.named(np.isnan(values)):
         notes.append(f"{_UNDETERMINED}: {unknown}.")
@@ -60,7 +57,7 @@ def marginal_effects(fit: "LogitResult", discrete: bool, level: float, at: Any, 
 
 
 def margins(fit: "LogitResult", variable: Any, at: Any, by: Any, compare: str | None, level: float) -> Table:
-    wald.critical_value(level)
+    wald.require_level(level)
     numbers.choice(compare, "compare", (None, *risks.COMPARISONS))
     groups, rows = scenarios(fit, "margins", at, by), _Rows(fit)
     column = None if variable is None else groups.column(variable)
@@ -74,9 +71,8 @@ def margins(fit: "LogitResult", variable: Any, at: Any, by: Any, compare: str | 
     columns = {"estimate": values, **reports.wald_columns(values, std_err, level, fit.df_t)}
     notes = reports.notes(fit, level, "wald")
     if compare is None:
-        columns = {name: columns[name] for name in ("estimate", "std_err")} | {
-            name: columns[name].clip(0, 1) for name in ("low", "high")
-        }
+        low, high = columns["low"].clip(0, 1), columns["high"].clip(0, 1)
+        columns = {"estimate": values, "std_err": std_err, "low": low, "high": high}
     elif compare != "difference":
         with np.errstate(all="ignore"):
             columns |= {name: np.exp(columns[name]) for name in ("estimate", "low", "high")}
@@ -112,9 +108,8 @@ class _Rows:
         return listed([own + f" ({', '.join(within)})" * bool(within) for *within, own in rows])
 
     def table(self, columns: reports.Columns, title: str, notes: list[str]) -> Table:
-        heading, constants = (
-            ([], {}) if len(self.classes) > 1 else ([reports.event_line(self.fit)], reports.event(self.fit))
-        )
+        of_event = len(self.classes) == 1
+        heading, constants = ([reports.event_line(self.fit)], reports.event(self.fit)) if of_event else ([], {})
         labels: dict[str, Any] = {}
         for pairs in reversed(list(zip(*self.labels, strict=True)) if self.labels else [[("term", None)]]):
             name = pairs[0][0]

@@ -47,8 +47,8 @@ def _of_one_event(model: Model, X: Any, offset: Any, groups: Any) -> Floats:
     numbers.require_in_memory(X, "X_new")
     groups = columns.Frame(X).column(groups) if isinstance(groups, str) and columns.is_frame(X) else groups
     pairing.require_same_order({"X_new": X, "groups": groups})
-    model._require_offset(X, offset)
-    (design, offset, incomplete), estimate = model._read(X, offset), model.estimate
+    model.require_offset(X, offset)
+    (design, offset, incomplete), estimate = model.read(X, offset), model.estimate
     (labels,) = clusters.read({"groups": groups}, design.n, complete=False)
     count, unplaced, values = len(labels.levels) + 1, columns.missing(labels), dense.row_major(design).X
     codes = np.where(unplaced, count - 1, labels.codes)
@@ -60,7 +60,7 @@ def _of_one_event(model: Model, X: Any, offset: Any, groups: Any) -> Floats:
         values -= (levels := values[bases[codes]])
         values[np.abs(values) < ROUNDING * np.abs(levels)] = 0
     plain = model._replace(estimate=replace(estimate, family=BINARY))
-    margins = plain._predicted(MARGINS, Design(values), offset, incomplete)[:, 0]
+    margins = plain.predicted(MARGINS, Design(values), offset, incomplete)[:, 0]
     with np.errstate(invalid="ignore"):
         np.maximum.at(highest := np.full(count, -np.inf), codes, margins)
     odds = np.exp(margins - highest[codes])

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fastlr._results import messages
-from fastlr._statistics import nesting
+from fastlr._statistics import nesting, wald
 
 if TYPE_CHECKING:
     from fastlr._results.logit import LogitResult
@@ -18,8 +18,6 @@ class LikelihoodRatioTest(NamedTuple):
 
 
 def lr_test(larger: "LogitResult", smaller: "LogitResult") -> LikelihoodRatioTest:
-    from scipy.special import chdtrc
-
     for fit in (larger, smaller):
         fit._require("lr_test")
     df, variances = _degrees_of_freedom(larger, smaller), 0
@@ -28,9 +26,9 @@ def lr_test(larger: "LogitResult", smaller: "LogitResult") -> LikelihoodRatioTes
 
         variances = grouped.require_nested(larger, smaller)
     statistic = (_penalised_statistic if larger.firth else _statistic)(larger, smaller)
-    p_value = float(chdtrc(df, statistic))
+    p_value = wald.chi_square_p_value(statistic, df)
     if variances and statistic > 1e-9:  # a variance that is truly zero is estimated as zero half of the time
-        p_value = (p_value + (float(chdtrc(df - 1, statistic)) if df > 1 else 0)) / 2
+        p_value = (p_value + (wald.chi_square_p_value(statistic, df - 1) if df > 1 else 0)) / 2
     return LikelihoodRatioTest(statistic, df, p_value)
 
 

@@ -9,25 +9,23 @@ from fastlr._inputs import numbers
 from fastlr._kernels import Floats
 from fastlr._results import reports, term_tests
 from fastlr._results.table import Table
-from fastlr._statistics import goodness, inflation
-from fastlr._statistics import influence as leverages
-from fastlr._statistics import residuals as by_row
+from fastlr._statistics import goodness, inflation, leverage, wald
 
 if TYPE_CHECKING:
     from fastlr._results.logit import LogitResult
 
 
 def residuals(fit: "LogitResult", kind: str) -> Floats:
-    numbers.choice(kind, "kind", by_row.KINDS)
-    return np.ascontiguousarray(by_row.residuals(kind, *_observed_and_fitted(fit, "residuals")))
+    numbers.choice(kind, "kind", goodness.RESIDUALS)
+    return np.ascontiguousarray(goodness.residuals(kind, *_observed_and_fitted(fit, "residuals")))
 
 
 def influence(fit: "LogitResult") -> Table:
     rows = fit._require_local_rows("influence")
-    leverage, distance = leverages.influence(rows, goodness.dispersion(rows) if fit.cov_type == "quasi" else 1.0)
+    leverages, distance = leverage.influence(rows, goodness.dispersion(rows) if fit.cov_type == "quasi" else 1.0)
     notes = ["A row with a parameter to itself has a leverage of 1, and no distance."] * bool(np.isnan(distance.sum()))
     notes += ["Separated rows add nothing to the finite estimates, so both read 0 there."] * bool(fit.n_separated)
-    columns = {"row": np.flatnonzero(rows.used), "leverage": leverage, "cooks_distance": distance}
+    columns = {"row": np.flatnonzero(rows.used), "leverage": leverages, "cooks_distance": distance}
     return Table(columns, "Influence of each row", notes=notes, most_printed=20)
 
 
@@ -37,20 +35,18 @@ def vif(fit: "LogitResult") -> Table:
     columns = term_tests.by_term(terms, found, "vif")
     columns["std_err_factor"] = columns["vif"] ** (0.5 / np.maximum(columns["df"], 1))
     notes = ["std_err_factor is vif ** (1 / (2 * df)), which can be compared between terms of different widths."]
-    notes += [reports.errors_line(fit)] if fit.cov_type != "model" else []
+    notes += reports.errors_note(fit)
     notes += reports.reasons([term.name for term in terms], [each.reason for each in found])
     return Table(columns, "Variance inflation factors", notes=notes)
 
 
 def diagnostics(fit: "LogitResult") -> Table:
-    from scipy.special import chdtrc
-
     rows, observed = fit._require_local_rows("diagnostics"), _observed_and_fitted(fit, "diagnostics")
     found = pseudo_r_squared(fit) | {"auc": goodness.auc(*observed), "brier_score": goodness.brier_score(*observed)}
     statistic, df = goodness.hosmer_lemeshow(*observed)
     trusted = fit.cov_type == "model" and fit.weight_type != "sampling" and not fit._response.fractional
     found |= {"dispersion": goodness.dispersion(rows), "hosmer_lemeshow": statistic, "hosmer_lemeshow_df": df}
-    found["hosmer_lemeshow_p_value"] = float(chdtrc(df, statistic)) if trusted else math.nan
+    found["hosmer_lemeshow_p_value"] = wald.chi_square_p_value(statistic, df) if trusted else math.nan
     notes = ["These describe the rows that were fitted, so they flatter the model's predictions for new ones."]
     if math.isnan(found["dispersion"]):
         notes.append("The fit leaves no residual to estimate the dispersion from.")

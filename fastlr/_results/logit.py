@@ -227,7 +227,7 @@ class LogitResult:
         test would reject, with Firth's penalty if the fit has it. It is better in small samples, and needs
         `cov="model"`. The default is "profile" under Firth, and otherwise "wald".
         """
-        wald.critical_value(level)
+        wald.require_level(level)
         numbers.choice(method, "method", (None, "wald", "profile"))
         if (method or self._default_method(level)) == "wald":
             return wald.interval(np.asarray(self.coef), np.asarray(self.std_err), level, self.df_t)
@@ -257,8 +257,7 @@ class LogitResult:
         `discrete=False` instead differentiates each column of the design alone. With three or more classes, every
         class has its rows. An effect that the data do not determine reads NaN. `at` and `by` are as for `margins`.
         """
-        self._require("marginal_effects")
-        with self._one_thread():
+        with self._answering("marginal_effects"):
             return averages.marginal_effects(self, numbers.flag(discrete, "discrete"), level, at, by)
 
     def margins(
@@ -286,8 +285,7 @@ class LogitResult:
         level : float
             The confidence level of the intervals, which come from the delta method.
         """
-        self._require("margins")
-        with self._one_thread():
+        with self._answering("margins"):
             return averages.margins(self, variable, at, by, compare, level)
 
     def wald_test(self, hypothesis: Any) -> term_tests.WaldTest:
@@ -297,8 +295,7 @@ class LogitResult:
         a column for each coefficient. With three or more classes it holds in each, unless it names them, as in
         "[bus]age = [car]age". Where single tests use Student's t, the p-value comes from F.
         """
-        self._require("wald_test")
-        with self._one_thread():
+        with self._answering("wald_test"):
             return term_tests.wald_test(self, hypothesis)
 
     def contrast(self, combinations: Any, level: float = 0.95) -> Table:
@@ -306,8 +303,7 @@ class LogitResult:
 
         They are written as for `wald_test`, such as "smoke + smoke:age * 30", and each has a row.
         """
-        self._require("contrast")
-        with self._one_thread():
+        with self._answering("contrast"):
             return term_tests.contrast(self, combinations, level)
 
     def anova(self) -> Table:
@@ -315,8 +311,7 @@ class LogitResult:
 
         A term that is part of an interaction is tested without that interaction. Under Firth the ratio is penalised.
         """
-        self._require("anova")
-        with self._one_thread():
+        with self._answering("anova"):
             return term_tests.anova(self)
 
     def residuals(self, kind: str = "deviance") -> Floats:
@@ -334,8 +329,7 @@ class LogitResult:
 
     def vif(self) -> Table:
         """Each term's variance inflation factor under the fit's covariance, generalised if it has several columns."""
-        self._require("vif")
-        with self._one_thread():
+        with self._answering("vif"):
             return diagnostics.vif(self)
 
     def diagnostics(self) -> Table:
@@ -348,8 +342,7 @@ class LogitResult:
 
         It gives the chi-square `statistic`, its `df` and the `p_value`, and needs `cov="model"`.
         """
-        self._require("proportional_odds_test")
-        with self._one_thread():
+        with self._answering("proportional_odds_test"):
             return ordinal.proportional_odds_test(self, term)
 
     def design_matrix(self, X_new: Any = None) -> Any:
@@ -523,7 +516,7 @@ class LogitResult:
 
     def _thresholds(self, call: str) -> list[Floats]:
         self._require(call)
-        return [named(each, ordinal.threshold_names(reports.class_labels(self))) for each in ordinal.thresholds(self)]
+        return [named(each, reports.threshold_names(self)) for each in ordinal.thresholds(self)]
 
     @cached_property
     def _dispersion(self) -> float | None:
@@ -545,12 +538,17 @@ class LogitResult:
 
     @cached_property
     def _model(self) -> new_rows.Model:
-        model = ordinal.Levels if self._estimate.family.kind == "ordinal" else new_rows.Model
+        model = ordinal.OrdinalModel if self._estimate.family.kind == "ordinal" else new_rows.Model
         return model(self._estimate, self._coding, self._estimability, self._effects)
 
     def _one_thread(self) -> AbstractContextManager[None]:
         """Limit BLAS for work on the fitted rows."""
         return blas.one_thread(self._estimate.theta.size, self._rows.problem.data.n_rows if self._rows else 0)
+
+    def _answering(self, call: str) -> AbstractContextManager[None]:
+        """Refuse the call if this kind of model has no answer, and otherwise limit BLAS while it is found."""
+        self._require(call)
+        return self._one_thread()
 
     def _default_method(self, level: float | None = None) -> str:
         """The method for the tests, or for the intervals at a level, where the user names none."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,22 +45,22 @@ class Model(NamedTuple):
 
     def predictions(self, link: bool, X: Any, offset: Any) -> Floats:
         """Probabilities or, on the `link` scale, log-odds. X may be the fitted rows, as a `LocalData`."""
-        self._require_offset(X, offset)
+        self.require_offset(X, offset)
         if self.effects:
             numbers.require_in_memory(X, "X_new")
         if numbers.is_dask(X):
             return self._lazily(partial(self.predictions, link), X, offset)
-        family, model = self.estimate.family, self._judging(X)
+        family, model = self.estimate.family, self._for_rows(X)
         if not link:
-            chances = model._predicted(PROBABILITIES, *self._read(X, offset))
+            chances = model.predicted(PROBABILITIES, *self.read(X, offset))
             return chances[:, 1].copy() if family == BINARY else chances
-        margins = with_infinities(model._predicted(MARGINS, *self._read(X, offset)).T)
+        margins = with_infinities(model.predicted(MARGINS, *self.read(X, offset)).T)
         with np.errstate(invalid="ignore"):  # two classes that are both ruled out have no odds
             return np.ascontiguousarray(family.squeezed(family.pinned(margins)).T)
 
     def fitted_chances(self, rows: LocalData) -> Floats:
         """Every class's probability in the fitted rows."""
-        return self._judging(rows)._predicted(PROBABILITIES, *self._read(rows, None))
+        return self._for_rows(rows).predicted(PROBABILITIES, *self.read(rows, None))
 
     def design_matrix(self, X: Any) -> Any:
         """The design with any intercept first. It is sparse only if the user's X was."""
@@ -80,30 +80,30 @@ class Model(NamedTuple):
         return matrix
 
     def intervals(self, covariance: Covariance, level: float, X: Any, offset: Any) -> Floats:
-        self._require_offset(X, offset)
+        self.require_offset(X, offset)
         if numbers.is_dask(X):
-            wald.critical_value(level)
+            wald.require_level(level)
             return self._lazily(partial(self.intervals, covariance, level), X, offset, 2)
-        (design, offset, incomplete), family = self._read(X, offset), self.estimate.family
+        (design, offset, incomplete), family = self.read(X, offset), self.estimate.family
         rows = LocalData(design, np.zeros(design.n), offset=offset, family=family, intercept=self.coding.intercept)
 
         def under(root: Floats) -> Floats:
             return blocks.by_row(rows, LogOdds(self.estimate, root))
 
         with blas.one_thread(self.estimate.theta.size, design.n):
-            unknown = np.isnan(self._judging(X)._predicted(PROBABILITIES, design, offset, incomplete)[:, 0])
+            unknown = np.isnan(self._for_rows(X).predicted(PROBABILITIES, design, offset, incomplete)[:, 0])
             centres, std_err = under(covariance.root)
             std_err = covariance.errors(lambda root: under(root)[1], std_err)
         centres[:, unknown] = np.nan
         limits = wald.interval(family.squeezed(centres).T, family.squeezed(std_err).T, level, covariance.df)
         return np.ascontiguousarray(BINARY.probabilities(limits))
 
-    def _judging(self, X: Any) -> "Model":
-        """The data determine the fitted rows, so those need no check. Fixed effects make their own."""
+    def _for_rows(self, X: Any) -> Self:
+        """The model for X. Fitted rows are known to be determined, and fixed effects check new ones themselves."""
         unchecked = isinstance(X, LocalData) or (self.effects and self.effects.aliases is not None)
         return self._replace(estimability=None) if unchecked else self
 
-    def _predicted(self, kind: int, design: Design, offset: Floats, incomplete: Mask | None) -> Floats:
+    def predicted(self, kind: int, design: Design, offset: Floats, incomplete: Mask | None) -> Floats:
         """Margins or every class's probability, with NaN for the rows that are incomplete or are not determined."""
         estimate, coding = self.estimate, self.coding
         family, theta = estimate.family, estimate.theta
@@ -118,7 +118,7 @@ class Model(NamedTuple):
             chances[self.estimability.undetermined(design.X, estimate)] = np.nan
         return chances
 
-    def _read(self, X: Any, offset: Any) -> tuple[Design, Floats, Mask | None]:
+    def read(self, X: Any, offset: Any) -> tuple[Design, Floats, Mask | None]:
         """The design, the sum of all the offsets, and which rows are incomplete if any are."""
         if isinstance(X, LocalData):
             return X.design, X.offset, None
@@ -141,7 +141,8 @@ class Model(NamedTuple):
             incomplete = unknown if incomplete is None else incomplete | unknown
         return design, offset, incomplete
 
-    def _require_offset(self, X: Any, offset: Any) -> None:
+    def require_offset(self, X: Any, offset: Any) -> None:
+        """Refuse new rows that lack the offset of the fit, and fitted rows that come with another."""
         if isinstance(X, LocalData):
             if offset is not None or self.groups is not None:
                 name = "groups" if offset is None else "offset"

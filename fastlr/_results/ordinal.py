@@ -1,6 +1,5 @@
 """What the result of `ordinal_logit` has of its own: thresholds, each level's probability, and the test of its odds."""
 
-import itertools
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -32,10 +31,6 @@ class ScoreTest(NamedTuple):
     p_value: float
 
 
-def threshold_names(labels: list[Any]) -> list[str]:
-    return [f"{lower}|{upper}" for lower, upper in itertools.pairwise(labels)]
-
-
 def thresholds(fit: "LogitResult") -> tuple[Floats, Floats]:
     """Their values and errors."""
     estimate, known, p = fit._estimate, fit._estimability, len(fit.terms)
@@ -47,8 +42,6 @@ def thresholds(fit: "LogitResult") -> tuple[Floats, Floats]:
 
 
 def proportional_odds_test(fit: "LogitResult", term: str | None) -> ScoreTest:
-    from scipy.special import chdtrc
-
     from fastlr._statistics.proportional_odds import score_test
 
     estimate, terms = fit._estimate, {each.name: each.columns for each in model_terms(fit._coding)}
@@ -66,23 +59,21 @@ def proportional_odds_test(fit: "LogitResult", term: str | None) -> ScoreTest:
             f"{plan.MOST_PARAMETERS:,}. Merge levels of y."
         )
     statistic, df = score_test(fit._require_rows("proportional_odds_test"), columns)
-    return ScoreTest(statistic, df, float(chdtrc(df, statistic)))
+    return ScoreTest(statistic, df, wald.chi_square_p_value(statistic, df))
 
 
-class Levels(Model):
+class OrdinalModel(Model):
     """An ordinal model, whose cuts each give a model of two classes."""
 
     def predictions(self, link: bool, X: Any, offset: Any) -> Floats:
-        model, rows = self._judging(X), self._rows(X, offset)
-        assert isinstance(model, Levels)
+        model, rows = self._for_rows(X), self._rows(X, offset)
         if link:
-            return with_infinities(model._at_cut(None)._predicted(MARGINS, *rows)[:, 0])
+            return with_infinities(model._at_cut(None).predicted(MARGINS, *rows)[:, 0])
         return np.ascontiguousarray(self._reported(self._family.level_probabilities(model._log_odds(*rows))))
 
     def intervals(self, covariance: Covariance, level: float, X: Any, offset: Any) -> Floats:
         """Wald's, for the log-odds of each level against all the others."""
-        model, rows = self._judging(X), self._rows(X, offset)
-        assert isinstance(model, Levels)
+        model, rows = self._for_rows(X), self._rows(X, offset)
         log_odds, design = model._log_odds(*rows), rows[0]
         edges = np.pad(log_odds, ((1, 1), (0, 0)), constant_values=(np.inf, -np.inf))
         below, above = BINARY.class_probabilities(edges).reshape(2, *edges.shape)
@@ -105,7 +96,7 @@ class Levels(Model):
         return np.ascontiguousarray(BINARY.probabilities(limits))
 
     def fitted_chances(self, rows: Any) -> Floats:
-        return self._family.level_probabilities(self._replace(estimability=None)._log_odds(*self._read(rows, None))).T
+        return self._family.level_probabilities(self._for_rows(rows)._log_odds(*self.read(rows, None))).T
 
     @property
     def _family(self) -> Ordinal:
@@ -114,8 +105,8 @@ class Levels(Model):
 
     def _rows(self, X: Any, offset: Any) -> tuple[Design, Floats, Mask | None]:
         numbers.require_in_memory(X, "X_new")
-        self._require_offset(X, offset)
-        return self._read(X, offset)
+        self.require_offset(X, offset)
+        return self.read(X, offset)
 
     def _reported(self, values: Floats) -> Floats:
         """With two levels there is only the higher, as in `logit`."""
@@ -134,6 +125,6 @@ class Levels(Model):
             )
         cuts = self.estimate.theta[0, len(self.coding.names) :]
         if self.estimate.direction is None:
-            return self._at_cut(None)._predicted(MARGINS, design, offset, incomplete).T + cuts[:, None]
-        each = (self._at_cut(k)._predicted(MARGINS, design, offset, incomplete).T for k in range(cuts.size))
+            return self._at_cut(None).predicted(MARGINS, design, offset, incomplete).T + cuts[:, None]
+        each = (self._at_cut(k).predicted(MARGINS, design, offset, incomplete).T for k in range(cuts.size))
         return np.vstack(list(each))

@@ -1,5 +1,6 @@
 """The tables of a result of `logit`, with their headings and notes."""
 
+import itertools
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +8,6 @@ import numpy as np
 
 from fastlr._inputs.errors import listed
 from fastlr._kernels import Floats
-from fastlr._results.ordinal import threshold_names
 from fastlr._results.table import Table
 from fastlr._statistics import wald
 
@@ -27,7 +27,7 @@ _OVERDISPERSED = 1.2  # the errors are then a tenth too small
 
 
 def summary(fit: "LogitResult", level: float) -> Table:
-    wald.critical_value(level)
+    wald.require_level(level)
     method = fit._default_method(level)
     columns = {"coef": fit.coef, "std_err": fit.std_err, "z": fit.z, **_p_values(fit._signed_roots(method), fit.df_t)}
     heading = [
@@ -60,14 +60,14 @@ def _add_thresholds(table: Table, fit: "LogitResult", level: float) -> None:
             table.notes.append("With so many levels only the slopes have robust errors, and the thresholds' read NaN.")
         return
     values, std_err = np.asarray(fit.thresholds), np.asarray(fit.threshold_std_err)
-    rows = {"term": np.array(threshold_names(class_labels(fit)), object), "coef": values}
+    rows = {"term": np.array(threshold_names(fit), object), "coef": values}
     for name, own in (rows | wald_columns(values, std_err, level, fit.df_t)).items():
         table.columns[name] = np.append(table[name], own)
     table.notes.append("A row that names two levels is the threshold between them.")
 
 
 def odds_ratios(fit: "LogitResult", level: float, method: str | None) -> Table:
-    wald.critical_value(level)
+    wald.require_level(level)
     method = fit._default_method(level) if method is None else method
     with np.errstate(over="ignore"):
         columns = {"odds_ratio": np.exp(fit.coef), **_limits(np.exp(fit.conf_int(level, method)))}
@@ -98,10 +98,8 @@ def _limits(intervals: Floats) -> Columns:
 
 def _table(fit: "LogitResult", columns: Columns, title: str, heading: list[str], notes: list[str]) -> Table:
     """A row for each coefficient."""
-    names, flat = (
-        row_names(fit.terms, () if _is_ordinal(fit) else fit.classes[1:]),
-        {name: values.ravel() for name, values in columns.items()},
-    )
+    names = row_names(fit.terms, () if _is_ordinal(fit) else fit.classes[1:])
+    flat = {name: values.ravel() for name, values in columns.items()}
     return Table(names | flat, title, heading, notes, len(names), event(fit))
 
 
@@ -125,6 +123,10 @@ def class_labels(fit: "LogitResult") -> list[Any]:
     if fit.classes.dtype.kind in "mM":  # as a list, nanoseconds would be plain numbers
         return list(map(str, fit.classes))
     return [int(label) if isinstance(label, float) and label.is_integer() else label for label in fit.classes.tolist()]
+
+
+def threshold_names(fit: "LogitResult") -> list[str]:
+    return [f"{lower}|{upper}" for lower, upper in itertools.pairwise(class_labels(fit))]
 
 
 def event_name(fit: "LogitResult") -> str:
@@ -156,11 +158,8 @@ def event_line(fit: "LogitResult") -> str:
 
 def _overdispersion(fit: "LogitResult") -> list[str]:
     """A note if counts vary more than the model's errors assume, by more than chance and enough to matter."""
-    if (ratio := fit._dispersion) is None or ratio < _OVERDISPERSED:
-        return []
-    from scipy.special import chdtrc
-
-    if chdtrc(fit.df_resid, ratio * fit.df_resid) > 0.01:
+    ratio, df = fit._dispersion, fit.df_resid
+    if ratio is None or ratio < _OVERDISPERSED or wald.chi_square_p_value(ratio * df, df) > 0.01:
         return []
     return [
         f"The counts are overdispersed: Pearson's statistic is {ratio:.3g} times its degrees of freedom, so these "
@@ -176,7 +175,12 @@ def _observations(fit: "LogitResult") -> str:
     return f"{fit.n_obs:,.10g} observations{dropped}{WEIGHTS.get(fit.weight_type, '')}"
 
 
-def errors_line(fit: "LogitResult") -> str:
+def errors_note(fit: "LogitResult") -> list[str]:
+    """A note that says where the errors come from, unless they are the model's."""
+    return [] if fit.cov_type == "model" else [_errors_line(fit)]
+
+
+def _errors_line(fit: "LogitResult") -> str:
     response, cov, groups = fit._response, fit.cov_type, f"{fit._response.n_groups:,} groups"
     strata = f" in {response.n_strata:,} strata" * bool(response.n_strata)
     if cov == "cluster" and response.n_ways > 1:
@@ -197,8 +201,7 @@ def notes(fit: "LogitResult", level: float, method: str) -> list[str]:
     notes = [f"{100 * level:.10g}% intervals and p-values are {kind}."]
     if fit.firth and fit._rows is None and method == "wald":
         notes.append("Profiles need the data, which a loaded fit does not hold.")
-    if fit.cov_type != "model":
-        notes.append(errors_line(fit))
+    notes += errors_note(fit)
     if references := [
         f"{each.name} = {each.levels[each.reference]!r}"
         for v, each in enumerate(fit._coding.variables)

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from fastlr._results import diagnostics, reports
 
 if TYPE_CHECKING:
@@ -19,7 +21,6 @@ _STATISTICS = {
 
 def coefficients(fit: "LogitResult") -> Any:
     """The summary under the names that it expects, with each coefficient's odds ratio."""
-    import numpy as np
     import pandas as pd
 
     table = fit.summary()

@@ -135,7 +135,7 @@ class Table:
         return shown
 
 
-def frame(columns: Mapping[str, Any], backend: str, index: Sequence[str] = ()) -> Any:
+def frame(columns: Mapping[str, Any], backend: str, index: Sequence[str]) -> Any:
     """The columns as a data frame. In pandas, those in `index` become the index."""
     import narwhals
 

@@ -41,7 +41,7 @@ def wald_test(fit: "LogitResult", hypothesis: Any) -> WaldTest:
 
 
 def contrast(fit: "LogitResult", combinations: Any, level: float) -> Table:
-    wald.critical_value(level)
+    wald.require_level(level)
     own = reader(fit)
     given = [part for each in own.read(combinations) for part in (own.columns_of(each.term) if each.term else [each])]
     names = np.array([each.text for each in given for _ in each.rows], object)
@@ -76,7 +76,7 @@ def anova(fit: "LogitResult") -> Table:
     columns = by_term(terms, found, "statistic")
     columns["p_value"] = np.array([hypotheses.p_value(each.statistic, each.df, covariance) for each in found])
     notes = ["Each term is tested given all the others, except the interactions that it is part of."]
-    notes += [reports.errors_line(fit)] if fit.cov_type != "model" else []
+    notes += reports.errors_note(fit)
     notes += ["The statistics are chi-square, and the p-values from F."] * (fit.df_t < math.inf)
     notes += reports.reasons([term.name for term in terms], [each.reason for each in found])
     return Table(columns, f"{kind} of each term", [reports.event_line(fit)], notes)

@@ -45,14 +45,11 @@ def refit(
     def drawn(which: range) -> Floats:
         return units.resample(np.random.default_rng([which.start, *entropy]), len(which))
 
-    def reweighted(weights: Floats) -> LocalData:
-        return LocalData(data.design, data.y, weights, data.offset, family=data.family, intercept=data.intercept)
-
     def make_block(which: range, _: batched.Fits) -> batched.Block:
         weights = drawn(which)
         n_obs[which.start : which.stop] = units.observations(weights)
         batch = shared.batch(data.y[None], weights, data.offset, starts, reported) if shared else None
-        return batched.Block(batch, lambda k: reweighted(weights[k]), theta)
+        return batched.Block(batch, lambda k: data.with_weights(weights[k]), theta)
 
     blocks = plan.even_blocks(resamples, data.n_rows, reported.size * (1 if shared else 8))
     fits = batched.run(make_block, blocks, data.intercept, reported, estimate.penalty is not None, report)
@@ -61,7 +58,7 @@ def refit(
         for which in blocks:
             own = fits.part(which)
             if (unbounded := np.isin(own.outcomes, (SEPARATED, ONE_CLASS))).any():
-                own.coef[unbounded] = [_limits(reweighted(weights))[reported] for weights in drawn(which)[unbounded]]
+                own.coef[unbounded] = [_limits(data.with_weights(each))[reported] for each in drawn(which)[unbounded]]
     coef, std_err = np.full((2, resamples, estimate.theta.size), np.nan)
     coef[:, places], std_err[:, places] = fits.coef, fits.std_err
     return fits._replace(coef=coef, std_err=std_err, n_obs=n_obs), acceleration

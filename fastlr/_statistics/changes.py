@@ -141,9 +141,8 @@ class Changes:
             elif self.variables[v].column is not None:
                 changed[v] = np.array([number])
             else:
-                column = (
-                    self._one(name, row, number) if self.reads[v] == [name] else self.filled(name, row, number)[name]
-                )
+                alone = self.reads[v] == [name]
+                column = self._one(name, row, number) if alone else self.filled(name, row, number)[name]
                 try:
                     changed[v] = own = self._run(v, name, column)
                 except UnknownLevelError:
@@ -153,13 +152,14 @@ class Changes:
         return changed
 
     def filled(self, name: Any, row: Any, number: float | None) -> dict[Any, Any]:
-        """That column itself, by its name, if any expression reads it."""
+        """The frame's column with one value in every row, under its name, if any expression reads it."""
         if name not in self.columns:
             return {}
         index = self.columns[name].index
         return {name: self._one(name, row, number).repeat(len(index)).set_axis(index)}
 
     def _one(self, name: Any, row: Any, number: float | None) -> Any:
+        """A series of one value: a column's in a fitted row, or else this `number`."""
         from fastlr._inputs import series
 
         one = self.fitted.columns[name].iloc[[row]]

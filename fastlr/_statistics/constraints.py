@@ -83,10 +83,12 @@ class Reader:
         classes = "|".join([*(re.escape(str(label)) for label in self.classes), r"[^\]]*"]) if self.classes else "(?!)"
         name = rf"(?:{names})(?![\w.(\[]|\s*:)|(?!{_NUMBER}(?![\w.:])){_FACTOR}(?:\s*:\s*{_FACTOR})*"
         pieces: list[list[re.Match[str]]] = [[]]
-        for token in re.finditer(
-            rf"(?:\[(?P<label>{classes})\]\s*)?(?P<name>{name})|(?P<number>{_NUMBER})|==|\S", text
-        ):
-            pieces.append([]) if token[0] == "," else pieces[-1].append(token)
+        pattern = rf"(?:\[(?P<label>{classes})\]\s*)?(?P<name>{name})|(?P<number>{_NUMBER})|==|\S"
+        for token in re.finditer(pattern, text):
+            if token[0] == ",":
+                pieces.append([])
+            else:
+                pieces[-1].append(token)
         if not all(pieces):
             raise self._unreadable(text, "a constraint is empty")
         return [self._constraint(text[tokens[0].start() : tokens[-1].end()], tokens) for tokens in pieces]

@@ -41,7 +41,7 @@ class Counterfactuals:
         self.family, self.theta = data.family, self.estimate.theta
         rows = np.flatnonzero(data.weights) if data.weights.size and not data.weights.all() else slice(None)
         self.X = data.design.X if isinstance(rows, slice) else data.design.X[rows]
-        self.weights = data.row_weights(slice(0, data.n_rows))[rows]
+        self.weights = population.weights[rows]
         self.offset = data.offset.reshape(data.n_rows, -1)[rows].T if data.offset.size else 0.0
         self.population, self.levels = population, sum(population.fixed.factors.sizes) if population.fixed else 0
         self.unknown = np.full((data.outputs, 1 + self.theta.size + self.levels), np.nan)
@@ -126,10 +126,10 @@ class Counterfactuals:
         for at, value in slots:
             if np.size(at) > 1:
                 gradient += [np.bincount(at, each * value, self.theta.shape[1]) for each in by_margin]
+            elif np.size(value) > 1:
+                gradient[:, np.ravel(at)[0]] += by_margin @ value
             else:
-                gradient[:, np.ravel(at)[0]] += (
-                    by_margin @ value if np.size(value) > 1 else by_margin.sum(axis=1) * value
-                )
+                gradient[:, np.ravel(at)[0]] += by_margin.sum(axis=1) * value
         return np.concatenate([[0], whole.ravel(), np.zeros(self.levels)])
 
     def _summed(self, values: Floats, by_margin: Floats, kept: Any = True) -> Floats:

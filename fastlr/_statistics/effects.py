@@ -14,12 +14,12 @@ from fastlr._statistics import derivatives, probabilities
 from fastlr._statistics.changes import Change, Setting, is_dummy, reference_first
 from fastlr._statistics.counterfactuals import Counterfactuals, delta_method, differences_by_chunk
 from fastlr._statistics.covariance import Covariance
-from fastlr._statistics.levels import at_each_cut, by_level
+from fastlr._statistics.cuts import at_each_cut, by_level
 from fastlr._statistics.populations import Population
 from fastlr._statistics.rows import FittedRows
 
 DIFFERENCE, DERIVATIVE = "difference", "derivative"
-_GLIMPSE = 64  # rows
+_FIRST_ROWS = 64
 
 
 class Effect(NamedTuple):
@@ -38,16 +38,16 @@ class Effects:
         """The effects, their means and the errors of those. The arrays have a row for each output."""
         dummies, data = partial(self.dummies, population.fitted), population.data
         if data.family.kind == "ordinal":
-            by_cut = [self._found(each, dummies) for each in at_each_cut(population)]
+            by_cut = [self._effects(each, dummies) for each in at_each_cut(population)]
             found = min(by_cut, key=len)  # a cut that is certain makes a derivative look like one that has only steps
             listed = {each[:2] for each in found}
             sums = by_level([_sums([x for x in own if x[:2] in listed], data) for own in by_cut], 0.0)
         else:
-            sums = _sums(found := self._found(population, dummies), data)
+            sums = _sums(found := self._effects(population, dummies), data)
         means = sums / (data.totals.weight if population.is_determined() else np.nan)
         return found, *delta_method(means, population, self.covariance)
 
-    def _found(self, population: Population, dummies: Callable[[tuple[int, ...]], list[int]]) -> list[Effect]:
+    def _effects(self, population: Population, dummies: Callable[[tuple[int, ...]], list[int]]) -> list[Effect]:
         if self.discrete and (coding := population.fitted.problem.coding) and coding.variables:
             return list(_FrameEffects(population, dummies).effects())
         columns = list(range(population.data.n_columns))
@@ -56,9 +56,8 @@ class Effects:
 
 
 def _sums(found: list[Effect], data: Data) -> Floats:
-    return (
-        np.array([each.sums for each in found]) if found else np.empty((0, data.outputs, 1 + data.outputs * data.width))
-    )
+    shape = 0, data.outputs, 1 + data.outputs * data.width
+    return np.array([each.sums for each in found]) if found else np.empty(shape)
 
 
 def _dummies_among(fitted: FittedRows, columns: tuple[int, ...]) -> list[int]:
@@ -67,7 +66,7 @@ def _dummies_among(fitted: FittedRows, columns: tuple[int, ...]) -> list[int]:
         if data.design.sparse and len(columns) < data.n_columns:
             return [columns[k] for k in _dummies(data.subset(np.array(columns)))]
         # A few rows rule out most columns of numbers, and then no pass is needed.
-        others = data.take(np.arange(min(data.n_rows, _GLIMPSE))).sum_blocks(_others_and_ones)[0]
+        others = data.take(np.arange(min(data.n_rows, _FIRST_ROWS))).sum_blocks(_others_and_ones)[0]
         if others[list(columns)].all():
             return []
     return sorted(set(_dummies(data)).intersection(columns))
@@ -168,9 +167,8 @@ class _FrameEffects:
         """The effects of a variable that is changed itself, and not through the columns that it is made from."""
         variable, values = self.coding.variables[v], self.changes.fitted.values[v]
         if (levels := variable.levels) is not None:
-            settings = (
-                {v: Categories(levels, np.array([k]))} for k in reference_first(len(levels), variable.reference)
-            )
+            order = reference_first(len(levels), variable.reference)
+            settings = ({v: Categories(levels, np.array([k]))} for k in order)
             yield from self._differences(_labels(variable.name, levels, variable.reference), [v], settings)
         elif is_dummy(values):
             yield from self._differences([variable.name], [v], ({v: np.array([x])} for x in (0.0, 1.0)))

@@ -58,9 +58,9 @@ class Estimability:
         return np.hstack([self.aliases, probes]).T
 
     def at_cut(self, k: int | None, p: int) -> "Estimability":
-        """The same for `Estimate.at_cut`. An ordinal fit's open columns end with every cut."""
+        """The same for two classes, with an ordinal fit's p slopes and its cut k, or else zero, as the intercept."""
         found, slopes = replace(self, aliases=self.aliases[: p + 1]), [j for j in self.columns if j < p]
-        if self.free is not None:
+        if self.free is not None:  # the open columns end with every cut
             found.columns, found.free = [*slopes, p], self.free[:, [*range(len(slopes)), len(slopes) + (k or 0)]]
             found.free[:, -1] *= k is not None
         return found
@@ -91,21 +91,20 @@ def estimability(fitted: FittedRows) -> Estimability | None:
     if not estimate.dependent and estimate.direction is None:
         return None
     with serial_blas():
-        return (_of_levels if estimate.family.kind == "ordinal" else _found)(fitted, estimate)
+        return (_of_levels if estimate.family.kind == "ordinal" else _of_classes)(fitted)
 
 
-def _of_levels(fitted: FittedRows, estimate: Estimate) -> Estimability:
+def _of_levels(fitted: FittedRows) -> Estimability:
     """An ordinal fit leaves open just what its comparisons with the cuts do, as rows of two classes."""
     from fastlr._solvers.ordinal_limit import comparisons
     from fastlr._solvers.smooth import maximum_likelihood
 
-    data, size = fitted.data, estimate.theta.size
-    found = Estimability(_aliases(data, list(estimate.dependent)) if estimate.dependent else np.zeros((data.width, 2)))
+    data, estimate, size = fitted.data, fitted.estimate, fitted.estimate.theta.size
+    found = Estimability(_aliases(data, list(estimate.dependent)))
     if estimate.direction is not None:
         binary, remaining = maximum_likelihood(rows := comparisons(data, estimate.dependent))
-        found = replace(
-            _found(FittedRows(replace(fitted.problem, data=rows), remaining, binary), binary), aliases=found.aliases
-        )
+        compared = _of_classes(FittedRows(replace(fitted.problem, data=rows), remaining, binary))
+        found = replace(compared, aliases=found.aliases)
     found.aliases = np.pad(found.aliases, ((0, size - data.width), (0, 0)), "edge")
     if found.free is not None:
         free = np.zeros((size, found.free.shape[2]))
@@ -115,9 +114,9 @@ def _of_levels(fitted: FittedRows, estimate: Estimate) -> Estimability:
     return found
 
 
-def _found(fitted: FittedRows, estimate: Estimate) -> Estimability:
-    data = fitted.data
-    found = Estimability(_aliases(data, list(estimate.dependent)) if estimate.dependent else np.zeros((data.width, 2)))
+def _of_classes(fitted: FittedRows) -> Estimability:
+    data, estimate = fitted.data, fitted.estimate
+    found = Estimability(_aliases(data, list(estimate.dependent)))
     if estimate.unbounded and (dimensions := estimate.rank - estimate.root.shape[1]):
         own = np.unique(np.array(estimate.unbounded) % data.width)
         own = own[own < data.n_columns]
@@ -131,7 +130,9 @@ def _found(fitted: FittedRows, estimate: Estimate) -> Estimability:
 
 
 def _aliases(data: Data, dependent: list[int]) -> Floats:
-    """Two directions in which collinearity keeps every fitted row from moving."""
+    """Two directions in which collinearity keeps every fitted row from moving, or zeros if there is none."""
+    if not dependent:
+        return np.zeros((data.width, 2))
     from fastlr._solvers.diagnose import whitening
 
     triangle, own = data.triangle(), np.eye(data.width)[:, dependent]

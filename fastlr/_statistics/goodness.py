@@ -1,7 +1,7 @@
-"""How well the fitted probabilities suit the labels. Shares and probabilities have a row for each class.
+"""How well the fitted probabilities suit the labels, row by row and overall.
 
-A row counts as its weight in observations, which its shares divide among the classes. So counts give the same
-measures as the single trials behind them.
+Shares and probabilities have a row for each class. A row counts as its weight in observations, which its shares divide
+among the classes. So counts give the same overall measures as the single trials behind them.
 """
 
 import math
@@ -14,7 +14,22 @@ from fastlr._statistics import scores
 from fastlr._statistics.covariance import residual_df
 from fastlr._statistics.rows import FittedRows
 
+RESIDUALS = ("deviance", "pearson", "response")
 _BANDS = 10
+
+
+def residuals(kind: str, shares: Floats, chances: Floats, weights: Floats) -> Floats:
+    """R's residuals for `glm`. With three or more classes, all kinds but the deviance's have one for each class."""
+    from scipy.special import kl_div
+
+    gaps, two = shares - chances, len(chances) == 2
+    if kind == "response":
+        return gaps[1] if two else gaps.T
+    if kind == "pearson":
+        each = gaps * np.sqrt(weights / np.maximum(chances, 1e-300))
+        return np.asarray(np.copysign(np.hypot(*each), gaps[1] - gaps[0])) if two else each.T
+    sizes = np.sqrt(2 * weights * np.maximum(kl_div(shares, chances).sum(axis=0), 0))
+    return np.asarray(np.copysign(sizes, gaps[1] - gaps[0]) if two else sizes)
 
 
 def pseudo_r_squared(loss: float, null_loss: float, total: float) -> dict[str, float]:

@@ -43,9 +43,8 @@ class Hypotheses(NamedTuple):
         """A combination for each parameter of these columns, but for those that are collinear."""
         estimate, width = self.estimate, self.estimate.theta.shape[1]
         numbers = estimated_parameters(estimate.family, width, estimate.dependent)
-        return np.asarray(
-            numbers[np.isin(numbers % width, columns), None] == np.arange(estimate.theta.size), np.float64
-        )
+        own = numbers[np.isin(numbers % width, columns)]
+        return np.asarray(own[:, None] == np.arange(estimate.theta.size), np.float64)
 
     def is_shadowed(self, columns: Sequence[int]) -> bool:
         """Whether a collinear column outside these would take over some of their part if they were dropped."""

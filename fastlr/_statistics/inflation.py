@@ -27,10 +27,10 @@ def factors(terms: list[Term], hypotheses: Hypotheses) -> list[Test]:
         df = len(hypotheses.of_columns(term.columns))
         if hypotheses.is_shadowed(term.columns) or not df:
             found.append(Test(math.nan, df, COLLINEAR))
-        elif singular or not unbounded.isdisjoint(term.columns):
-            found.append(
-                Test(math.nan, df, OPEN if not singular else _SINGULAR if covariance.kind != "model" else COLLINEAR)
-            )
+        elif singular:
+            found.append(Test(math.nan, df, COLLINEAR if covariance.kind == "model" else _SINGULAR))
+        elif not unbounded.isdisjoint(term.columns):
+            found.append(Test(math.nan, df, OPEN))
         else:
             logs = [np.linalg.slogdet(own * values**power @ own.T)[1] for power in (1, -1)]
             found.append(Test(float(np.exp(sum(logs))), df))

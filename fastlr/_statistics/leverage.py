@@ -3,6 +3,8 @@
 import numpy as np
 
 from fastlr._data import Block
+from fastlr._data.local import blocks
+from fastlr._data.local.data import LocalData
 from fastlr._data.local.design import self_product
 from fastlr._kernels import ABSENT, Floats, aligned, leverage
 from fastlr._kernels.leverage import FULL_LEVERAGE, TOGETHER
@@ -10,6 +12,7 @@ from fastlr._machine.lanes import WIDTH
 from fastlr._models.families import BINARY, Family
 from fastlr._statistics import scores
 from fastlr._statistics.probabilities import by_estimated_output
+from fastlr._statistics.rows import FittedRows
 
 _WIDEST = 128  # beyond it, the kernel's factor outgrows the cache, and BLAS is faster
 _NO_SCORES = np.empty((0, 0))
@@ -71,3 +74,13 @@ class LeftOut:
             full = full[np.abs(np.linalg.eigvals(own[full])).max(axis=1) >= FULL_LEVERAGE]
             rest[full], residuals[:, full] = np.eye(len(residuals)), 0
         return np.linalg.solve(rest, residuals.T[:, :, None])[:, :, 0].T, traces
+
+
+def influence(rows: FittedRows, dispersion: float) -> Floats:
+    """The leverages, and under them Cook's distances, of the rows with weight. A separated row has neither."""
+    data = rows.remaining.centred() if rows.remaining.totals.rows else rows.remaining
+    assert isinstance(data, LocalData)
+    estimate, weights = rows.estimate.shifted(data.shift), rows.problem.local.weights
+    found = blocks.by_row(data, LeftOut(data.family, estimate.theta, estimate.root).influence)
+    found[1] /= max(estimate.rank, 1) * dispersion
+    return found[:, weights > 0] if weights.size and not weights.all() else found

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastlr._kernels import Floats
-from fastlr._statistics import levels
+from fastlr._statistics import cuts
 from fastlr._statistics.counterfactuals import Counterfactuals, delta_method
 from fastlr._statistics.covariance import Covariance
 from fastlr._statistics.populations import Population
@@ -25,8 +25,8 @@ def margins(
     settings = [column.held(value, changes)[0] for value in values] if column else [{}]
     own = changes.design_columns(column.users if column else [])
     if population.data.family.kind == "ordinal":
-        by_cut = [Counterfactuals(each).totals(own, settings) for each in levels.at_each_cut(population)]
-        sums = levels.by_level(by_cut, population.data.totals.weight)
+        by_cut = [Counterfactuals(each).totals(own, settings) for each in cuts.at_each_cut(population)]
+        sums = cuts.by_level(by_cut, population.data.totals.weight)
     else:
         sums = Counterfactuals(population).totals(own, settings)
     sums /= population.data.totals.weight

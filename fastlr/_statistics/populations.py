@@ -40,6 +40,11 @@ class Population:
         assert isinstance(self.data, LocalData)
         return self.data
 
+    @property
+    def weights(self) -> Floats:
+        """Each row's, which is 1 if the fit has none."""
+        return self.local.row_weights(slice(0, self.data.n_rows))
+
     @cached_property
     def centred(self) -> Data:
         return self.fitted.data if self.data is self.fitted.problem.data else self.data.centred()
@@ -79,15 +84,15 @@ class Population:
         """The same rows as `changes` describes them, which differs from this population's by the `setting`."""
         data, change = self.local, self.changes.of_setting(setting)
         X = replaced(data.design.X, self.changes.design_columns(list(setting)), change.slots)
-        offset = (
-            (data.offset.reshape(data.n_rows, -1).T + np.transpose(change.offset)).T if data.offset.size else ABSENT
-        )
+        offset = data.offset
+        if offset.size:
+            offset = (offset.reshape(data.n_rows, -1).T + np.transpose(change.offset)).T
         return self._altered(X, data.y, data.weights, offset, changes)
 
     def pooled(self) -> "Population":
         """One row, which has the weighted mean of each column of the design, and of the offset."""
         data, total = self.local, self.data.totals.weight
-        shares = data.row_weights(slice(0, data.n_rows)) / total
+        shares = self.weights / total
         X, offset = (shares @ data.design.X)[None], data.totals.offset / total if data.offset.size else ABSENT
         return self._altered(X, data.y[:1], ABSENT, offset, self.changes.pooled(shares))
 

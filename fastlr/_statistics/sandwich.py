@@ -43,11 +43,9 @@ class Middle:
 
         A row of several trials has no residual if it has a parameter to itself.
         """
-        products = (
-            LeftOut(self.data.family, self.theta, self.root).score_products
-            if leveraged
-            else self._bound(scores.score_products)
-        )
+        products = self._bound(scores.score_products)
+        if leveraged:
+            products = LeftOut(self.data.family, self.theta, self.root).score_products
         measure = partial(products, whole_rows=trials is None)
         return self._of_rows(factor * self.data.sum_blocks(measure, ABSENT if trials is None else trials))
 

@@ -74,9 +74,8 @@ class Column(NamedTuple):
         x = self.values
         code = x.levels.index(value) if isinstance(x, Categories) else 0
         if self.direct:
-            new = {
-                self.users[0]: x._replace(codes=np.array([code])) if isinstance(x, Categories) else np.array([value])
-            }
+            one = Categories(x.levels, np.array([code])) if isinstance(x, Categories) else np.array([value])
+            new = {self.users[0]: one}
             return new, changes.with_values(new)
         changes.require_changeable(self.name)
         row = (x.codes == code).argmax() if isinstance(x, Categories) else np.nanargmin(np.abs(x - value))
@@ -129,18 +128,16 @@ class Scenarios:
                 f"The model has {'more than one' if found else 'no'} variable {name!r}. It has "
                 f"{quoted(known) or 'none'}.{advice}"
             )
-        values = changes.values[v := found[0]]
-        return Column(
-            name, found, self._from_design(v) if values is None else values, variables[v].reference, True, dated
-        )
+        v = found[0]
+        values = self._from_design(v) if changes.values[v] is None else changes.values[v]
+        return Column(name, found, values, variables[v].reference, True, dated)
 
     def take_values(self, column: Column) -> list[Any]:
         """The values that `at` gives a column, which then no longer count among the scenarios, or else typical ones."""
         given = [values for each, values in self.at if each.name == column.name]
         self.at = [(each, values) for each, values in self.at if each.name != column.name]
         self._require_apart([column, *(each for each, _ in self.at)])
-        data = self.whole.local
-        return given[0] if given else column.typical(data.row_weights(slice(0, data.n_rows)))
+        return given[0] if given else column.typical(self.whole.weights)
 
     def require_slopes(self) -> None:
         """Refuse to hold a term such as log(age), since the derivative by age would need the age behind that value."""
@@ -169,11 +166,8 @@ class Scenarios:
         for labels, rows in groups:
             group = self.whole if rows is None else self.whole.among(rows)
             if self.at_means:
-                weights, own = (
-                    group.local.row_weights(slice(0, group.data.n_rows)),
-                    columns.ALL if rows is None else rows,
-                )
-                means = [(each, _mean(np.asarray(each.values)[own], weights)) for each in numbers]
+                own = columns.ALL if rows is None else rows
+                means = [(each, _mean(np.asarray(each.values)[own], group.weights)) for each in numbers]
                 yield labels, _holding(group, means).pooled()
                 continue
             for held in itertools.product(*([(each, x) for x in values] for each, values in self.at)):
@@ -198,43 +192,39 @@ class Scenarios:
         if variable.levels is None:
             return np.asarray(own @ np.ones(1))
         # Each level's row of the design has its own product with a random vector.
-        every, probe = (
-            Categories(variable.levels, np.arange(len(variable.levels))),
-            np.random.default_rng(0).random(span.stop),
-        )
+        every = Categories(variable.levels, np.arange(len(variable.levels)))
+        probe = np.random.default_rng(0).random(span.stop)
         keys = np.asarray(sum(probe[at] * value for at, value in changes.of_setting({v: every}).slots))
         order = np.argsort(keys)
         between = (keys[order][1:] + keys[order][:-1]) / 2
-        return every._replace(codes=order[np.searchsorted(between, own @ probe[span.start :])])
+        return every.take(order[np.searchsorted(between, own @ probe[span.start :])])
 
     def _groupings(self, by: Any) -> list[tuple[str, Categories]]:
         """Each fitted row's group, in each of the ways that `by` gives."""
         if by is None:
             return []
-        fitted, found = self.whole.fitted, []
-        named = isinstance(by, list | tuple) and len(by) not in (fitted.used.size, self.whole.data.n_rows)
-        for each in by if named and len(by) <= FEW_VALUES else [by] if isinstance(by, str) else clusters.ways_of(by):
-            if isinstance(each, str):
-                advice = f" To group by another column, pass its values, as in by=frame[{each!r}]."
-                name, column = each, self.column(each, advice)
-                levels, codes = x if isinstance(x := column.values, Categories) else columns.categories(x, each)
-                groups = Categories(list(map(column.label, levels)), codes)
-            else:
-                name, groups = getattr(each, "name", None) or "group", columns.categories(each, "by")
-                pairing.require_same_order(
-                    {"the data": fitted.labelled(groups.codes.size == fitted.used.size), "by": each}
-                )
-                if groups.codes.size not in (fitted.used.size, self.whole.data.n_rows):
-                    raise ValueError(f"by has {groups.codes.size:,} labels, but needs {fitted.used.size:,}: one a row.")
-                groups = (
-                    groups._replace(codes=groups.codes[fitted.used])
-                    if groups.codes.size == fitted.used.size
-                    else groups
-                )
+        lengths, found = (self.whole.fitted.used.size, self.whole.data.n_rows), []
+        is_list = isinstance(by, list | tuple) and len(by) not in lengths and len(by) <= FEW_VALUES
+        for each in by if is_list else [by] if isinstance(by, str) else clusters.ways_of(by):
+            name, groups = self._by_column(each) if isinstance(each, str) else self._by_labels(each)
             if (lacking := columns.missing(groups)).any():
                 raise ValueError(f"by has no label for {lacking.sum():,} of the fitted rows. Give those a group.")
-            found.append((str(name), groups))
+            found.append((name, groups))
         return found
+
+    def _by_column(self, name: str) -> tuple[str, Categories]:
+        column = self.column(name, f" To group by another column, pass its values, as in by=frame[{name!r}].")
+        levels, codes = x if isinstance(x := column.values, Categories) else columns.categories(x, name)
+        return name, Categories(list(map(column.label, levels)), codes)
+
+    def _by_labels(self, labels: Any) -> tuple[str, Categories]:
+        """There may be a label for each of the user's rows, or only for each that was fitted."""
+        groups, used = columns.categories(labels, "by"), self.whole.fitted.used
+        for_all = groups.codes.size == used.size
+        pairing.require_same_order({"the data": self.whole.fitted.labelled(for_all), "by": labels})
+        if not for_all and groups.codes.size != self.whole.data.n_rows:
+            raise ValueError(f"by has {groups.codes.size:,} labels, but needs {used.size:,}: one a row.")
+        return str(getattr(labels, "name", None) or "group"), groups.take(used) if for_all else groups
 
     def _groups(self) -> list[tuple[Labels, Indices | None]]:
         if not self.by:

@@ -33,9 +33,8 @@ def _by_side(block: Block, theta: Floats, root: Floats) -> tuple[Floats, Floats,
     """For the cuts below and above ordinal rows: the whitened moves of the log-odds, the residuals and curvatures."""
     family = block.family
     assert isinstance(family, Ordinal)
-    places, residuals, curvatures = family.sides(
-        block.y, *family.margins_and_cuts(theta[0], block.columns, block.offset)
-    )
+    own, cuts = family.margins_and_cuts(theta[0], block.columns, block.offset)
+    places, residuals, curvatures = family.sides(block.y, own, cuts)
     p = len(block.columns) - 1
     return root[:p].T @ block.columns[:p] + root[p + places].mT, residuals[:, None], curvatures[:, None]
 

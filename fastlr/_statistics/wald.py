@@ -35,8 +35,14 @@ def log_p_value(z: Floats, df: Any = math.inf) -> Floats:
         return np.where(p < 1e-300, tail, np.log(p))
 
 
-def critical_value(level: Any, df: Any = math.inf) -> Any:
-    """The standard errors on each side of an interval at the user's confidence `level`."""
+def chi_square_p_value(statistic: float, df: float) -> float:
+    from scipy.special import chdtrc
+
+    return float(chdtrc(df, statistic))
+
+
+def require_level(level: Any) -> None:
+    """Refuse anything but a confidence level."""
     if not isinstance(level, Real) or not 0 < float(level) < 1:
         raise ValueError(f"level must be a number between 0 and 1, such as 0.95, not {level!r}.")
     if float(level) < 0.5:
@@ -44,6 +50,11 @@ def critical_value(level: Any, df: Any = math.inf) -> Any:
             f"level is {level}, which asks for a {100 * float(level):.10g}% interval. It is the confidence level, not "
             f"alpha: for a {100 - 100 * float(level):.10g}% interval, pass {1 - float(level):.10g}."
         )
+
+
+def critical_value(level: Any, df: Any = math.inf) -> Any:
+    """The standard errors on each side of an interval at the user's confidence `level`."""
+    require_level(level)
     if _normal(df):
         return -NormalDist().inv_cdf((1 - float(level)) / 2)
     from scipy.special import stdtrit

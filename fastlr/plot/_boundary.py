@@ -65,9 +65,8 @@ def decision_boundary(
             grid = nw.from_numpy(grid, schema=names, backend=frame.implementation).to_native()
         scores, classes = _scores(model, grid), np.asarray(model.classes_)
     elif is_logit:
-        model._require("plot.decision_boundary")
-        if names is not None and features is None:
-            grid = dict(zip(names, grid.T, strict=True)) if model._coding.variables else grid
+        if names is not None and features is None and model._coding.variables:
+            grid = dict(zip(names, grid.T, strict=True))
         chances = model.predict(grid, offset=0 if model._coding.needs_offset else None)
         scores = chances - 0.5 if chances.ndim == 1 else chances
         classes = model.classes if model.classes.size else np.array([0, 1])

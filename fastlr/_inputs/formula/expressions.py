@@ -74,8 +74,7 @@ class Computed(ABC):
 
     def __call__(self, frame: Frame) -> Any:
         """The value on new rows, which is missing for those that are incomplete."""
-        for name in self.sources:
-            frame.column(name)
+        frame.require(self.sources)
         given = self._complete(frame, ALL)
         if given.rows is not ALL and not given.rows.any():
             return np.full(given.rows.size, np.nan)
