@@ -30,7 +30,7 @@ def is_numeric(frame: Any) -> bool:
     if hasattr(frame, "iloc"):
         return all(dtype.kind in "biuf" for dtype in frame.dtypes.tolist())
     kinds = set(getattr(frame, "dtypes", [None]))  # Polars' own types answer far sooner than narwhals
-    return all(hasattr(kind, "is_numeric") and kind.is_numeric() for kind in kinds) or _first_stray(frame) is None
+    return all(hasattr(kind, "is_numeric") and kind.is_numeric() for kind in kinds) or _is_numeric_in_narwhals(frame)
 
 
 def values(frame: Any, name: str) -> Any:
@@ -61,12 +61,9 @@ def _is_one_block(frame: Any) -> bool:
 def numeric_column(column: Any, label: Any, name: str) -> NDArray[Any]:
     """A pandas series, a narwhals one or an array as an array of numbers, which is a view if it can be."""
     if hasattr(column, "to_native"):
-        import narwhals
-
-        if not (column.dtype.is_numeric() or column.dtype == narwhals.Boolean):
+        if not _holds_numbers(column):
             raise _not_numeric(name, label, column.dtype)
-        beyond_numpy = column.dtype in (narwhals.Decimal, narwhals.Int128, narwhals.UInt128)
-        return real_array((column.cast(narwhals.Float64) if beyond_numpy else column).to_numpy(), name)
+        return real_array(within_numpy(column).to_numpy(), name)
     dtype = column.dtype
     if dtype.kind in "biuf":
         return np.asarray(column) if isinstance(dtype, np.dtype) else column.to_numpy(np.float64, na_value=np.nan)
@@ -84,16 +81,26 @@ def _other_values(frame: Any, name: str) -> Any:
     return found or np.empty((len(frame), 0))
 
 
-def _first_stray(frame: Any) -> tuple[str, Any] | None:
-    """The name and type of the first column that is not numeric. One of each type is enough to look at."""
+def _is_numeric_in_narwhals(frame: Any) -> bool:
+    """One column of each type is enough to look at."""
+    table = as_narwhals(frame)
+    examples = dict(zip(getattr(frame, "dtypes", table.columns), table.columns, strict=True))
+    return all(_holds_numbers(table[label]) for label in examples.values())
+
+
+def _holds_numbers(column: Any) -> bool:
+    """Whether a narwhals series has a type of numbers or booleans."""
     import narwhals
 
-    table, seen = as_narwhals(frame), set()
-    for label, kind in zip(table.columns, getattr(frame, "dtypes", table.columns), strict=True):
-        if kind not in seen and not ((dtype := table[label].dtype).is_numeric() or dtype == narwhals.Boolean):
-            return label, dtype
-        seen.add(kind)
-    return None
+    return bool(column.dtype.is_numeric() or column.dtype == narwhals.Boolean)
+
+
+def within_numpy(column: Any) -> Any:
+    """A narwhals series, as floats if NumPy has no type for its numbers."""
+    import narwhals
+
+    beyond = column.dtype in (narwhals.Decimal, narwhals.Int128, narwhals.UInt128)
+    return column.cast(narwhals.Float64) if beyond else column
 
 
 def _not_numeric(name: str, column: Any, dtype: Any) -> ValueError:

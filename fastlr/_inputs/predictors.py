@@ -18,13 +18,13 @@ _COPIED_ELEMENTS = 2**17  # so few take a small share of the fit to copy
 
 
 class Predictors(NamedTuple):
-    """The fields after the design are those of a `Problem`."""
+    """X once it has been read, and before it is joined with y."""
 
     design: Design
-    names: list[str] | None = None
-    coding: Coding | None = None
-    borrowed: bool = False
-    with_levels: Features | None = None
+    names: list[str] | None = None  # of the design's columns, if the user gave them any
+    coding: Coding | None = None  # how to code new rows, unless the fit is a classifier's
+    borrowed: bool = False  # whether the design reads the user's own X
+    with_levels: Features | None = None  # a classifier's columns, if some are categories
 
     def copied_if_small(self) -> "Predictors":
         """These predictors with their own copy of X if that is cheap, since a result may read it again later."""

@@ -55,8 +55,8 @@ class Problem:
     present: Any = None  # a mask of the classes that are in the fit, if some were left out for having no weight
     borrowed: bool = False  # whether `data` reads the user's own X, which may change after the fit
     clusters: Clusters | None = None
-    groups: Any = None  # each row's cell (see `clusters.py`), as `Data.sum_groups` takes it
-    group_numbers: Any = None  # and as `Data.sum_blocks` does, which differs on Dask
+    groups: Any = None  # each row's cell, which is its combination of clusters and stratum, for `Data.sum_groups`
+    group_numbers: Any = None  # the same for `Data.sum_blocks`, which on Dask takes another form
     index: Any = None  # of the user's pandas frame, by which to check the order of vectors that come after the fit
     with_levels: Features | None = None  # a classifier's, if some are categories. The `names` are then its terms.
     class_factors: Any = None  # on Dask, what `class_weight` multiplied each class's weights by

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fastlr._inputs.frames import within_numpy
 from fastlr._kernels import Floats
 
 
@@ -89,9 +90,7 @@ def _from_narwhals(column: Any) -> Any:
     dtype = column.dtype
     if dtype == narwhals.Enum:
         return pd.Series(pd.Categorical(column.to_numpy(), list(dtype.categories), ordered=True))
-    if dtype in (narwhals.Decimal, narwhals.Int128, narwhals.UInt128):
-        column = column.cast(narwhals.Float64)
-    values = column.to_numpy()
+    values = within_numpy(column).to_numpy()
     found = pd.Series(values if values.ndim == 1 else list(values), copy=False)
     zone = getattr(dtype, "time_zone", None)
     return found.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else found

@@ -10,8 +10,7 @@ from fastlr._inputs.errors import listed
 from fastlr._kernels import Floats
 from fastlr._results import reports
 from fastlr._results.table import Table
-from fastlr._statistics import effects, wald
-from fastlr._statistics import margins as risks
+from fastlr._statistics import effects, risks, wald
 from fastlr._statistics.populations import Population
 from fastlr._statistics.scenarios import Labels, Scenarios
 
@@ -36,7 +35,7 @@ def marginal_effects(fit: "LogitResult", discrete: bool, level: float, at: Any, 
     else:
         groups = scenarios(fit, "marginal_effects with at or by", at, by)
         groups.require_slopes()
-    rows, kinds, finder = _Rows(fit), [], effects.Effects(fit._covariance, discrete)
+    rows, kinds, finder = _Rows(fit), [], effects.MarginalEffects(fit._covariance, discrete)
     flat: dict[str, bool] = {}
     for labels, population in groups:
         found, values, std_err = finder.of(population)
@@ -66,7 +65,9 @@ def margins(fit: "LogitResult", variable: Any, at: Any, by: Any, compare: str | 
     if compare and len(names) < 2:
         raise ValueError("compare needs a variable with two or more values. Name one, and give it more with at=.")
     for labels, population in groups:
-        rows.add(labels, names[bool(compare) :], *risks.margins(population, column, settings, compare, fit._covariance))
+        rows.add(
+            labels, names[bool(compare) :], *risks.adjusted(population, column, settings, compare, fit._covariance)
+        )
     values, std_err = rows.arrays()
     columns = {"estimate": values, **reports.wald_columns(values, std_err, level, fit.df_t)}
     notes = reports.notes(fit, level, "wald")

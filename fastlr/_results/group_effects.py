@@ -32,7 +32,7 @@ class GroupEffects(Mapping[Any, float]):
     name: str
     levels: list[Any]
     estimates: Floats
-    columns: list[Any]  # those of `factors.Factor`
+    columns: list[Any]  # where a frame of new rows holds the labels; None for any that came without a name
 
     @cached_property
     def _numbers(self) -> dict[Any, int]:
@@ -77,10 +77,11 @@ class GroupEffects(Mapping[Any, float]):
 class Effects:
     """All of a fit's factors. It holds only plain values, so it can be saved."""
 
-    kind: str  # "fixed", "corrected" or "random", as `refusals` names them
+    kind: str  # "fixed", "random", or "corrected" for fixed effects with bias-corrected slopes
     factors: list[GroupEffects]
     notes: list[str] = field(default_factory=list)  # for the summary
-    aliases: Floats | None = None  # of fixed effects: as in `Estimability`, for the slopes and then every level
+    # Of fixed effects: two directions in which no fitted row moves, with a row for each slope and then each level.
+    aliases: Floats | None = None
     sd: Floats | None = None  # of each random factor
     nodes: int = 0  # of their quadrature, of which Laplace's method has one
     limits: dict[float, Floats] = field(default_factory=dict)  # by level, the intervals for `sd` that were found

@@ -503,7 +503,7 @@ class LogitResult:
         return self._rows
 
     def _require_local_rows(self, purpose: str) -> FittedRows:
-        """The same, for what cannot be done on Dask."""
+        """The rows that were fitted, for a purpose that needs them in memory."""
         if self._rows and not isinstance(self._rows.problem.data, LocalData):
             raise ValueError(f"{purpose} needs the rows in memory, but this fit's are on Dask. Fit a sample in memory.")
         return self._require_rows(purpose)

@@ -1,4 +1,4 @@
-"""A solver's progress and findings, in the user's terms."""
+"""What the user is told during a fit: its progress, and the words for separation, collinearity and other faults."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence

@@ -41,7 +41,7 @@ class Model(NamedTuple):
     coding: Coding
     estimability: Estimability | None
     effects: "Effects | None" = None
-    groups: Any = None  # the new rows' levels of those, unless X holds them
+    groups: Any = None  # the new rows' levels of the factors that have effects, unless X holds them
 
     def predictions(self, link: bool, X: Any, offset: Any) -> Floats:
         """Probabilities or, on the `link` scale, log-odds. X may be the fitted rows, as a `LocalData`."""

@@ -32,7 +32,7 @@ class ScoreTest(NamedTuple):
 
 
 def thresholds(fit: "LogitResult") -> tuple[Floats, Floats]:
-    """Their values and errors."""
+    """The thresholds, and their standard errors."""
     estimate, known, p = fit._estimate, fit._estimability, len(fit.terms)
     values, std_err = -estimate.theta[0, p:], fit._covariance.std_err()[p:]
     if known and known.free is not None and estimate.direction is not None:
@@ -72,7 +72,7 @@ class OrdinalModel(Model):
         return np.ascontiguousarray(self._reported(self._family.level_probabilities(model._log_odds(*rows))))
 
     def intervals(self, covariance: Covariance, level: float, X: Any, offset: Any) -> Floats:
-        """Wald's, for the log-odds of each level against all the others."""
+        """Wald's intervals, from the log-odds of each level against all the others."""
         model, rows = self._for_rows(X), self._rows(X, offset)
         log_odds, design = model._log_odds(*rows), rows[0]
         edges = np.pad(log_odds, ((1, 1), (0, 0)), constant_values=(np.inf, -np.inf))
@@ -117,7 +117,7 @@ class OrdinalModel(Model):
         return Model(self.estimate.at_cut(k, p), self.coding, known and known.at_cut(k, p))
 
     def _log_odds(self, design: Design, offset: Floats, incomplete: Mask | None) -> Floats:
-        """Those of being above each level but the last, with a column for each row."""
+        """The log-odds of being above each level but the last, with a column for each row."""
         if design.n * self._family.classes > _MOST_PROBABILITIES:
             raise ValueError(
                 f"{design.n:,} rows and {self._family.classes:,} levels have over {_MOST_PROBABILITIES:,} "

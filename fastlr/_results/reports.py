@@ -53,6 +53,11 @@ def _is_ordinal(fit: "LogitResult") -> bool:
     return fit._estimate.family.kind == "ordinal"
 
 
+def _has_ordered_levels(fit: "LogitResult") -> bool:
+    """An ordinal fit of only two levels is reported as any other fit of two classes."""
+    return _is_ordinal(fit) and fit.classes.size > 2
+
+
 def _add_thresholds(table: Table, fit: "LogitResult", level: float) -> None:
     if fit.classes.size > _MOST_SHOWN_LEVELS:
         table.notes.append(f"The {fit.classes.size - 1:,} thresholds are in fit.thresholds.")
@@ -106,7 +111,7 @@ def _table(fit: "LogitResult", columns: Columns, title: str, heading: list[str],
 def event(fit: "LogitResult") -> dict[str, Any]:
     """An exported table loses its heading, so this says how its signs are to be read."""
     labels = class_labels(fit)
-    if _is_ordinal(fit) and len(labels) > 2:
+    if _has_ordered_levels(fit):
         return {"event": event_name(fit)}
     return {"reference": labels[0]} if len(labels) > 2 else {"event": labels[-1] if labels else fit._response.name}
 
@@ -132,7 +137,7 @@ def threshold_names(fit: "LogitResult") -> list[str]:
 def event_name(fit: "LogitResult") -> str:
     """What a two-class fit models, such as "status = 'ill'", or else the class that the others are compared with."""
     name, labels = fit._response.name, class_labels(fit)
-    if _is_ordinal(fit) and len(labels) > 2:
+    if _has_ordered_levels(fit):
         return f"a higher {name}"
     if not labels:
         return name if fit._response.fractional else f"a success in {name}"
@@ -141,7 +146,7 @@ def event_name(fit: "LogitResult") -> str:
 
 def event_line(fit: "LogitResult") -> str:
     response, labels = fit._response, class_labels(fit)
-    if _is_ordinal(fit) and len(labels) > 2:
+    if _has_ordered_levels(fit):
         shown = labels if len(labels) < 8 else [*labels[:2], ..., labels[-1]]
         levels = " < ".join("..." if label is ... else repr(label) for label in shown)
         return f"Odds of {event_name(fit)}, which has {len(labels):,} levels: {levels}"

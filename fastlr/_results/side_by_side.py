@@ -20,7 +20,7 @@ _STATISTICS = {
 
 
 def coefficients(fit: "LogitResult") -> Any:
-    """The summary under the names that it expects, with each coefficient's odds ratio."""
+    """The summary under the names that `maketables` expects, with each coefficient's odds ratio."""
     import pandas as pd
 
     table = fit.summary()
@@ -34,7 +34,7 @@ def coefficients(fit: "LogitResult") -> Any:
 
 
 def statistic(fit: "LogitResult", key: str) -> Any:
-    """One of its statistics of a model, or None for one that has no meaning here."""
+    """The statistic that `maketables` has this key for, or None for one that has no meaning here."""
     if key == "pseudo_r2":
         return diagnostics.pseudo_r_squared(fit)["mcfadden_r2"]
     if key == "se_type":

@@ -28,7 +28,7 @@ class Effect(NamedTuple):
     sums: Floats  # for each output, the effect's weighted sum over the rows and then its gradient by the parameters
 
 
-class Effects:
+class MarginalEffects:
     """Finds a fit's effects in any population. Which kind each one is depends on the fitted rows alone."""
 
     def __init__(self, covariance: Covariance, discrete: bool) -> None:

@@ -31,7 +31,7 @@ class FittedRows:
         self.problem, self.estimate, self.borrowed = problem, estimate, problem.borrowed
         self.remaining = remaining  # the rows that are not separated
         self.variables: Variables | None = None  # for a formula whose columns cannot change one at a time
-        self.dated: dict[Any, Any] = {}  # as `changes.dated_columns` gives them
+        self.dated: dict[Any, Any] = {}  # an empty series like each column of dates or durations that a formula reads
         self.kept: NDArray[np.bool_] | None = None  # which of its frame's rows a formula kept, if not all
         self._loss = self._current_loss() if self.borrowed and estimate.direction is not None else estimate.loss
 

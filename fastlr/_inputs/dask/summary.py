@@ -27,7 +27,7 @@ class Sample(NamedTuple):
     """Some rows with weight, which is raised so that they stand for all the rest."""
 
     X: Any
-    y: Floats  # as in an `Outcome`
+    y: Floats  # each row's number among the classes, or its share of successes
     weights: Floats  # times any trials
     offset: Floats  # with as many columns as the user's, or none
 

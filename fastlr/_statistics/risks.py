@@ -14,7 +14,7 @@ from fastlr._statistics.scenarios import Column
 COMPARISONS = ("difference", "ratio", "odds_ratio")
 
 
-def margins(
+def adjusted(
     population: Population, column: Column | None, values: list[Any], compare: str | None, covariance: Covariance
 ) -> tuple[Floats, Floats]:
     """The risks, or their comparisons with the first, and the errors of those. Ratios are given as their logs.
