@@ -200,6 +200,21 @@ def test_logit_where_only_some_partitions_list_their_levels():
     assert_allclose(found.coef, expected.coef, atol=1e-6)
 
 
+@pytest.mark.parametrize("fit", [fastlr.logit, lambda X, y: fastlr.LogisticRegression().fit(X, y)])
+@pytest.mark.parametrize("dtype", [None, object])
+@pytest.mark.parametrize("numbers_first", [True, False])
+def test_a_column_of_numbers_in_one_partition_and_text_in_another(fit, dtype, numbers_first):
+    def retyped(part):
+        town = np.arange(len(part)) % 3 if (len(part) == LENGTHS[0]) == numbers_first else part.town
+        return part.assign(town=pd.Series(town, part.index, dtype))
+
+    frame = table()
+    with dask.config.set({"dataframe.convert-string": False}):
+        lazy = partitioned(frame[["x", "town"]], retyped)
+    with pytest.raises(ValueError, match=r"Column 'town' of X (mixes|has a type of numbers in X.dtypes).* Convert"):
+        fit(lazy, frame.y)
+
+
 def test_anova_without_an_intercept():
     lazy, frame = partitioned(table()).persist(), table()
     found = fastlr.logit(lazy[["town", "size"]], lazy.y, intercept=False).anova()

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from fastlr._data.local.design import Design
-from fastlr._inputs import frames, levels, matrices
+from fastlr._inputs import columns, frames, levels, matrices
 from fastlr._inputs.coding import Coding
 from fastlr._inputs.dask import terms
 from fastlr._inputs.dask.table import Table, made_up_row, native
@@ -36,7 +36,18 @@ def design_of(known: Known, block: Any, weights: Any, trials: Any) -> Design:
     """A chunk's design, given the levels of the whole."""
     if isinstance(known, Coding):
         return terms.design(known, block, weights, trials)
-    return matrices.design(native(block)) if known is None else levels.coded(block, known)
+    if known is not None:
+        return levels.coded(block, known)
+    try:
+        return matrices.design(native(block))
+    except ValueError:
+        for label, column in columns.labelled(block) if hasattr(block, "columns") else ():
+            if columns.is_category(column):
+                raise ValueError(
+                    f"Column {label!r} of X has a type of numbers in X.dtypes, but holds text or categories in some "
+                    "partition. Convert its values to one type, with X.astype."
+                ) from None
+        raise
 
 
 def _visit(also: Collection[int], X: Any, *others: Any) -> _Found:
