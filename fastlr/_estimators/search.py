@@ -22,6 +22,7 @@ from fastlr._solvers.objective import Solution
 Place = tuple[int, int]  # of a ratio, and of a C in its grid
 
 _THREADED_WORK = 300_000  # in a pass. Below it a fit is mostly Python, and threads would queue for the GIL.
+_THREADED_ROUGH_WORK = 800_000  # the same for the short fits of a search in strides
 _FIRST_STRETCH = 10  # values of C that are always tried
 _MOST_PAUSED = 24  # paths that keep their solvers between stretches. More would hold too much memory.
 _PAST_THE_BEST = 3  # the least factor in C by which a search passes its best score
@@ -66,7 +67,8 @@ class Search:
         self.trails = list(itertools.chain(self.whole, *self.folds.values()))
         self.fitters: dict[Trail, Fitter] = {}
         data = whole.problem.data  # on Dask, the work in this process is small
-        self.is_small = not isinstance(data, LocalData) or data.design.work * data.outputs <= _THREADED_WORK
+        self.work = data.design.work * data.outputs if isinstance(data, LocalData) else 0
+        self.is_small = self.in_turn = self.work <= _THREADED_WORK
         self.Cs = np.empty((len(ratios), 0))
         self.scores = np.empty((len(folds), *self.Cs.shape))  # NaN for a fold that cannot be scored
 
@@ -126,6 +128,7 @@ class Search:
         The folds are fitted to `tol`. The strides are long until overfitting shows that the best score is near.
         """
         self.likelihood, step, reach = self.scorer.of_likelihood(), min(grid[1] / grid[0], 10), 100 * grid[-1]
+        self.in_turn = self.work <= _THREADED_ROUGH_WORK
         tried: list[int] = []  # in steps from the start of the grid
 
         def steps(factor: float) -> int:
@@ -196,7 +199,7 @@ class Search:
 
     def _add(self, Cs: Floats, fit: Callable[[Trail, Floats], list[Solution]], at: int) -> None:
         trails, available = self.trails, threads.get_num_threads()
-        at_once = 1 if self.is_small else min(available, len(trails))
+        at_once = 1 if self.in_turn else min(available, len(trails))
 
         def run(number: int) -> None:
             trail, own = trails[number], Cs[number % len(Cs)]
