@@ -6,9 +6,11 @@ The coefficients of a row's own columns are in proportion to their values, so on
 import numpy as np
 from scipy import sparse
 
-from fastlr._data import NotFiniteError
+from fastlr._data import Indices, NotFiniteError
 from fastlr._data.local.data import LocalData
 from fastlr._data.local.design import Design
+from fastlr._data.local.subsets import take_sparse
+from fastlr._data.relations import Sparse
 from fastlr._kernels import Floats
 from fastlr._solvers.objective import Objective
 
@@ -20,15 +22,16 @@ class Merger:
         X, p, ridge = sparse.csr_array(data.design.canonical().X), data.n_columns, objective.ridge
         if not np.isfinite(X.data.sum()):
             raise NotFiniteError
-        rows = np.repeat(np.arange(data.n_rows, dtype=X.indices.dtype), np.diff(X.indptr))
-        counted = (X.data != 0) & (data.weights[rows] > 0 if data.weights.size else True)
-        counts = np.bincount(X.indices[counted], minlength=p)
+        counted = X.data != 0
+        if data.weights.size:
+            counted &= (data.weights > 0).repeat(np.diff(X.indptr))
+        counts = np.bincount(X.indices if counted.all() else X.indices[counted], minlength=p)
         if data.shift is not None:
             counts[data.shift != 0] = 2
-        kept, lone = np.flatnonzero(counts > 1), np.flatnonzero(counted & (counts == 1)[X.indices])
+        kept, lone = np.flatnonzero(counts > 1), np.flatnonzero(counted & (counts == 1).take(X.indices))
         kept = kept[np.argsort(-counts[kept], kind="stable")]  # the commonest then share a few lines of the cache
-        columns, merged_ridge = X.indices[lone], ridge.max()
-        _, firsts, groups = np.unique(rows[lone], return_index=True, return_inverse=True)
+        rows, columns, merged_ridge = X.indptr.searchsorted(lone, "right"), X.indices[lone], ridge.max()
+        _, firsts, groups = np.unique(rows, return_index=True, return_inverse=True)
         scales = np.sqrt(merged_ridge / ridge[columns])
         values = scales * X.data[lone]
         norms = np.hypot.reduceat(np.abs(values), firsts)  # their squares could underflow
@@ -38,7 +41,7 @@ class Merger:
         self.basis = sparse.csr_array((entries, tuple(places)), (p, max(kept.size + norms.size, 1)))
         self.data, self.ridge = data, ridge
         own = np.append(ridge[kept], np.full(self.basis.shape[1] - kept.size, merged_ridge))
-        (reduced := X @ self.basis).sort_indices()
+        reduced = _merged(X, kept, columns[firsts].astype(np.intp), norms) if kept.size + norms.size else X @ self.basis
         shift = None if data.shift is None else data.shift @ self.basis
         self.objective = Objective(data.on(Design(reduced), shift), np.append(own, ridge[p:]))
 
@@ -51,3 +54,11 @@ class Merger:
         """Return the parameters for all the columns."""
         slopes, intercept = np.hsplit(theta, [self.basis.shape[1]])
         return np.ascontiguousarray(np.hstack([(self.basis @ slopes.T).T, intercept]))
+
+
+def _merged(X: Sparse, kept: Indices, firsts: Indices, norms: Floats) -> Sparse:
+    """The kept columns, and then the first of each row's own columns, with the norm of them all as its value."""
+    merged = take_sparse(Design(X), np.append(kept, firsts)).X
+    merged.data, own = merged.data.astype(np.float64, copy=False), np.flatnonzero(merged.indices >= kept.size)
+    merged.data[own] = norms[merged.indices[own] - kept.size] * (merged.data[own] != 0)
+    return merged

@@ -21,7 +21,7 @@ def take_columns(design: Design, chosen: Indices) -> Design:
         return Design(FrameColumns([design.columns[j] for j in chosen]).X)
     X = design.X
     if design.sparse and (np.diff(chosen) > 0).all():
-        return _take_sparse(Design(X), chosen)  # its kernels read only CSR
+        return take_sparse(Design(X), chosen)  # its kernels read only CSR
     if design.sparse or design.matrix is None or not X.flags.c_contiguous:
         return Design(X[:, chosen])
     out, chosen = np.empty((design.n, chosen.size), X.dtype), np.arange(design.p)[chosen]
@@ -34,7 +34,8 @@ def take_columns(design: Design, chosen: Indices) -> Design:
     return Design(out)
 
 
-def _take_sparse(design: Design, chosen: Indices) -> Design:
+def take_sparse(design: Design, chosen: Indices) -> Design:
+    """Distinct columns of CSR. Unless they are in order, neither are the copy's entries."""
     X, index = design.X, design.X.indptr.dtype
     places, indptr = np.full(design.p, -1, index), np.zeros(design.n + 1, index)
     places[chosen] = np.arange(chosen.size)

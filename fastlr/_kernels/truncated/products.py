@@ -20,6 +20,7 @@ from fastlr._machine.lanes import (
     largest,
     load,
     maximum,
+    prefetch,
     scratch,
     splat,
     store,
@@ -28,6 +29,8 @@ from fastlr._machine.lanes import (
 )
 
 Rows = tuple[Floats, Floats]  # their curvatures and weights
+
+_AHEAD = 320  # entries, which are asked of the cache before they are needed
 
 
 @inner
@@ -54,13 +57,19 @@ def _by_sparse_rows(X: Matrix, shift: Floats | None, start: int, rows: Rows, vec
     for i in range(curvature.size):
         weight = item(weights, i) if weights.size else 1.0
         if weight > 0.0:
-            begin, end, move = indptr[uint64(start + i)], indptr[uint64(start + i + 1)], intercept
+            begin, end, move = uint64(indptr[uint64(start + i)]), uint64(indptr[uint64(start + i + 1)]), intercept
+            ahead = indptr[uint64(start + i)] + _AHEAD
+            prefetch(data, ahead)
+            prefetch(data, ahead + WIDTH)
+            prefetch(indices, ahead)
             for at in range(begin, end):
-                move += (item(data, at) - item(shift, indices[uint64(at)])) * item(vector, indices[uint64(at)])
+                move += (data[at] - item(shift, indices[at])) * item(vector, indices[at])
             factor = move * item(curvature, i)
-            change, summed = max(change, abs(factor) / weight), summed + factor
+            summed += factor
+            if abs(factor) > change * weight:
+                change = abs(factor) / weight
             for at in range(begin, end):
-                out[indices[uint64(at)]] += (item(data, at) - item(shift, indices[uint64(at)])) * factor
+                out[indices[at]] += (data[at] - item(shift, indices[at])) * factor
     if out.size > p:
         out[p] += summed
     return change

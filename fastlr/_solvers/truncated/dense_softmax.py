@@ -23,19 +23,13 @@ from fastlr._solvers import optimality, plan
 from fastlr._solvers.factors import Diagonal
 from fastlr._solvers.objective import Objective
 
-_BLOCK_ROWS = 512
+_LEAST_BLOCK_ROWS = 512
+_BLOCK_FLOATS = 2**17  # narrow rows come in longer blocks, or Python would be much of a pass
 _HELD_FLOATS = 2**20  # in the sums of chunks that wait to be added
 _DRAWS = 16  # of a row's rival classes, at first
 _MOST_DRAWS = 64
 _MOST_LEVERAGE = 0.05  # that a drawn class may have, since it stands for others that it may be quite unlike
 _LEAST_WEIGHT = 1e-20  # as a share of the mean. The Hessian divides by a row's weight, which float32 must hold.
-
-
-def _blocks(begin: int, end: int) -> Iterator[slice]:
-    count = -(-(end - begin) // _BLOCK_ROWS)
-    for k in range(count):
-        stop_if_cancelled()
-        yield slice(begin + (end - begin) * k // count, begin + (end - begin) * (k + 1) // count)
 
 
 class DenseSoftmax:
@@ -51,8 +45,15 @@ class DenseSoftmax:
         self.y, self.weights, self.offset = data.vectors_of(rows)
         self.chunks = list(pairwise(np.linspace(0, rows.size, plan.chunks_with_sums(data) + 1).astype(int).tolist()))
         self.first_ridge = objective.ridge[: data.n_columns]
+        self.block_rows = min(max(_LEAST_BLOCK_ROWS, _BLOCK_FLOATS // (data.width + self.classes)), rows.size)
         self._find_axes()
         self._copy_rows()
+
+    def _blocks(self, begin: int, end: int) -> Iterator[slice]:
+        count = -(-(end - begin) // self.block_rows)
+        for k in range(count):
+            stop_if_cancelled()
+            yield slice(begin + (end - begin) * k // count, begin + (end - begin) * (k + 1) // count)
 
     def _summed(self, visit: Callable[[int, int], tuple[Floats, Any]], size: int) -> tuple[Floats, list[Any]]:
         """Return the sum of the arrays of this `size` that `visit` finds for the chunks, and its other results.
@@ -60,6 +61,9 @@ class DenseSoftmax:
         Each thread holds only one large array at a time. The order of the sum does not depend on the threads.
         """
         total: Any = None
+        if len(self.chunks) == 1:
+            total, other = visit(*self.chunks[0])
+            return total.astype(np.float64, copy=False), [other]
         at_once, others = max(get_num_threads(), _HELD_FLOATS // size), []
         for first in range(0, len(self.chunks), at_once):
             for array, other in parallel_map(lambda chunk: visit(*chunk), self.chunks[first : first + at_once]):
@@ -85,7 +89,7 @@ class DenseSoftmax:
         roots: Any = np.sqrt(self.weights[:, None]).astype(self.precision)
 
         def gram(begin: int, end: int) -> Any:
-            weighted = (self._centred(block, self.precision) * roots[block] for block in _blocks(begin, end))
+            weighted = (self._centred(block, self.precision) * roots[block] for block in self._blocks(begin, end))
             return functools.reduce(operator.iadd, (X.T @ X for X in weighted)), None
 
         scales = self.first_ridge[used] ** -0.5
@@ -99,10 +103,11 @@ class DenseSoftmax:
         size, basis = self.lengths.size, self.basis.astype(self.precision)
         self.X = _aligned_singles(self.rows.size, size + SINGLES - size % SINGLES)
         self.X[:, size:], self.X[:, -1] = 0, self.data.intercept
+        self.singles = _aligned_singles(self.classes, self.X.shape[1])  # for the vector of a product
         self.leverages = np.empty(self.rows.size)  # the most that a unit of each row's curvature could have
 
         def copy(chunk: tuple[int, int]) -> None:
-            for block in _blocks(*chunk):
+            for block in self._blocks(*chunk):
                 self.X[block, :size] = X = self._centred(block, self.precision) @ basis
                 self.leverages[block] = self.weights[block] * ((X * X) @ (self.lengths**2).astype(self.precision))
 
@@ -135,7 +140,7 @@ class DenseSoftmax:
         shift = np.zeros(p) if self.data.shift is None else self.data.shift
 
         def rows(block: slice) -> Floats:
-            X = np.ones((block.stop - block.start, width))
+            (X := np.empty((block.stop - block.start, width)))[:, p:] = 1
             np.subtract(self.data.design.rows(self.rows[block]).X, shift, out=X[:, :p])
             return X
 
@@ -152,8 +157,8 @@ class DenseSoftmax:
 
         def visit(begin: int, end: int) -> tuple[Floats, float]:
             loss, gradient = 0.0, np.zeros(theta.shape, theta.dtype)
-            space = np.zeros((_BLOCK_ROWS, classes + -classes % WIDTH), theta.dtype)
-            for block in _blocks(begin, end):
+            space = np.zeros((self.block_rows, classes + -classes % WIDTH), theta.dtype)
+            for block in self._blocks(begin, end):
                 X, z, y, weights = rows(block), space[: block.stop - block.start], self.y[block], self.weights[block]
                 np.matmul(X, theta.T, out=z[:, :classes])
                 loss += many_classes.to_residuals(z, classes, y, weights, self.offset[block].ravel())
@@ -188,8 +193,8 @@ class DenseSoftmax:
 
     def product(self, vector: Floats) -> tuple[Floats, float]:
         shaped = vector.reshape(self.classes, -1)
-        (singles := _aligned_singles(*shaped.shape))[:] = shaped
-        product, changes = self._by_kernel(many_classes.sampled_product, self.classes, singles)
+        self.singles[:] = shaped
+        product, changes = self._by_kernel(many_classes.sampled_product, self.classes, self.singles)
         product += self.ridge * shaped
         return product.ravel(), max(changes)
 

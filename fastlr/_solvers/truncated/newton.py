@@ -13,6 +13,7 @@ from fastlr._solvers.plan import Route
 from fastlr._solvers.secants import Secants
 
 _MOST_PRODUCTS = 5000  # for one step
+_FEW_PRODUCTS = 6
 _HARD_PRODUCTS = 30  # for one step, which shows that the preconditioner has left some slow directions
 _MOST_BOOST = 0.3
 _ROUGH_NOISE = 1e-5  # of the objective, in a float32 pass
@@ -117,8 +118,10 @@ class _Run:
 
     def direction(self) -> Floats:
         system, expected = self.system, max(self.change * self.rate, 1e-300)
-        # An exact Hessian deserves more digits as it settles, but no more than the last step needs.
-        self.accuracy = 0.25 if system.sampled else min(0.3, max(0.02, expected**0.5, 0.2 * self.tol / expected))
+        if system.sampled:  # while products are few beside a pass, another one or two will save a step
+            self.accuracy = 0.15 if self.products <= _FEW_PRODUCTS else 0.25
+        else:  # an exact Hessian deserves more digits as it settles, but no more than the last step needs
+            self.accuracy = min(0.3, max(0.02, expected**0.5, 0.2 * self.tol / expected))
         if self.is_hard and expected < 100 * self.tol:  # the error could hide in what a rough step leaves out
             self.accuracy = min(self.accuracy, 0.03)
         system.prepare(self.products, self._drift)
