@@ -200,8 +200,8 @@ def _estimators() -> None:
         for values, C in itertools.product((X, _csr(wide), _csr(wide, index=np.int64)), (1, 1e9)):
             fastlr.LogisticRegression(C, max_iter=30).fit(values, classes)
     many = sparse.random_array((2000, 6000), density=0.002, format="csr", rng=0)  # too many for a Gram matrix
-    for ratio in (0, 1):
-        fastlr.LogisticRegression(1e3, l1_ratio=ratio, max_iter=30).fit(many, np.arange(2000) % 2)
+    for ratio, steps in ((0, 1000), (0, 30), (1, 30)):  # only with many steps does a ridge fit try the dual
+        fastlr.LogisticRegression(1e3, l1_ratio=ratio, max_iter=steps).fit(many, np.arange(2000) % 2)
 
 
 def _logit() -> None:

@@ -9,6 +9,7 @@ from fastlr._kernels import Floats, gram, rules
 from fastlr._machine.threads import serial_blas
 from fastlr._solvers import blame, diagnose, lbfgs, newton, plan, small, suspects, wide
 from fastlr._solvers.copies import centred_for
+from fastlr._solvers.dual import DualAscent
 from fastlr._solvers.objective import ROUGH, Objective, Settings, Solution, no_ridge
 from fastlr._solvers.rare_columns import Merger
 from fastlr._solvers.shifts import shifted
@@ -74,15 +75,28 @@ class RidgeFits:
         self.weakest = self.merger.objective if self.merger else weakest
         self.truncated = TruncatedNewton(self.weakest) if plan.starts_truncated(self.weakest.data) else None
         self.hessians: dict[plan.Rung, Floats] = {}
+        self.dual: DualAscent | None = None
+        self.dual_ridges = 0.0, plan.dual_ridge(self.weakest.data, self.weakest.ridge)  # between which it is tried
 
     def minimise(self, factor: float, settings: Settings, start: Floats | None) -> Solution:
         """Fit with the weakest ridge times this factor."""
         data, merger = self.weakest.data, self.merger
         if start is not None:
             start = data.family.centred(merger.reduce(start) if merger else start)
-        solution = self._minimise(Objective(data, factor * self.weakest.ridge), settings, start)
+        objective, (least, most) = Objective(data, factor * self.weakest.ridge), self.dual_ridges
+        by_dual = least < objective.ridge[0] < most and settings.max_iter >= plan.STEPS_FOR_DUAL
+        solution = (self._by_dual if by_dual else self._minimise)(objective, settings, start)
         solution.theta = merger.expand(solution.theta) if merger else solution.theta
         return solution
+
+    def _by_dual(self, objective: Objective, settings: Settings, start: Floats | None) -> Solution:
+        assert isinstance(objective.data, LocalData)
+        self.dual = self.dual or DualAscent(objective.data)
+        if (first := self.dual.minimise(objective, settings)).converged:
+            return first
+        self.dual_ridges = 2 * objective.ridge[0], self.dual_ridges[1]  # it is slower still under weaker ones
+        start = first.theta if start is None and first.history else start
+        return self._minimise(objective, settings.after(first), start).after(first)
 
     def _minimise(self, objective: Objective, settings: Settings, start: Floats | None) -> Solution:
         if self.truncated:

@@ -16,6 +16,7 @@ from fastlr._data import Curvature, Data
 from fastlr._data.local.data import LocalData
 from fastlr._data.local.design import dense_gram_work
 from fastlr._data.local.forms import FrameColumns
+from fastlr._data.local.sampling import spread_over
 from fastlr._kernels import Floats, gram
 from fastlr._kernels.parts import SHARED_WORK
 from fastlr._models.families import BINARY, Softmax
@@ -31,6 +32,7 @@ class Route(Enum):
     NEWTON = auto()
     UNPENALISED = auto()  # sparse columns, whose rank and separation are settled before the fit
     TRUNCATED_NEWTON = auto()
+    DUAL = auto()  # coordinate ascent on the dual
     PROXIMAL_LBFGS = auto()
     PROXIMAL_NEWTON = auto()
     DESCENT = auto()
@@ -292,6 +294,37 @@ def secants(size: int, pass_work: float = math.inf) -> int:
     return 20 if size < 10_000 else int(min(max(pass_work / (10 * size), 4), 10))
 
 
+# Coordinate ascent on the dual.
+
+_LEAST_LEVERAGE = 0.5  # C times a typical row's weight and squared length. Under it, L-BFGS takes fewer passes.
+_MOST_SWEEPS_LEFT = 80
+STEPS_FOR_DUAL = (
+    100  # that `max_iter` must allow. All the sweeps count as one step, so a low limit would not bound them.
+)
+
+
+def dual_ridge(data: Data, ridge: Floats) -> float:
+    """The ridge under which it is the fastest start. It uses one thread, so X must be too wide to keep many busy."""
+    if not (isinstance(data, LocalData) and data.family == BINARY and data.design.sparse and _allows(Route.DUAL)):
+        return 0.0
+    slopes, wide = ridge[: data.n_columns], data.n_columns >= max(data.n_rows / 2, data.design.stored / 64)
+    plain = not data.categorical and data.shift is None and slopes.min() == slopes.max()
+    if not (wide and plain and _hessian_is_dear(data)):
+        return 0.0
+    values = data.design.X.data[: data.design.stored]
+    least = max(_LEAST_LEVERAGE, values.size / 1e6)  # the longer L-BFGS's passes are, the better threads share them
+    return float(values @ values) / data.n_rows * data.totals.weight / data.totals.rows / least
+
+
+def dual_goes_on(errors: list[float], tol: float) -> bool:
+    """Whether sweeps that left these errors will soon reach `tol`, at the rate of their later half."""
+    if len(errors) < 8:
+        return math.isfinite(errors[-1])
+    half = len(errors) // 2
+    rate = min(errors[-1] / errors[-1 - half], 1.0) ** (1 / half)
+    return errors[-1] * rate**_MOST_SWEEPS_LEFT <= tol and len(errors) < 2 * _MOST_SWEEPS_LEFT
+
+
 # Truncated Newton.
 
 USUAL_PRODUCTS = 8  # that a step takes anyway under a good preconditioner. Only more call for an exact block.
@@ -306,9 +339,21 @@ def starts_truncated(data: Data) -> bool:
         return True
     if data.categorical:
         return _hessian_is_dear(data)
+    if isinstance(data, LocalData) and data.family == BINARY and data.design.sparse:
+        return _hessian_is_dear(data) and _looks_hashed(data)
     # With rows to spare, a sample gives L-BFGS a good start and a good Hessian, and its passes suit few classes.
     suits_lbfgs = data.outputs < 16 and starting_rows(data) > 0
     return data.family != BINARY and not suits_lbfgs and _work(data, Curvature.FULL) > 1e7
+
+
+def _looks_hashed(data: LocalData) -> bool:
+    """Whether rows have the same number of ones, some in common columns. Such keys are as collinear as categories."""
+    lengths = np.diff(data.design.X.indptr)
+    if lengths.max() > lengths.mean() + 0.5:
+        return False
+    some = data.design.rows(spread_over(data.n_rows, 200)).X
+    commonest = np.unique(some.indices, return_counts=True)[1].max(initial=0)
+    return bool(commonest >= some.shape[0] / 20 and np.mean(abs(some.data) == 1) > 0.5)
 
 
 def turns_to_truncated(data: Data) -> bool:

@@ -188,7 +188,7 @@ def truncated_newton(random):
     factors, weights = 10 ** random.uniform(-1, 1, X.shape[1]), 10 ** random.uniform(0, random.choice([0, 0, 3, 7]), n)
     offset = random.normal(size=(n, classes if classes > 2 else 1)) * random.choice([0, 0, 1, 10])
     model = fastlr.LogisticRegression(C, penalty_factor=factors)
-    with plan.without(plan.Route.COMPILED, plan.Route.LBFGS):
+    with plan.without(plan.Route.COMPILED, plan.Route.DUAL, plan.Route.LBFGS):
         caught(model.fit, sparse.csr_array(X) if random.random() < 0.4 else X, y, weights, offset)
     near(newton_error(X, y, model, weights, offset, factors / C), 0, 2e-6)
 

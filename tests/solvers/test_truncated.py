@@ -36,7 +36,7 @@ def clicks(n, classes):
 @pytest.mark.parametrize("route", [name for name in ROUTES if name.startswith("text") or name == "rare_dummies_large"])
 def test_awkward_problems(route, classes, routes):
     problem = ROUTES[route](2, classes)
-    with plan.without(Route.COMPILED, Route.WIDE, Route.LBFGS):
+    with plan.without(Route.COMPILED, Route.WIDE, Route.DUAL, Route.LBFGS):
         optimum.check(problem, *problem.fit())
     assert routes[-1][0] is Route.TRUNCATED_NEWTON
 
@@ -71,6 +71,15 @@ def test_nested_categories_converge(classes, C, routes):
     assert C < 100 or routes[-1][-1] is Route.TRUNCATED_NEWTON
 
 
+@pytest.mark.parametrize("C", [0.01, 100])
+def test_hashed_keys_start_on_this_route(C, routes):
+    X, y = clicks(20_000, 2)
+    hashes = np.random.default_rng(0).integers(2**16, size=60_000)
+    problem = Problem(sparse.csr_array((X.data, hashes[X.indices], X.indptr), (20_000, 2**16)), y, C)
+    optimum.check(problem, *problem.fit())
+    assert routes == [(Route.TRUNCATED_NEWTON,)]
+
+
 def test_words_in_many_classes_take_few_products(monkeypatch):
     products, product = [], SparseSoftmax.product
     monkeypatch.setattr(SparseSoftmax, "product", lambda *arguments: products.append(1) or product(*arguments))
@@ -91,9 +100,11 @@ def test_the_units_of_words_and_weights_change_nothing(scale, weight, routes):
 
 @pytest.mark.parametrize("classes", [2, 5])
 def test_merged_columns_keep_their_own_penalties(classes):
+    """A column may have only one row that counts, and also a stored zero or a row without weight."""
     random = np.random.default_rng(0)
     X, y = sparse.random_array((300, 60_000), density=2e-4, format="csr", rng=0), np.arange(300) % classes
     factors, weights = 10 ** random.uniform(-1, 1, 60_000), 1.0 * (np.arange(300) % 7 > 0)
+    X = sparse.csr_array((np.r_[0, X.data], np.r_[X.indices[-1], X.indices], np.r_[0, 0, X.indptr[2:] + 1]), X.shape)
     model = fastlr.LogisticRegression(5, penalty_factor=factors).fit(X, y, weights)
     residuals = (model.predict_proba(X) - np.eye(classes)[y])[:, -len(model.coef_) :] * weights[:, None]
     assert_allclose(model.coef_, -5 * (residuals.T @ X) / factors, atol=1e-4)

@@ -1,7 +1,5 @@
 """Which route a fit under any penalty takes, alone or along a path. Parameters are for X as given, unshifted."""
 
-import math
-from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -20,11 +18,11 @@ from fastlr._solvers.diagnose import SeparationTest
 from fastlr._solvers.objective import ROUGH, Objective, Settings, Solution
 from fastlr._solvers.proximal import working_set
 from fastlr._solvers.proximal.newton import ProxNewton
+from fastlr._solvers.recent import RecentFits
 from fastlr._solvers.shifts import shifted
 from fastlr._solvers.smooth import solve as solve_smooth
 
 _LEAST_TOL = 1e-11
-_REMEMBERED = 6  # fits, from which the next may start
 
 
 def solve(data: Data, penalty: Penalty, strength: float, settings: Settings, start: Floats | None = None) -> Solution:
@@ -77,7 +75,7 @@ def follow(data: Data, penalty: Penalty, strengths: Floats, settings: Settings) 
 
 def ridge_fits(data: Data, penalty: Penalty, weakest: float) -> Callable[[float, Settings], Solution]:
     """A function that fits a ridge at any strength down to `weakest`, starting from its own recent fits."""
-    ridge, recent = penalty.ridge[0], deque[tuple[float, Floats]](maxlen=_REMEMBERED)
+    ridge, recent = penalty.ridge[0], RecentFits()
     if _reduces(data, ridge):
         reduced, even, expand = _reduction(data, ridge, weakest)
         inner = ridge_fits(reduced, even, weakest)
@@ -86,26 +84,17 @@ def ridge_fits(data: Data, penalty: Penalty, weakest: float) -> Callable[[float,
     shared = large.RidgeFits(objective := large.centred(data, weakest * ridge)) if shares else None
 
     def fit(strength: float, settings: Settings) -> Solution:
-        start = _start_at(math.log(strength), dict(recent)) if recent else None
+        start = recent.start(strength)
         if shared:
             solution = shared.minimise(strength / weakest, settings._replace(tol=max(settings.tol, _LEAST_TOL)), start)
         else:
             solution = choose.solve(data, strength * ridge, settings, start)
         if not solution.converged:
-            recent.clear()
-        recent.append((math.log(strength), solution.theta))
+            recent.fits.clear()
+        recent.add(strength, solution.theta)
         return solution.unshift(objective.data.shift) if shared else solution
 
     return fit
-
-
-def _start_at(log: float, known: dict[float, Floats]) -> Floats:
-    """On the line through the nearest two fits, since coefficients grow about evenly with the log of C."""
-    near, *others = sorted(known, key=lambda other: abs(other - log))
-    if not others:
-        return known[near]
-    far = next((other for other in others if (other > log) != (near > log)), others[0])
-    return known[near] + (known[near] - known[far]) * min((log - near) / (near - far), 1.0)
 
 
 def _reduces(data: Data, ridge: Floats) -> bool:
