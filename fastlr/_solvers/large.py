@@ -7,7 +7,8 @@ from fastlr._data.local.data import LocalData
 from fastlr._data.local.one_hot import as_categories
 from fastlr._kernels import Floats, gram, rules
 from fastlr._machine.threads import serial_blas
-from fastlr._solvers import blame, diagnose, lbfgs, newton, plan, small, suspects, wide
+from fastlr._solvers import blame, diagnose, lbfgs, newton, plan, small, suspects, undecided, wide
+from fastlr._solvers.coordinates import coordinates_for
 from fastlr._solvers.copies import centred_for
 from fastlr._solvers.dual import DualAscent
 from fastlr._solvers.objective import ROUGH, Objective, Settings, Solution, no_ridge
@@ -27,7 +28,7 @@ def minimise(data: Data, ridge: Floats, settings: Settings, start: Floats | None
         start = None if start is None else shifted(start, shift)
         if not objective.penalised and (solution := _diagnosed_first(objective, settings, start)):
             return solution.unshift(shift)
-        solution = _route(objective, settings, start)
+        solution = undecided.settled(objective, _route(objective, settings, start), settings)
         unchecked = not (objective.penalised or settings.precise or plan.hessian_fits(data))
         if unchecked and data.width <= data.totals.rows:
             suspects.examine(objective, solution, lambda start: _route(objective, Settings(1e-8, 200), start).theta)
@@ -42,7 +43,7 @@ def _diagnosed_first(objective: Objective, settings: Settings, start: Floats | N
         return None
     first = unpenalised.minimise(objective, objective.null() if start is None else start, settings)
     if first and settings.precise and first.separation is None:
-        return newton.minimise(objective, first.theta, settings).after(first)
+        return newton.to_optimum(objective, coordinates_for(objective), first.theta, settings).after(first)
     return first
 
 

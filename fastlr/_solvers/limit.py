@@ -12,7 +12,7 @@ import numpy as np
 
 from fastlr._data import Curvature, Data, Indices, measures
 from fastlr._kernels import Floats
-from fastlr._solvers import diagnose, newton
+from fastlr._solvers import diagnose, newton, undecided
 from fastlr._solvers.choose import solve
 from fastlr._solvers.coordinates import Contrasts
 from fastlr._solvers.estimate import PRECISE, Estimate, estimated_parameters
@@ -134,7 +134,8 @@ def _refit_softmax(basis: Floats, data: Data) -> _Fit:
     if not determined.size:
         return _Fit(zero, None, True, free[:, :0], free)
     coordinates = partial(Contrasts, basis=basis, combinations=determined)
-    found = newton.minimise(Objective(data, zero[0]), zero, PRECISE, coordinates=coordinates)
+    found = newton.minimise(objective := Objective(data, zero[0]), zero, PRECISE, coordinates=coordinates)
+    found = undecided.settled(objective, found, PRECISE, coordinates)
     separation = None if found.separation is None else data.family.pinned(found.separation)
     root = free[:, :0] if found.root is None else found.root
     return _Fit(data.family.pinned(found.theta), separation, found.converged, root, free)

@@ -29,7 +29,7 @@ class _Optimum(Enum):
     """What a run knows of the optimum."""
 
     EXISTS = auto()
-    SHOWS = auto()  # the run will show whether there is one, since its rows are even and it starts from no slopes
+    SHOWS = auto()  # its rows are even and it starts from no slopes, so only rounding can hide whether there is one
     IN_DOUBT = auto()  # the run shows it only if no Hessian loses its digits, and otherwise gives up
 
 
@@ -129,7 +129,7 @@ class _Run:
                 break
             if self._separates(length * direction, decrement, solution):
                 break
-            if self.optimum is _Optimum.IN_DOUBT and self._is_buried(decrement):
+            if self._is_buried(decrement):
                 break
             if self._is_flat(decrement) and self._is_optimal():
                 solution.converged, factor = True, self._factor(for_errors=settings.precise)
@@ -151,8 +151,13 @@ class _Run:
         return optimality.holds(self.objective, self.point, self.settings.tol)
 
     def _is_buried(self, decrement: float) -> bool:
-        """Whether some rows are still moving that the rounding of heavier ones could soon hide."""
-        return rules.escaping(self.point.movement, decrement, self.objective.mean_weight) and not self.objective.even
+        """Whether some rows are still moving that the rounding of the others could soon hide, or hides already."""
+        point, weight = self.point, self.objective.mean_weight
+        if self.optimum is _Optimum.SHOWS:
+            noise = point.setback > 0.05 and decrement < 1e-14 * weight  # a short step of which would prove nothing
+            return noise or (self.floor == _LEAST_FLOOR and decrement < 1e-8 * weight)  # a singular Hessian crawls
+        doubts = self.optimum is _Optimum.IN_DOUBT
+        return doubts and rules.escaping(point.movement, decrement, weight) and not self.objective.even
 
     def _is_flat(self, decrement: float) -> bool:
         """Whether no probability has far to go, although rounding keeps moving margins that are far from zero."""

@@ -263,6 +263,12 @@ def ladder(data: Data, rarest: float) -> list[Rung]:
 _MOST_PAIR_ENTRIES = 2**26  # 800 MB
 
 
+def can_diagnose(data: LocalData) -> bool:
+    """Whether the pairs of each row's own class and a rival fit in memory, or take little more than sparse X does."""
+    entries = max(2 * (data.outputs - 1), 1) * (data.design.stored + data.n_rows)
+    return not data.family.newton_only and (entries <= _MOST_PAIR_ENTRIES or (data.design.sparse and data.outputs == 1))
+
+
 def diagnoses_first(data: Data) -> bool:
     """Whether to settle the rank and any separation by sparse products, which takes some hundreds of passes.
 
@@ -271,7 +277,7 @@ def diagnoses_first(data: Data) -> bool:
     """
     if not (isinstance(data, LocalData) and data.design.sparse) or is_small(data):
         return False
-    if data.outputs > 1 and 2 * (data.outputs - 1) * (data.design.stored + data.n_rows) > _MOST_PAIR_ENTRIES:
+    if not can_diagnose(data):
         return False
     passes = _work(data, Curvature.FULL) / _step_work(data)
     if passes > 150 or not hessian_fits(data):

@@ -227,6 +227,24 @@ def separation(random):
 
 
 @trial
+def steep_crossed_levels(random):
+    """Most rows are all but certain, so that rounding hides from Newton's method which of them are separated."""
+    n, classes = random.choice([60, 120]), random.choice([2, 2, 3])
+    levels = [np.eye(count)[random.integers(count, size=n), 1:] for count in random.integers(3, 9, 3)]
+    X = np.column_stack([*levels, random.standard_t(5, (n, 2))])
+    y = (X @ random.normal(size=(X.shape[1], classes)) * 3 + random.gumbel(size=(n, classes))).argmax(1)
+    y[:classes] = np.arange(classes)
+    ruled_out = separable(X, y, classes)
+    model, separated = caught(fastlr.LogisticRegression(np.inf).fit, X, y)
+    assert separated == ruled_out.any()
+    near(model.predict_proba(X)[ruled_out], 0)
+    fit, separated = caught(fastlr.logit, X, y)
+    assert separated == ruled_out.any()
+    assert fit.n_separated == (ruled_out.sum(axis=1) == classes - 1).sum()
+    near(fit.predict(X), model.predict_proba(X)[:, 1 if classes == 2 else slice(None)], 2e-6)
+
+
+@trial
 def levels_with_offsets(random):
     """With a dummy for each level but the first, the fitted counts are those of the table, less the ridge's pull."""
     n, levels, classes = int(10 ** random.uniform(1.7, 4.5)), random.integers(3, 25), random.choice([2, 3, 5, 8, 20])

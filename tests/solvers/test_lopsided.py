@@ -27,7 +27,8 @@ def test_trial(name, seed):
 
 @pytest.mark.parametrize(
     ("name", "seed"),
-    [("table_as_weights", 770), ("separation", 7), ("truncated_newton", 64), ("levels_with_offsets", 0)],
+    [("table_as_weights", 770), ("separation", 7), ("truncated_newton", 64), ("levels_with_offsets", 0)]
+    + [("steep_crossed_levels", seed) for seed in (15, 76, 368, 437, 1186)],
 )
 def test_draws_that_need_care(name, seed):
     lopsided.run(name, seed)

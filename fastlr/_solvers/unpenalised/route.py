@@ -27,12 +27,11 @@ def minimise(objective: Objective, start: Floats, settings: Settings) -> Solutio
     data, free = objective.data, objective.ridge == 0
     assert isinstance(data, LocalData)
     objective.start(start, Curvature.NONE)
-    X = sparse_rows.weighted(data, np.sign(data.row_weights(slice(0, data.n_rows))))
-    norms = column_norms(X)
+    norms = column_norms(X := _counted_rows(data))
     if not np.isfinite(norms).all() or (relations := _relations(data, X, free)) is None:
         return None
     pairs = pairs_of(data, X, objective.light_weight)
-    matrix = pairs.matrix if free.all() else pairs.matrix @ sparse.diags_array(np.tile(1.0 * free, data.outputs))
+    matrix = _without_penalised(pairs, objective)
     if (found := separation.find(matrix)) is None:
         return None
     stages, tied = found
@@ -74,6 +73,23 @@ def minimise(objective: Objective, start: Floats, settings: Settings) -> Solutio
     solution.converged, solution.separation = False, direction
     solution.blamed = sorted(columns) if tied.size else blame.fewest(data, columns)
     return solution
+
+
+def has_optimum(objective: Objective) -> bool:
+    """Whether it is beyond doubt that no direction separates any of these sparse local rows."""
+    data = objective.data
+    assert isinstance(data, LocalData)
+    found = separation.find(_without_penalised(pairs_of(data, _counted_rows(data), 1.0), objective))
+    return found is not None and not found[0]
+
+
+def _counted_rows(data: LocalData) -> Sparse:
+    return sparse_rows.weighted(data, np.sign(data.row_weights(slice(0, data.n_rows))))
+
+
+def _without_penalised(pairs: Pairs, objective: Objective) -> Sparse:
+    free = np.tile(objective.ridge == 0, objective.data.outputs)
+    return pairs.matrix if free.all() else pairs.matrix @ sparse.diags_array(1.0 * free)
 
 
 def _relations(data: LocalData, X: Sparse, free: Floats) -> Relations | None:
