@@ -37,11 +37,13 @@ def test_a_column_that_float32_cannot_square(scale):
 
 
 @pytest.mark.parametrize(
-    ("scales", "route"), [((-1, -1), Route.LBFGS), ((-2, -0.5), Route.LBFGS), ((-2, 1), Route.WIDE)]
+    ("scales", "route"), [((-1, -1), Route.LBFGS), ((-2, -0.5), Route.LBFGS), ((-1, 0), Route.WIDE)]
 )
 def test_large_wide_data_is_reduced_only_if_passes_are_slow(scales, route, routes):
     """New rows show the directions that the training rows do not span, which only the ridge holds."""
     both = wide(0, 2, 1.0, scales, n=1500, p=2400)
+    if route == Route.WIDE:
+        both.X[:] = both.X.cumsum(axis=1)  # neighbours are then nearly collinear
     problem = both.rows(slice(1400))
     model, _ = problem.fit()
     assert routes[0][0] == Route.LBFGS
