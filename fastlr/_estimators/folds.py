@@ -52,7 +52,7 @@ def split(cv: Any, metadata: dict[str, Any], rows: Rows, whole: Paths, weights: 
         train, test = (_row_numbers(given, data.n_rows, number) for given in pair)
         if weights.size and not weights[test].any():
             raise _weightless(number)
-        trained = data.row_weights(slice(0, data.n_rows)) * np.bincount(train, minlength=data.n_rows)
+        trained = data.row_weights() * np.bincount(train, minlength=data.n_rows)
         known = np.bincount(codes, trained, classes.size) > 0
         test = test[known[codes[test]]]
         usable = known.sum() > 1 and (weights[test].any() if weights.size else test.size)

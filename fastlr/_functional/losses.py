@@ -112,7 +112,7 @@ def _mean(X: Any, data: LocalData, theta: Floats, found: Evaluation) -> Evaluati
     """The means over the rows, from the sums that were `found`."""
     total = float(data.weights.sum()) if data.weights.size else data.n_rows
     if not _is_finite(found):  # a sum can overflow where the mean does not
-        shares = data.row_weights(slice(0, data.n_rows)) / total
+        shares = data.row_weights() / total
         curvature = Curvature.FULL if found.hessian.size else Curvature.NONE
         found, total = LocalData(data.design, data.y, shares).evaluate(theta, None, curvature), 1
         if not _is_finite(found):

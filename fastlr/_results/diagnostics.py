@@ -70,4 +70,4 @@ def pseudo_r_squared(fit: "LogitResult") -> dict[str, float]:
 def _observed_and_fitted(fit: "LogitResult", purpose: str) -> tuple[Floats, Floats, Floats]:
     """Each class's share of each fitted row, its probability there, and the rows' weights."""
     data = fit._require_local_rows(purpose).weighted()
-    return data.family.class_shares(data.y), fit._model.fitted_chances(data).T, data.row_weights(slice(0, data.n_rows))
+    return data.family.class_shares(data.y), fit._model.fitted_chances(data).T, data.row_weights()

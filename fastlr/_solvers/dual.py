@@ -31,7 +31,7 @@ class DualAscent:
 
     def __init__(self, data: LocalData) -> None:
         self.data, self.design, self.recent = data, data.design.in_usual_types(), RecentFits()
-        self.weights = data.row_weights(slice(0, data.n_rows))
+        self.weights = data.row_weights()
         self.means, self.overlaps = np.zeros(data.n_columns), np.zeros(data.n_rows)
         if data.intercept:
             means = self.design.products(self.weights[None] / data.totals.weight)

@@ -52,6 +52,11 @@ class Estimate:
         estimated = estimated_parameters(self.family, self.theta.shape[1], self.dependent)
         return sorted(set(estimated.tolist()).difference(self.unbounded))
 
+    @property
+    def unbounded_columns(self) -> list[int]:
+        """The columns, with the intercept's as the last, in which some output's parameter is `unbounded`."""
+        return sorted({parameter % self.theta.shape[1] for parameter in self.unbounded})
+
     def finite_only(self, values: Floats) -> Floats:
         """Put NaN, in place, in the values of the parameters that are collinear or infinite."""
         if self.unbounded:

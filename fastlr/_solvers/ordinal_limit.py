@@ -28,7 +28,7 @@ _CERTAIN = 100.0  # a lead that leaves no trace of a row in any sum
 def comparisons(data: Data, aliased: Iterable[int]) -> LocalData:
     """A row for each cut beside each row, with a column for each parameter. `aliased` columns are zero."""
     assert isinstance(data, LocalData)
-    cuts, counted = data.family.intercepts, data.row_weights(slice(0, data.n_rows)) > 0
+    cuts, counted = data.family.intercepts, data.row_weights() > 0
     above, below = np.flatnonzero(counted & (data.y > 0)), np.flatnonzero(counted & (data.y < cuts))
     rows, labels = np.append(above, below), np.repeat([1.0, 0.0], [above.size, below.size])
     y, weights, offset = data.vectors_of(rows)

@@ -287,7 +287,7 @@ def diagnoses_first(data: Data) -> bool:
 
 def _has_empty_cell(data: LocalData) -> bool:
     """Whether some class lacks some column, which is how most separation and many relations show."""
-    return not data.design.products(data.family.class_shares(data.y) * data.row_weights(slice(0, data.n_rows))).all()
+    return not data.design.products(data.family.class_shares(data.y) * data.row_weights()).all()
 
 
 def gram_fits(width: int) -> bool:
@@ -304,9 +304,8 @@ def secants(size: int, pass_work: float = math.inf) -> int:
 
 _LEAST_LEVERAGE = 0.5  # C times a typical row's weight and squared length. Under it, L-BFGS takes fewer passes.
 _MOST_SWEEPS_LEFT = 80
-STEPS_FOR_DUAL = (
-    100  # that `max_iter` must allow. All the sweeps count as one step, so a low limit would not bound them.
-)
+# All the sweeps count as one step, so a low `max_iter` would not bound them.
+STEPS_FOR_DUAL = 100  # that it must allow
 
 
 def dual_ridge(data: Data, ridge: Floats) -> float:

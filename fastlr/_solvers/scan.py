@@ -46,7 +46,7 @@ class Covariates:
 
     def _prepare_starts(self, theta: Floats) -> None:
         """Whiten the covariates and expand the loss about their fit, so that `scan.prepare` can find each start."""
-        data, weights = self.data, self.data.row_weights(slice(0, self.data.n_rows))
+        data, weights = self.data, self.data.row_weights()
         with np.errstate(all="ignore"):
             margins = (
                 np.einsum("ij,j", data.design.X, theta[:-1]) + theta[-1] + (data.offset if data.offset.size else 0)
@@ -68,7 +68,7 @@ class Covariates:
         return weights
 
     def _known_weights(self, known: NDArray[np.bool_]) -> Floats:
-        return self._scaled(known * self.data.row_weights(slice(0, self.data.n_rows)))
+        return self._scaled(known * self.data.row_weights())
 
     def beside(self, column: Floats, weights: Floats | None = None) -> LocalData:
         """Return the data for one column beside the covariates. Unless its `weights` are given, it may hold NaN."""

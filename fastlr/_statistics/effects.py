@@ -101,8 +101,7 @@ def _by_design_column(population: Population, columns: list[int], dummies: list[
         sums[:, 1 + j :: data.width] += direct[:, 1 :: data.width]
     found = {j: Effect(coding.names[j], DERIVATIVE, sums) for j, sums in zip(numbers, slopes, strict=True)}
     found |= {j: Effect(coding.names[j], DIFFERENCE, sums) for j, sums in zip(dummies, differences, strict=True)}
-    infinite = [parameter % data.width for parameter in estimate.unbounded]
-    for j in found.keys() & set(infinite).union(estimate.dependent, *estimate.dependent.values()):
+    for j in found.keys() & set(estimate.unbounded_columns).union(estimate.dependent, *estimate.dependent.values()):
         found[j].sums[:] = np.nan
     return found
 

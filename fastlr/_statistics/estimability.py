@@ -118,8 +118,7 @@ def _of_classes(fitted: FittedRows) -> Estimability:
     data, estimate = fitted.data, fitted.estimate
     found = Estimability(_aliases(data, list(estimate.dependent)))
     if estimate.unbounded and (dimensions := estimate.rank - estimate.root.shape[1]):
-        own = np.unique(np.array(estimate.unbounded) % data.width)
-        own = own[own < data.n_columns]
+        own = np.intersect1d(estimate.unbounded_columns, range(data.n_columns)).astype(np.intp)
         found.columns = own.tolist() + [data.n_columns] * data.intercept
         found.free = _free(data.subset(own), fitted.remaining.subset(own), dimensions)
         most, rows = 2 * dimensions + _SPARE_EDGES, fitted.problem.data

@@ -21,7 +21,7 @@ def factors(terms: list[Term], hypotheses: Hypotheses) -> list[Test]:
     units = (slopes[:, None] == np.arange(estimate.theta.size)) / errors
     values, vectors = np.linalg.eigh(covariance.of_combinations(units))
     singular = np.isnan(covariance.std_err()[slopes]).any() or not values.min(initial=1) > 1e-13 * values.max(initial=0)
-    unbounded, found = {parameter % estimate.theta.shape[1] for parameter in estimate.unbounded}, []
+    unbounded, found = set(estimate.unbounded_columns), []
     for term in terms:
         own = vectors[np.isin(columns, term.columns)]
         df = len(hypotheses.of_columns(term.columns))

@@ -43,7 +43,7 @@ class Population:
     @property
     def weights(self) -> Floats:
         """Each row's, which is 1 if the fit has none."""
-        return self.local.row_weights(slice(0, self.data.n_rows))
+        return self.local.row_weights()
 
     @cached_property
     def centred(self) -> Data:

@@ -26,7 +26,7 @@ class Units:
         data, response, layout = problem.local, problem.response, problem.clusters
         if response.n_ways > 1:
             raise ValueError("A bootstrap draws one kind of cluster, but groups has several. Fit with one of them.")
-        weights, clustered = data.row_weights(slice(0, data.n_rows)), bool(response.n_groups)
+        weights, clustered = data.row_weights(), bool(response.n_groups)
         # The weight of one observation in each row.
         self.sizes = weights if response.rows_are_observations else problem.trials if problem.trials.size else 1.0
         self.sizes = np.where(weights > 0, self.sizes, 1.0)

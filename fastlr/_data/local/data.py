@@ -68,10 +68,12 @@ class LocalData:
         classes = self.family.class_weights(self.y, weights)
         offset = np.zeros(self.outputs)
         if self.offset.size:
-            offset = np.einsum("i,ik", self.row_weights(slice(0, self.n_rows)), self.offset.reshape(self.n_rows, -1))
+            offset = np.einsum("i,ik", self.row_weights(), self.offset.reshape(self.n_rows, -1))
         return Totals(self.n_rows if weights is None else int(np.count_nonzero(weights)), classes, offset)
 
-    def row_weights(self, rows: slice) -> Floats:
+    def row_weights(self, rows: slice | None = None) -> Floats:
+        """The weights of these rows, or of all. They are ones if the data has none."""
+        rows = rows or slice(0, self.n_rows)
         return self.weights[rows] if self.weights.size else np.ones(rows.stop - rows.start)
 
     def reduce(
@@ -177,7 +179,7 @@ class LocalData:
         if self.design.sparse and self.width > _MOST_TILED_WIDTH:
             from fastlr._data.local import sparse_rows
 
-            return sparse_rows.magnitudes(sparse_rows.weighted(self, np.sign(self.row_weights(slice(0, self.n_rows)))))
+            return sparse_rows.magnitudes(sparse_rows.weighted(self, np.sign(self.row_weights())))
 
         def add(piece: Piece, tally: Floats) -> None:
             for _, tile in piece.tiles(self.kernel_shift, np.sign(self.row_weights(piece.rows)), self.width):

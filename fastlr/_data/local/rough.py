@@ -41,7 +41,7 @@ class RoughData(LocalData):
         labels = self.family.class_probabilities(margins[None])[1]
         self.theta, self.gradient, self.rows = theta, gradient, (labels, self.weights, margins)
         losses = np.log1p(np.exp(-np.abs(margins))) + ((margins >= 0) - labels) * margins
-        self.constant = loss - float(self.row_weights(slice(0, self.n_rows)) @ losses)
+        self.constant = loss - float(self.row_weights() @ losses)
 
     def evaluate(
         self, theta: Floats, step: Floats | None = None, curvature: Curvature = Curvature.NONE, **options: Any

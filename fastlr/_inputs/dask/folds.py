@@ -83,4 +83,4 @@ def _with_folds(build: Build, ends: Indices, X: Any, vectors: Any, tops: Indices
 
 def _part(build: Build, fold: int, held_out: bool, X: Any, numbered: tuple[Any, NDArray[Any]]) -> LocalData:
     data = build(X, numbered[0])
-    return data.with_weights(data.row_weights(slice(0, data.n_rows)) * ((numbered[1] == fold) == held_out))
+    return data.with_weights(data.row_weights() * ((numbered[1] == fold) == held_out))

@@ -40,7 +40,7 @@ class DenseSoftmax:
     def __init__(self, objective: Objective, data: LocalData) -> None:
         self.objective, self.data, self.classes = objective, data, data.outputs
         # In order of class, rows that follow each other use the same parameters, which stay in the cache.
-        counted = np.flatnonzero(data.row_weights(slice(0, data.n_rows)))
+        counted = np.flatnonzero(data.row_weights())
         self.rows = rows = counted[np.argsort(data.y[counted], kind="stable")]
         self.y, self.weights, self.offset = data.vectors_of(rows)
         self.chunks = list(pairwise(np.linspace(0, rows.size, plan.chunks_with_sums(data) + 1).astype(int).tolist()))

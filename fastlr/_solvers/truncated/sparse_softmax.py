@@ -43,7 +43,7 @@ class SparseSoftmax:
         self.objective, self.classes = objective, data.outputs
         if not np.isfinite((X := sparse_rows.weighted(data, np.ones(data.n_rows))).data.sum()):
             raise NotFiniteError
-        rows = np.flatnonzero(data.row_weights(slice(0, data.n_rows)))
+        rows = np.flatnonzero(data.row_weights())
         X, (self.y, self.weights, self.offset) = X[rows], data.vectors_of(rows)
         columns = Design(X[:, : data.n_columns])
         self.heavy = HeavyBlock(LocalData(columns, self.y, family=data.family, intercept=data.intercept))

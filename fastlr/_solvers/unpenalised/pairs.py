@@ -46,7 +46,7 @@ class Pairs(NamedTuple):
 def pairs_of(data: LocalData, X: Sparse, unit: float) -> Pairs:
     """For the data's rows as `X`, with weights in that `unit`."""
     family = data.family
-    shares = family.class_shares(data.y) * data.row_weights(slice(0, data.n_rows))
+    shares = family.class_shares(data.y) * data.row_weights()
     rows, own = np.nonzero(shares.T)
     weights = shares[own, rows] / unit
     case, rival = np.nonzero(own[:, None] != np.arange(family.classes))

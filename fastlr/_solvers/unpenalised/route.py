@@ -84,7 +84,7 @@ def has_optimum(objective: Objective) -> bool:
 
 
 def _counted_rows(data: LocalData) -> Sparse:
-    return sparse_rows.weighted(data, np.sign(data.row_weights(slice(0, data.n_rows))))
+    return sparse_rows.weighted(data, np.sign(data.row_weights()))
 
 
 def _without_penalised(pairs: Pairs, objective: Objective) -> Sparse:
