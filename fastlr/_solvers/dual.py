@@ -17,6 +17,7 @@ from fastlr._data.local.prediction import MARGINS, predictions
 from fastlr._kernels import ABSENT, Floats, dual
 from fastlr._machine.threads import stop_if_cancelled
 from fastlr._solvers import optimality, plan
+from fastlr._solvers.new_rows import NewRows
 from fastlr._solvers.objective import Objective, Settings, Solution
 from fastlr._solvers.recent import RecentFits
 
@@ -32,6 +33,7 @@ class DualAscent:
     def __init__(self, data: LocalData) -> None:
         self.data, self.design, self.recent = data, data.design.in_usual_types(), RecentFits()
         self.weights = data.row_weights()
+        self.new_rows = NewRows(data)
         self.means, self.overlaps = np.zeros(data.n_columns), np.zeros(data.n_rows)
         if data.intercept:
             means = self.design.products(self.weights[None] / data.totals.weight)
@@ -63,6 +65,7 @@ class DualAscent:
         data, weights, curvature = self.data, self.weights, self.data.totals.weight / 4
         rows, centre = (data.y, weights, data.offset, self.overlaps), C * float(self.means @ self.means)
         order, random = np.flatnonzero(weights), np.random.default_rng(0)
+        terms = self.new_rows.terms(theta)
         while True:
             stop_if_cancelled()
             random.shuffle(order)  # in any fixed order, the common columns take hundreds of sweeps to settle
@@ -72,4 +75,6 @@ class DualAscent:
             curvature = max(curvature, 1e-300)
             # Near separation all the residuals are small, and the slopes need them to be right in proportion.
             relative = summed / (weights @ np.abs(residuals))
-            yield float(np.max([worst, relative / 2, data.intercept * abs(theta[-1]) / C / curvature / 4]))
+            before, terms = terms, self.new_rows.terms(theta)
+            unseen = self.new_rows.move(terms, terms - before)
+            yield float(np.max([worst, relative / 2, unseen, data.intercept * abs(theta[-1]) / C / curvature / 4]))

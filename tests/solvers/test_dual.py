@@ -9,6 +9,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold
 
 import fastlr
+from fastlr._solvers import plan
 from fastlr._solvers.plan import Route
 from tests.oracles import optimum
 from tests.oracles.documents import documents
@@ -30,6 +31,20 @@ def test_new_rows_are_predicted_as_at_the_optimum(C, routes):
     assert_allclose(model.predict_proba(X), exact(X[:N], y[:N], C).predict_proba(X), atol=2e-6)
     objective = model.loss(X[:N], y[:N]) + np.square(model.coef_).sum() / (2 * C * N)
     assert_allclose(model.loss_curve_, [objective])
+
+
+@pytest.mark.parametrize("route", [Route.DUAL, Route.TRUNCATED_NEWTON])
+def test_new_rows_of_uneven_lengths(route, routes):
+    """The fitted rows are all but certain, so they settle long before the slopes do."""
+    (X, y), random = documents(2 * N, 20_000, 2, 80), np.random.default_rng(0)
+    X = sparse.diags_array(10 ** random.uniform(-2, 1, 2 * N)) @ X.sign()
+    y = y[:N] ^ (random.random(N) < 0.2)
+    model = fastlr.LogisticRegression(600, fit_intercept=False)
+    with plan.without(*{Route.DUAL, Route.LBFGS} - {route}):
+        model.fit(X[:N], y)
+    assert routes == [(route,)]
+    right = linear_model.LogisticRegression(C=600, fit_intercept=False, solver="newton-cg", tol=1e-15, max_iter=1000)
+    assert_allclose(model.predict_proba(X), right.fit(X[:N], y).predict_proba(X), rtol=0, atol=2e-6)
 
 
 @pytest.mark.parametrize("intercept", [True, False])

@@ -8,12 +8,14 @@ from typing import Any, NamedTuple, Protocol
 from fastlr._kernels import Floats
 from fastlr._solvers.conjugate_gradients import conjugate_gradients
 from fastlr._solvers.line_search import backtrack
+from fastlr._solvers.new_rows import NewRows
 from fastlr._solvers.objective import Objective, Settings, Solution
 from fastlr._solvers.plan import Route
 from fastlr._solvers.secants import Secants
 
 _MOST_PRODUCTS = 5000  # for one step
 _FEW_PRODUCTS = 6
+_MOST_EXTRA_STEPS = 8  # for the sake of new rows. Under the weakest ridges, rounding never lets them settle.
 _HARD_PRODUCTS = 30  # for one step, which shows that the preconditioner has left some slow directions
 _MOST_BOOST = 0.3
 _ROUGH_NOISE = 1e-5  # of the objective, in a float32 pass
@@ -54,7 +56,7 @@ class System(Protocol):
         """Take the test on which every route ends. The last pass was not rough."""
 
 
-def minimise(system: System, theta: Floats, settings: Settings, near: bool) -> Solution:
+def minimise(system: System, theta: Floats, settings: Settings, near: bool, new_rows: NewRows) -> Solution:
     """Run from `theta`, which may be known to be `near` the optimum."""
     run = _Run(system, system.inward(theta), settings.tol, 0.1 if near else 1.0)
     solution = Solution(theta, False, [], route=(Route.TRUNCATED_NEWTON,))
@@ -62,8 +64,7 @@ def minimise(system: System, theta: Floats, settings: Settings, near: bool) -> S
         direction = run.direction()
         if run.error() <= run.tol and not (run.rough or run.broke_down):  # a breakdown gives a step of zero too
             if system.is_optimal(settings.tol):
-                run.parameters, solution.converged = run.parameters + direction, True
-                solution.history.append(run.value - run.decrement / 2)
+                _finish(run, direction, new_rows, settings, solution)
                 break
             run.tol = run.error() / 10
         if not run.advance(direction):
@@ -72,6 +73,21 @@ def minimise(system: System, theta: Floats, settings: Settings, near: bool) -> S
         settings.report(1)
     solution.theta = system.outward(run.parameters)
     return solution
+
+
+def _finish(run: "_Run", direction: Floats, new_rows: NewRows, settings: Settings, solution: Solution) -> None:
+    """Take the last step that the fitted rows need, and any more that new rows do."""
+    for _ in range(min(_MOST_EXTRA_STEPS, settings.max_iter - len(solution.history) - 1)):
+        move = new_rows.move(*(new_rows.terms(run.system.outward(each)) for each in (run.parameters, direction)))
+        if move * run.rate / (1 - run.rate) <= settings.tol or not run.advance(direction):
+            break
+        solution.history.append(run.value)
+        settings.report(1)
+        direction = run.direction()
+    if run.error() <= run.tol:
+        run.parameters, run.value = run.parameters + direction, run.value - run.decrement / 2
+    solution.converged = True
+    solution.history.append(run.value)
 
 
 class _Trial(NamedTuple):
