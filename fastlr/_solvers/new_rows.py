@@ -15,11 +15,11 @@ _LONG_MARGIN = 30  # beyond which rounding leaves only its leading digits
 
 
 class NewRows:
-    """Rows whose entries are drawn independently from those of wide sparse X. For other data, none ever moves."""
+    """Rows whose entries are drawn independently from those of sparse X. If X has rows to spare, none ever moves."""
 
     def __init__(self, data: Data) -> None:
         self.columns, self.values = np.empty(0, np.intp), np.empty(0)
-        if isinstance(data, LocalData) and data.design.sparse and data.n_columns >= data.n_rows / 2:
+        if isinstance(data, LocalData) and data.design.sparse and data.outputs * data.n_columns >= data.n_rows / 2:
             rows = np.flatnonzero(data.row_weights())
             count = max(_ENTRIES * data.n_rows // max(data.design.stored, 1), 100)
             X = data.design.rows(rows[spread_over(rows.size, min(count, rows.size))]).X

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn import linear_model
 
 import fastlr
 from fastlr._solvers import plan
@@ -78,6 +79,15 @@ def test_hashed_keys_start_on_this_route(C, routes):
     problem = Problem(sparse.csr_array((X.data, hashes[X.indices], X.indptr), (20_000, 2**16)), y, C)
     optimum.check(problem, *problem.fit())
     assert routes == [(Route.TRUNCATED_NEWTON,)]
+
+
+def test_new_rows_with_more_parameters_than_rows_but_fewer_columns(routes):
+    X, random = documents(6000, 1400, 2, 15)[0], np.random.default_rng(0)
+    y = (10 * X[:3000] @ random.normal(size=(1400, 4)) + random.gumbel(size=(3000, 4))).argmax(1)
+    model = fastlr.LogisticRegression(1e4).fit(X[:3000], y)
+    assert routes == [(Route.TRUNCATED_NEWTON,)]
+    right = linear_model.LogisticRegression(C=1e4, solver="newton-cg", tol=1e-14, max_iter=1000).fit(X[:3000], y)
+    assert_allclose(model.predict_proba(X), right.predict_proba(X), rtol=0, atol=2e-6)
 
 
 def test_words_in_many_classes_take_few_products(monkeypatch):
