@@ -90,6 +90,18 @@ def test_new_rows_with_more_parameters_than_rows_but_fewer_columns(routes):
     assert_allclose(model.predict_proba(X), right.predict_proba(X), rtol=0, atol=2e-6)
 
 
+@pytest.mark.parametrize("classes", [40, 60, 77])
+def test_many_classes_under_a_strong_ridge_take_few_steps(classes, routes):
+    """All rows then have nearly the same probabilities, and must not all draw their classes at the same intervals."""
+    random = np.random.default_rng(0)
+    y = random.choice(classes, 3000, p=random.dirichlet(np.full(classes, 20)))
+    problem = Problem((random.normal(size=(3000, 30)) + random.normal(size=(classes, 30))[y] + 1) / 8, y, 1e-3)
+    model, caught = problem.fit()
+    optimum.check(problem, model, caught)
+    assert routes[0] == (Route.TRUNCATED_NEWTON,)
+    assert model.n_iter_[0] <= 7
+
+
 def test_words_in_many_classes_take_few_products(monkeypatch):
     products, product = [], SparseSoftmax.product
     monkeypatch.setattr(SparseSoftmax, "product", lambda *arguments: products.append(1) or product(*arguments))

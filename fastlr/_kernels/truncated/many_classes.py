@@ -26,7 +26,8 @@ from fastlr._machine.lanes import (
     where,
 )
 
-_GOLDEN = 0.6180339887498949
+_GOLDEN, _SILVER = 0.6180339887498949, 0.4142135623730951  # whose multiples spread evenly, and independently
+_MOST_STRETCH = 0.25
 
 # For each row: the number of its classes that were kept, those classes with its own first, and their shares of its
 # weight. See `sample_classes`.
@@ -71,15 +72,18 @@ def sample_classes(
     """Choose a few classes to carry each row's curvature. The rows are those from `start` in `kept`.
 
     `rows` holds y, the weights and the floors. A row's threshold is its rivals' probability over the number of `draws`,
-    or its floor if that is more. A class that is over it is kept as it is. The others are drawn in proportion to their
-    probabilities, and given the threshold. Then the share `boost` of every rival's goes to the row's own class.
+    or its floor if that is more, stretched a little. A class that is over it is kept as it is. The others are drawn in
+    proportion to their probabilities, and given the threshold. Then the share `boost` of every rival's goes to the
+    row's own class.
     """
     (y, weights, floors), (counts, classes, shares) = rows, kept
     stride, scale = residuals.shape[1], 1.0 - boost
     for i in range(y.size):
         row, own, count = start + i, int(y[i]), 1
         rivals = -item(residuals, i * stride + own)
-        threshold = max(rivals / draws, floors[i] * weights[i])
+        # Even chances are drawn at even intervals. Were those the same in every row, a pattern could hide between them.
+        stretch = 1.0 + _MOST_STRETCH * (row * _SILVER - math.floor(row * _SILVER))
+        threshold = stretch * max(rivals / draws, floors[i] * weights[i])
         drawn = threshold * (row * _GOLDEN - math.floor(row * _GOLDEN))
         classes[row, 0], shares[row, 0] = own, max(weights[i] - scale * rivals, 0.0)
         for top in range(0, stride, WIDTH):
