@@ -92,9 +92,9 @@ def _narrow(X: Matrix, shift: Floats, top: int, rows: int) -> tuple[Lanes, Lanes
 
 
 @inner
-def _row_band(X: Matrix, shift: Floats, top: int, rows: int, j: int, columns: int, ahead: int) -> Any:
-    """A band from row `top` and column `j`. It asks the cache for half as much again, from `ahead`."""
-    for line in range(HEIGHT // 2):
+def _row_band(X: Matrix, shift: Floats, top: int, rows: int, j: int, columns: int, ahead: int, halves: int) -> Any:
+    """A band from row `top` and column `j`. It asks the cache for one or two `halves` of a band, from `ahead`."""
+    for line in range(HEIGHT // 2 * halves):
         prefetch(X, ahead + line * WIDTH)
     return load_band(X, top * X.shape[1] + j, columns, X.shape[1], rows) - load(shift, j, columns)
 
@@ -111,12 +111,11 @@ def _row_dot(X: Matrix, shift: Floats, start: int, count: int, coef: Floats, las
     for i in range(0, count, HEIGHT):
         sums, ahead = zero_band(), (start + count) * p + i * p * halves // 2
         for j in range(0, whole, WIDTH):
-            sums += _row_band(X, shift, start + i, count - i, j, WIDTH, ahead) * load(coef, j, WIDTH)
-            for line in range(HEIGHT // 2, HEIGHT // 2 * halves):
-                prefetch(X, ahead + line * WIDTH)
+            sums += _row_band(X, shift, start + i, count - i, j, WIDTH, ahead, halves) * load(coef, j, WIDTH)
             ahead += WIDTH * HEIGHT // 2 * halves
         if whole < p:
-            sums += _row_band(X, shift, start + i, count - i, whole, p - whole, ahead) * load(coef, whole, p - whole)
+            x = _row_band(X, shift, start + i, count - i, whole, p - whole, ahead, halves)
+            sums += x * load(coef, whole, p - whole)
         add_row_totals(sums, HEIGHT, out, i)
 
 
@@ -127,10 +126,10 @@ def _add_columns(
     p, sums, whole = X.shape[1], zero_band(), count - count % HEIGHT
     ahead = (start + count) * p + (p + j) * count // 2
     for i in range(0, whole, HEIGHT):
-        x = _row_band(X, shift, start + i, HEIGHT, j, columns, ahead + i * columns // 2)
+        x = _row_band(X, shift, start + i, HEIGHT, j, columns, ahead + i * columns // 2, 1)
         sums += _term(x, load_band_column(factors, i, WIDTH), form)
     if whole < count:
-        x = _row_band(X, shift, start + whole, count - whole, j, columns, ahead)
+        x = _row_band(X, shift, start + whole, count - whole, j, columns, ahead, 1)
         sums += _term(x, load_band_column(factors, whole, WIDTH), form)
     store(out, j, columns, load(out, j, columns) + column_totals(sums))
 
