@@ -292,6 +292,7 @@ class Design:
             return None
         for piece in self.pieces(0, self.n):
             block = piece.X if self.matrix is None else self.converted(piece.rows)
-            for row, column in np.argwhere(~np.isfinite(block))[:1]:
+            if not (finite := np.isfinite(block)).all():
+                row, column = np.unravel_index(finite.argmin(), finite.shape)
                 return int(piece.rows.start + row), int(column), block[row, column]
         return None
