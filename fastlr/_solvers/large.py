@@ -58,7 +58,8 @@ def _route(objective: Objective, settings: Settings, start: Floats | None) -> So
         if not (objective.penalised and (passes := plan.passes_before_reducing(data))):
             return _through_rows(objective, settings)
         brief = settings._replace(tol=settings.tol / 8, max_iter=min(passes, settings.max_iter // 2))
-        first = lbfgs.minimise(objective, *_prepared(objective, start)[:2], brief, alone=True)
+        start, ladder, _ = _prepared(objective, start)
+        first = lbfgs.minimise(objective, start, ladder[:1], brief, alone=True)
         return first if first.converged else _through_rows(objective, settings.after(first)).after(first)
     if objective.penalised and not settings.precise:
         return RidgeFits(objective).minimise(1.0, settings, start)
@@ -132,7 +133,7 @@ def _by_passes(
     if data.family.newton_only or plan.is_small(data):
         return newton.minimise(objective, objective.null() if start is None else start, settings)
     start, ladder, common = _prepared(objective, start)
-    if not (plan.hessian_fits(data) or settings.precise):
+    if not (plan.hessian_fits(data, objective.penalised) or settings.precise):
         return _without_newton(objective, start, ladder, settings)
     # Without a penalty, only an exact Hessian can show that the optimum exists and is unique.
     checked = settings.precise or not objective.penalised
@@ -166,13 +167,13 @@ def _prepared(objective: Objective, start: Floats | None) -> tuple[Floats, list[
     """A start, a ladder and whether no column is rare, as far as a sample shows, if there are rows to spare for one."""
     data = objective.data
     if not (rows := plan.starting_rows(data)):
-        return objective.null() if start is None else start, plan.ladder(data, np.inf), False
+        return objective.null() if start is None else start, plan.ladder(data, np.inf, objective.penalised), False
     sample = data.sample(rows if start is None else plan.PROBED_ROWS)
     magnitudes = sample.sample(plan.PROBED_ROWS).magnitudes()
     if start is None:
         start = _rough_optimum(Objective(sample, objective.ridge + _prior(sample, magnitudes)))
     rarest = magnitudes.counts.min()
-    return start, plan.ladder(data, rarest), bool(rarest >= gram.ENOUGH_VALUES)
+    return start, plan.ladder(data, rarest, objective.penalised), bool(rarest >= gram.ENOUGH_VALUES)
 
 
 def _prior(sample: Data, magnitudes: Magnitudes) -> Floats:

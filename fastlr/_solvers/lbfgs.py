@@ -86,8 +86,8 @@ class _Forecast:
 class _Schedule:
     """When to pay for a Hessian, and which. It waits until passes have cost half as much, in case few remain."""
 
-    def __init__(self, ladder: list[Rung]) -> None:
-        self.ladder, self.level = ladder, 0
+    def __init__(self, ladder: list[Rung], max_iter: int) -> None:
+        self.ladder, self.level, self.spare_steps = ladder, 0, max_iter
         self.on_level = self.since_renewal = 0  # passes
         self.drift = 0.0  # of a typical margin, since the renewal
         self.speed = 1  # how many passes take as long as an exact one
@@ -97,18 +97,21 @@ class _Schedule:
         return self.ladder[self.level]
 
     def _price(self, rung: Rung) -> float:
-        return rung.passes * (1 if rung.curvature is Curvature.MOMENTS else self.speed)
+        """In passes, but never so high that waiting for a Hessian could use up `max_iter`."""
+        return min(rung.passes * (1 if rung.curvature is Curvature.MOMENTS else self.speed), self.spare_steps / 2)
 
     def exhausted(self, forecast: _Forecast) -> bool:
         """Whether the best Hessian on the ladder has had its chance. A diagonal that is slow will stay slow."""
         if self.level + 1 < len(self.ladder):
             return self.on_level > 300
         if self.rung.curvature is Curvature.MOMENTS:
-            return (self.on_level > 8 and forecast.rate > 0.9) or self.on_level > 80 * self.speed
+            slow = self.on_level > 8 and forecast.rate > 0.9 and self.speed == 1  # what follows has no rough passes
+            return slow or self.on_level > 80 * self.speed
         return self.on_level > 20 + 8 * self.rung.passes
 
     def next_pass(self, forecast: _Forecast, tol: float) -> Rung:
         self.on_level, self.since_renewal = self.on_level + 1, self.since_renewal + 1
+        self.spare_steps -= 1
         self.drift += forecast.sizes[-1]
         left = forecast.steps_left(tol) - 3  # passes that a new Hessian could save
         rung, better = self.rung, self.ladder[self.level + 1 :]
@@ -143,7 +146,7 @@ def minimise(
     A fall of `enough` in the objective is not worth another pass. The last real Hessian is `saved`, for the next
     fit on these rows to start with.
     """
-    schedule, forecast, separation = _Schedule(ladder), _Forecast(), SeparationTest(objective)
+    schedule, forecast, separation = _Schedule(ladder, settings.max_iter), _Forecast(), SeparationTest(objective)
     memory, measured = _Memory(theta.shape, plan.secants(theta.size, objective.data.cost(Curvature.NONE))), False
     data, ridge, tol = objective.data, objective.ridge, settings.tol
     solution = Solution(theta, False, [], route=(Route.LBFGS,))

@@ -153,10 +153,11 @@ def has_rough_passes(data: Data) -> bool:
 
 def reduces_wide(data: Data, ridge: Floats) -> bool:
     """Whether to reduce X to as many columns as it has rows. That needs the same ridge on every column."""
-    if not isinstance(data, LocalData) or data.n_rows > 4000 or data.n_columns < max(1.5 * data.n_rows, 100):
+    if not isinstance(data, LocalData) or data.design.sparse or data.n_columns < max(1.5 * data.n_rows, 100):
         return False
     slopes = ridge[: data.n_columns]
-    return not data.design.sparse and slopes.min() == slopes.max() and _allows(Route.WIDE)
+    most = _MOST_DENSE_PARAMETERS - 1 if slopes[0] and data.outputs == 1 else MOST_PARAMETERS
+    return data.n_rows <= most and slopes.min() == slopes.max() and _allows(Route.WIDE)
 
 
 def passes_before_reducing(data: Data) -> int:
@@ -168,6 +169,7 @@ def passes_before_reducing(data: Data) -> int:
 # Hessians.
 
 MOST_PARAMETERS = 4000  # for a whole Hessian: 128 MB, and a second or so to factor it
+_MOST_DENSE_PARAMETERS = 8200  # beside a dense X of at least half the Hessian's size
 PROBED_ROWS = 1000  # for rare columns
 _ROWS_PER_PARAMETER = 20  # for a sample's optimum or Hessian to be of use
 _STEP_WORK = 300_000  # Python's share of a step
@@ -194,9 +196,20 @@ def _step_work(data: Data) -> float:
     return data.cost(Curvature.NONE) + _STEP_WORK + 40 * data.outputs * data.width
 
 
-def hessian_fits(data: Data) -> bool:
+def _blocks_fit(data: Data, penalised: bool) -> bool:
+    """Whether there is room for each class's block of the Hessian.
+
+    Dense X gets more, since its passes are dear, but only if the fit is `penalised` and so can never need a QR.
+    """
+    roomy = penalised and isinstance(data, LocalData) and not data.design.sparse
+    beside = min(2 * data.n_rows * data.n_columns, _MOST_DENSE_PARAMETERS**2) if roomy else 0
+    return data.outputs * data.width**2 <= max(MOST_PARAMETERS**2, beside)
+
+
+def hessian_fits(data: Data, penalised: bool = False) -> bool:
     """Whether there are few enough parameters for Newton's method."""
-    return data.outputs * data.width <= MOST_PARAMETERS and _allows(Route.NEWTON)
+    fits = _blocks_fit(data, penalised) if data.outputs == 1 else data.outputs * data.width <= MOST_PARAMETERS
+    return fits and _allows(Route.NEWTON)
 
 
 def hessian_passes(data: Data) -> float:
@@ -232,7 +245,7 @@ def newton_starting_rows(data: Data) -> int:
     return data.n_rows // 16 if data.n_rows > max(2000 * data.width, 50_000) and data.family.classes <= 20 else 0
 
 
-def ladder(data: Data, rarest: float) -> list[Rung]:
+def ladder(data: Data, rarest: float, penalised: bool) -> list[Rung]:
     """Ever better approximate Hessians for L-BFGS, from the best one that is cheap.
 
     `rarest` is the fewest nonzero values that any column had among the probed rows.
@@ -243,7 +256,7 @@ def ladder(data: Data, rarest: float) -> list[Rung]:
     rungs = [Rung(Curvature.MOMENTS, 1, _work(data, Curvature.MOMENTS) / one_pass)]
     kinds = {data.width: Curvature.BLOCKS, size: Curvature.FULL}  # with one output, the block is the whole
     for side, kind in kinds.items():
-        if size * side > MOST_PARAMETERS**2:
+        if not (_blocks_fit(data, penalised) if side == data.width else size <= MOST_PARAMETERS):
             break
         # Most of a class's curvature lies in its own rows and their like, so its block needs few others.
         enough = max(_ROWS_PER_PARAMETER * side * (1.5 if side < size else 1), for_rarest)
@@ -365,7 +378,7 @@ def turns_to_truncated(data: Data) -> bool:
     """Whether a ridge fit on which L-BFGS's diagonal is slow should go on by truncated Newton, and not by Hessians."""
     if not (may_truncate(data) and isinstance(data, LocalData)):
         return False
-    return _hessian_is_dear(data) if data.design.sparse else not hessian_fits(data)
+    return _hessian_is_dear(data) if data.design.sparse else not hessian_fits(data, penalised=True)
 
 
 def _hessian_is_dear(data: Data) -> bool:

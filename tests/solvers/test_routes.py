@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy import sparse, special
 from sklearn import linear_model
 
 import fastlr
@@ -123,3 +123,33 @@ def test_rare_dummies_do_not_end_a_fit_early(seed):
         exact = linear_model.LogisticRegression(C=C, solver="newton-cholesky", tol=1e-13).fit(X, y, weights)
     found = fastlr.LogisticRegression(C).fit(X, y, weights)
     assert np.abs(found.predict_proba(X) - exact.predict_proba(X)).max() < 1e-6
+
+
+def spread_columns(n, p, decades):
+    """Dense columns with a long tail of principal axes, as embeddings have, in units that span so many `decades`."""
+    r = np.random.default_rng(1)
+    X = (r.standard_normal((n, 600)) / np.arange(1, 601) ** 0.5) @ r.standard_normal((600, p))
+    scores = X @ r.standard_normal(p)
+    return Problem(X * 10 ** r.uniform(0, decades, p), 1 * (2 * scores / scores.std() > r.logistic(size=n)), 1.0)
+
+
+def largest_gradient(problem, model):
+    """Of the objective, over the length of its column."""
+    residuals = special.expit(problem.X @ model.coef_[0] + model.intercept_) - problem.y
+    slopes = (residuals @ problem.X + model.coef_[0] / problem.C) / np.linalg.norm(problem.X, axis=0)
+    return max(np.abs(slopes).max(), abs(residuals.mean()))
+
+
+def test_a_dense_ridge_fit_has_a_hessian_beyond_4000_columns(routes):
+    problem = spread_columns(2800, 4100, 1)
+    model, caught = problem.fit()
+    assert not caught
+    assert Route.TRUNCATED_NEWTON not in routes[0]
+    assert largest_gradient(problem, model) < 1e-8
+
+
+def test_waiting_for_a_dear_hessian_does_not_use_up_max_iter():
+    problem = spread_columns(2000, 1500, 3)
+    model, caught = problem.fit(max_iter=60)
+    assert not caught
+    assert largest_gradient(problem, model) < 1e-8
