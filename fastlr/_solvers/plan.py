@@ -199,7 +199,7 @@ def _step_work(data: Data) -> float:
 def _blocks_fit(data: Data, penalised: bool) -> bool:
     """Whether there is room for each class's block of the Hessian.
 
-    Dense X gets more, since its passes are dear, but only if the fit is `penalised` and so can never need a QR.
+    Dense X gets more, since its passes are dear, but only if the fit is `penalised` and so seldom needs a QR.
     """
     roomy = penalised and isinstance(data, LocalData) and not data.design.sparse
     beside = min(2 * data.n_rows * data.n_columns, _MOST_DENSE_PARAMETERS**2) if roomy else 0
