@@ -196,20 +196,20 @@ def _step_work(data: Data) -> float:
     return data.cost(Curvature.NONE) + _STEP_WORK + 40 * data.outputs * data.width
 
 
-def _blocks_fit(data: Data, penalised: bool) -> bool:
-    """Whether there is room for each class's block of the Hessian.
+def _has_room(data: Data, side: int, penalised: bool) -> bool:
+    """Whether there is room for the Hessian's diagonal blocks of this `side`: one for each class, or the whole.
 
-    Dense X gets more, since its passes are dear, but only if the fit is `penalised` and so seldom needs a QR.
+    Dense X gets more for each class's block, since its passes are dear, if the fit is `penalised` and so seldom
+    needs a QR.
     """
-    roomy = penalised and isinstance(data, LocalData) and not data.design.sparse
+    roomy = penalised and side == data.width and isinstance(data, LocalData) and not data.design.sparse
     beside = min(2 * data.n_rows * data.n_columns, _MOST_DENSE_PARAMETERS**2) if roomy else 0
-    return data.outputs * data.width**2 <= max(MOST_PARAMETERS**2, beside)
+    return data.outputs * data.width * side <= max(MOST_PARAMETERS**2, beside)
 
 
 def hessian_fits(data: Data, penalised: bool = False) -> bool:
     """Whether there are few enough parameters for Newton's method."""
-    fits = _blocks_fit(data, penalised) if data.outputs == 1 else data.outputs * data.width <= MOST_PARAMETERS
-    return fits and _allows(Route.NEWTON)
+    return _has_room(data, data.outputs * data.width, penalised) and _allows(Route.NEWTON)
 
 
 def hessian_passes(data: Data) -> float:
@@ -256,7 +256,7 @@ def ladder(data: Data, rarest: float, penalised: bool) -> list[Rung]:
     rungs = [Rung(Curvature.MOMENTS, 1, _work(data, Curvature.MOMENTS) / one_pass)]
     kinds = {data.width: Curvature.BLOCKS, size: Curvature.FULL}  # with one output, the block is the whole
     for side, kind in kinds.items():
-        if not (_blocks_fit(data, penalised) if side == data.width else size <= MOST_PARAMETERS):
+        if not _has_room(data, side, penalised):
             break
         # Most of a class's curvature lies in its own rows and their like, so its block needs few others.
         enough = max(_ROWS_PER_PARAMETER * side * (1.5 if side < size else 1), for_rarest)

@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse, special
+from scipy import sparse
 from sklearn import linear_model
 
 import fastlr
@@ -135,7 +135,7 @@ def spread_columns(n, p, decades):
 
 def largest_gradient(problem, model):
     """Of the objective, over the length of its column."""
-    residuals = special.expit(problem.X @ model.coef_[0] + model.intercept_) - problem.y
+    residuals = optimum.probabilities(problem, model)[:, 1] - problem.y
     slopes = (residuals @ problem.X + model.coef_[0] / problem.C) / np.linalg.norm(problem.X, axis=0)
     return max(np.abs(slopes).max(), abs(residuals.mean()))
 
